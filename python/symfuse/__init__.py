@@ -1,0 +1,1 @@
+"""A symbolic superoptimizer for tensor programs."""
