@@ -1,0 +1,1 @@
+"""Helpers that the tests of several packages share: `from support.NAME import ...`."""
