@@ -1,0 +1,188 @@
+"""The reference evaluator: terms and programs in NumPy, in float64 or at their own types."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from symfuse.algebra.dtypes import DType
+from symfuse.algebra.operators import OPERATORS, REDUCTIONS
+from symfuse.algebra.program import Definition, Program
+from symfuse.algebra.terms import Axis, Size, Tensor, Term, ordered, walk
+
+Reader = Callable[[Tensor, tuple[np.ndarray, ...]], np.ndarray]
+Points = Mapping[Axis, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Values:
+    """An array with one dimension for each of `axes`."""
+
+    array: np.ndarray
+    axes: tuple[Axis, ...] = ()
+
+    def along(self, axes: Sequence[Axis]) -> np.ndarray:
+        """The array with the dimensions of `axes`: length 1 for those that it lacks."""
+        array = self.array.transpose([self.axes.index(axis) for axis in axes if axis in self.axes])
+        return np.expand_dims(array, [place for place, axis in enumerate(axes) if axis not in self.axes])
+
+
+@dataclass
+class Evaluator:
+    """Evaluates terms at chosen points of their free axes.
+
+    With `exact`, every float is a float64 and casts between floats change nothing; otherwise each result is
+    rounded to its term's type. A reduction runs over its whole axis, or over `ranges[axis]`.
+    """
+
+    read: Reader
+    scalars: Mapping[str, float] = field(default_factory=dict)
+    exact: bool = True
+    ranges: Points = field(default_factory=dict)
+    states: Mapping[str, Values] = field(default_factory=dict)
+
+    def extent(self, size: Size) -> int:
+        return size if isinstance(size, int) else max(0, int(self(size, {}).array))
+
+    def __call__(self, term: Term, points: Points) -> Values:
+        return self.many([term], points)[0]
+
+    def many(self, terms: Sequence[Term], points: Points) -> list[Values]:
+        """The values of several terms, computing what they share once."""
+        done: dict[tuple[Term, frozenset[Axis]], Values] = {}
+
+        def visit(node: Term, bound: frozenset[Axis]) -> Values:
+            bound &= node.free
+            if (node, bound) not in done:
+                axes = ordered(node.free)
+                if node.op == "axis":
+                    array = self._range(node.attr) if bound else np.asarray(points[node.attr])
+                elif node.is_reduction:
+                    array = self._reduce(node, axes, lambda body: visit(body, bound | {node.attr}))
+                else:
+                    array = self._map(node, axes, [visit(arg, bound).along(axes) for arg in node.args])
+                done[node, bound] = Values(self._stored(np.asarray(array), node.dtype), axes)
+            return done[node, bound]
+
+        with np.errstate(all="ignore"):
+            return [visit(term, frozenset()) for term in terms]
+
+    def _range(self, axis: Axis) -> np.ndarray:
+        return self.ranges[axis] if axis in self.ranges else np.arange(self.extent(axis.extent))
+
+    def _stored(self, array: np.ndarray, dtype: DType) -> np.ndarray:
+        """Narrow types are held in a wider one that NumPy computes in."""
+        if dtype.is_float and self.exact:
+            return array.astype(np.float64, copy=False)
+        array = array.astype(dtype.numpy, copy=False)
+        if dtype.bits == 4:
+            return array.astype(np.int8)
+        return array.astype(np.float32) if dtype.is_float and dtype.bits == 16 else array
+
+    def _map(self, node: Term, axes: tuple[Axis, ...], operands: list[np.ndarray]) -> np.ndarray:
+        if node.op == "const":
+            return np.asarray(node.attr)
+        if node.op in ("size", "scalar"):
+            return np.asarray(self.scalars[node.attr])
+        if node.op == "state":
+            return self.states[node.attr].along(axes)
+        if node.op == "load":
+            return self._load(node.attr, operands)
+        if node.op == "cast":
+            return operands[0]
+        return np.asarray(OPERATORS[node.op].numpy(*operands))
+
+    def _load(self, tensor: Tensor, subscripts: list[np.ndarray]) -> np.ndarray:
+        shape = [self.extent(extent) for extent in tensor.shape]
+        if 0 in shape:
+            return np.zeros(np.broadcast_shapes(*(subscript.shape for subscript in subscripts)))
+        clipped = [subscript.clip(0, extent - 1) for subscript, extent in zip(subscripts, shape, strict=True)]
+        array = self._stored(np.asarray(self.read(tensor, tuple(clipped))), tensor.dtype)
+        for subscript, inside in zip(subscripts, clipped, strict=True):
+            if (subscript != inside).any():
+                array = np.where(subscript == inside, array, array.dtype.type(0))
+        return array
+
+    def _reduce(self, node: Term, axes: tuple[Axis, ...], visit: Callable[[Term], Values]) -> np.ndarray:
+        axis, body = node.attr, node.args[0]
+        if node.op == "sum" and node.dtype.is_float and len(operands := _operands(body, axis)) > 1:
+            labels = {each: label for label, each in enumerate((*axes, axis))}
+            arguments: list[object] = []
+            for group in operands:
+                group_axes = ordered(group[0].free)
+                product = math.prod(visit(factor).along(group_axes) for factor in group)
+                arguments += [product, [labels[each] for each in group_axes]]
+            return np.asarray(np.einsum(*arguments, list(range(len(axes))), optimize=True))  # type: ignore[call-overload]
+        array = visit(body).along((*axes, axis))
+        array = np.broadcast_to(array, (*array.shape[:-1], len(self._range(axis))))
+        reduction = REDUCTIONS[node.op]
+        start = np.iinfo(np.int64) if node.dtype is DType.INDEX else None
+        initial = reduction.identity(node.dtype)
+        if start is not None:
+            initial = min(max(initial, start.min), start.max)
+        return np.asarray(reduction.numpy.reduce(array, axis=-1, initial=initial))
+
+
+def _operands(body: Term, axis: Axis) -> list[list[Term]]:
+    """The factors of a contraction, so that its whole product is never held; nothing for any other sum."""
+    factors: list[Term] = []
+    stack = [body]
+    while stack:
+        node = stack.pop()
+        if node.op == "mul" and node.free == body.free:
+            stack += node.args
+        elif node.op == "cast" and node.free == body.free and node.args[0].op == "mul":
+            stack.append(node.args[0])
+        else:
+            factors.append(node)
+    groups: dict[frozenset[Axis], list[Term]] = {}
+    for factor in factors:
+        groups.setdefault(factor.free, []).append(factor)
+    return list(groups.values()) if axis in body.free else []
+
+
+_CHUNK_ELEMENTS = 1 << 25
+
+
+def _tabulate(definition: Definition, evaluator: Evaluator) -> np.ndarray:
+    """All of a definition's values, computed in pieces where its subterms are large."""
+    points = {axis: np.arange(evaluator.extent(axis.extent)) for axis in definition.axes}
+    held = [node for node in walk(definition.term) if node.op != "mul"]
+
+    def piece(points: dict[Axis, np.ndarray]) -> np.ndarray:
+        def length(axis: Axis) -> int:
+            return len(points[axis]) if axis in points else evaluator.extent(axis.extent)
+
+        largest = max(held, key=lambda node: math.prod(map(length, node.free)))
+        divisible = [axis for axis in definition.axes if axis in largest.free and length(axis) > 1]
+        if divisible and math.prod(map(length, largest.free)) > _CHUNK_ELEMENTS:
+            halves = np.array_split(points[divisible[0]], 2)
+            parts = [piece({**points, divisible[0]: half}) for half in halves]
+            return np.concatenate(parts, definition.axes.index(divisible[0]))
+        values = evaluator(definition.term, points).along(definition.axes)
+        return np.broadcast_to(values, [length(axis) for axis in definition.axes])
+
+    return piece(points).reshape([evaluator.extent(extent) for extent in definition.tensor.shape])
+
+
+def evaluate(
+    program: Program,
+    arguments: Sequence[np.ndarray],
+    scalars: Mapping[str, float] | None = None,
+    exact: bool = True,
+) -> list[np.ndarray]:
+    """A program's outputs. Run-time sizes that are dimensions of an input are read from the arguments."""
+    arrays = {tensor: np.asarray(array) for tensor, array in zip(program.inputs, arguments, strict=True)}
+    known: dict[str, float] = {
+        extent.attr: length
+        for tensor, array in arrays.items()
+        for extent, length in zip(tensor.shape, array.shape, strict=True)
+        if isinstance(extent, Term) and extent.op == "size"
+    }
+    evaluator = Evaluator(lambda tensor, at: arrays[tensor][at], {**known, **(scalars or {})}, exact)
+    for definition in program.definitions:
+        arrays[definition.tensor] = _tabulate(definition, evaluator)
+    return [arrays[out] if exact else arrays[out].astype(out.dtype.numpy) for out in program.outputs]

@@ -1,0 +1,147 @@
+"""The operator table. Everything known about an operator stands in its one entry."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from symfuse.algebra import intervals
+from symfuse.algebra.dtypes import DType
+from symfuse.algebra.intervals import Interval
+
+
+@dataclass(frozen=True)
+class Operator:
+    """An element-wise operator.
+
+    `smt` gets a theory (`symfuse.prove.smt`) and the operands; with none, the operator is an
+    uninterpreted function known only by its `range`. `cost` is in fused multiply-adds. The `mlir_` fields
+    name the op for each kind of operand; comparisons add their predicate after a space.
+    """
+
+    name: str
+    arity: int
+    numpy: Callable[..., Any]
+    smt: Callable[..., Any] | None = None
+    range: Callable[..., Interval] = intervals.anything
+    cost: float = 1
+    mlir_float: str | None = None
+    mlir_signed: str | None = None
+    mlir_unsigned: str | None = None
+    infix: str | None = None
+    commutative: bool = False
+    compares: bool = False
+
+    def mlir(self, operand: DType) -> str | None:
+        """The MLIR op for operands of this type, where a single one does the job."""
+        if operand.is_float:
+            return self.mlir_float
+        return self.mlir_signed if operand.kind == "signed" else self.mlir_unsigned or self.mlir_signed
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """A fold of an associative, commutative operator along an axis."""
+
+    name: str
+    operator: str
+    numpy: np.ufunc
+    identity: Callable[[DType], float]
+
+
+def _erf(values: np.ndarray) -> np.ndarray:
+    return np.vectorize(math.erf, otypes=[values.dtype])(values)
+
+
+def _quotient(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return (a - np.fmod(a, b)) // b
+
+
+def _function(name: str, numpy: Callable[..., Any], bounds: Callable[..., Interval], cost: float) -> Operator:
+    return Operator(name, 1, numpy, None, bounds, cost, f"math.{name}")
+
+
+def _comparison(
+    name: str, numpy: np.ufunc, smt: Callable[..., Any], infix: str, *predicates: str
+) -> Operator:
+    on_float, on_signed, on_unsigned = predicates
+    ops = f"arith.cmpf {on_float}", f"arith.cmpi {on_signed}", f"arith.cmpi {on_unsigned}"
+    return Operator(
+        name, 2, numpy, smt, intervals.comparison(name), 1, *ops, infix, name in ("eq", "ne"), True
+    )
+
+
+# fmt: off
+_OPERATORS = [
+    Operator("add", 2, np.add, lambda t, a, b: a + b, intervals.add, 0.5,
+             "arith.addf", "arith.addi", infix="+", commutative=True),
+    Operator("sub", 2, np.subtract, lambda t, a, b: a - b, intervals.subtract, 0.5,
+             "arith.subf", "arith.subi", infix="-"),
+    Operator("mul", 2, np.multiply, lambda t, a, b: a * b, intervals.multiply, 0.5,
+             "arith.mulf", "arith.muli", infix="*", commutative=True),
+    Operator("div", 2, np.divide, lambda t, a, b: a / b, intervals.divide, 10, "arith.divf", infix="/"),
+    Operator("neg", 1, np.negative, lambda t, a: -a, intervals.negate, 0.5, "arith.negf"),
+    Operator("abs", 1, np.abs, lambda t, a: t.select(a < 0, -a, a), intervals.absolute, 0.5,
+             "math.absf", "math.absi"),
+    Operator("maximum", 2, np.maximum, lambda t, a, b: t.maximum(a, b), intervals.maximum, 1,
+             "arith.maximumf", "arith.maxsi", "arith.maxui", commutative=True),
+    Operator("minimum", 2, np.minimum, lambda t, a, b: t.minimum(a, b), intervals.minimum, 1,
+             "arith.minimumf", "arith.minsi", "arith.minui", commutative=True),
+    Operator("select", 3, np.where, lambda t, c, a, b: t.select(c, a, b), intervals.select, 1,
+             "arith.select", "arith.select"),
+    Operator("exp", 1, np.exp, lambda t, a: t.exp(a), intervals.rising(np.exp), 12, "math.exp"),
+    Operator("log", 1, np.log, lambda t, a: t.log(a), intervals.rising(np.log, 0), 20, "math.log"),
+    Operator("sqrt", 1, np.sqrt, lambda t, a: t.sqrt(a), intervals.rising(np.sqrt, 0), 12, "math.sqrt"),
+    Operator("rsqrt", 1, lambda a: 1 / np.sqrt(a), lambda t, a: 1 / t.sqrt(a), intervals.fixed(0, math.inf), 20,
+             "math.rsqrt"),
+    Operator("pow", 2, np.power, cost=40, mlir_float="math.powf"),
+    _function("log1p", np.log1p, intervals.rising(np.log1p, -1), 24),
+    _function("expm1", np.expm1, intervals.rising(np.expm1), 20),
+    _function("tanh", np.tanh, intervals.rising(np.tanh), 20),
+    _function("erf", _erf, intervals.rising(math.erf), 24),
+    _function("sin", np.sin, intervals.fixed(-1, 1), 24),
+    _function("cos", np.cos, intervals.fixed(-1, 1), 24),
+    _function("floor", np.floor, intervals.rising(np.floor), 1),
+    _function("ceil", np.ceil, intervals.rising(np.ceil), 1),
+    _function("roundeven", np.rint, intervals.rising(np.rint), 1),
+    # Python's flooring division, then C's truncating one.
+    Operator("floordiv", 2, np.floor_divide, lambda t, a, b: t.floordiv(a, b), intervals.floordiv, 8,
+             None, "arith.floordivsi", "arith.divui", infix="//"),
+    Operator("mod", 2, np.mod, lambda t, a, b: a - b * t.floordiv(a, b), intervals.modulo, 8, infix="%"),
+    Operator("quotient", 2, _quotient, lambda t, a, b: t.quotient(a, b), cost=8,
+             mlir_signed="arith.divsi", mlir_unsigned="arith.divui"),
+    Operator("remainder", 2, np.fmod, lambda t, a, b: a - b * t.quotient(a, b), cost=8,
+             mlir_signed="arith.remsi", mlir_unsigned="arith.remui"),
+    Operator("and", 2, np.bitwise_and, lambda t, a, b: t.bitwise("and", a, b), intervals.bitwise_and,
+             mlir_signed="arith.andi", infix="&", commutative=True),
+    Operator("or", 2, np.bitwise_or, lambda t, a, b: t.bitwise("or", a, b),
+             mlir_signed="arith.ori", infix="|", commutative=True),
+    Operator("xor", 2, np.bitwise_xor, lambda t, a, b: t.bitwise("xor", a, b),
+             mlir_signed="arith.xori", infix="^", commutative=True),
+    Operator("shl", 2, np.left_shift, lambda t, a, b: t.bitwise("shl", a, b), mlir_signed="arith.shli", infix="<<"),
+    Operator("shr", 2, np.right_shift, lambda t, a, b: t.bitwise("shr", a, b),
+             mlir_signed="arith.shrsi", mlir_unsigned="arith.shrui", infix=">>"),
+    _comparison("lt", np.less, lambda t, a, b: a < b, "<", "olt", "slt", "ult"),
+    _comparison("le", np.less_equal, lambda t, a, b: a <= b, "<=", "ole", "sle", "ule"),
+    _comparison("eq", np.equal, lambda t, a, b: a == b, "==", "oeq", "eq", "eq"),
+    _comparison("ne", np.not_equal, lambda t, a, b: a != b, "!=", "une", "ne", "ne"),
+]
+# fmt: on
+
+OPERATORS = {operator.name: operator for operator in _OPERATORS}
+
+REDUCTIONS = {
+    reduction.name: reduction
+    for reduction in [
+        Reduction("sum", "add", np.add, lambda dtype: 0),
+        Reduction("prod", "mul", np.multiply, lambda dtype: 1),
+        Reduction(
+            "max", "maximum", np.maximum, lambda dtype: -math.inf if dtype.is_float else dtype.limits[0]
+        ),
+        Reduction(
+            "min", "minimum", np.minimum, lambda dtype: math.inf if dtype.is_float else dtype.limits[1]
+        ),
+    ]
+}

@@ -1,0 +1,1 @@
+"""Families of programs and their schedules, as immutable data and as the `sgraph` dialect."""

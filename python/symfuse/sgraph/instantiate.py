@@ -1,0 +1,60 @@
+"""Putting numbers in place of a kernel's symbolic sizes."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from symfuse.algebra import Axis, Definition, Size, Tensor, Term, as_size, index, load, reduce, rewrite
+from symfuse.sgraph.ir import Carry, Family, Kernel, Loop, Split
+
+
+def with_sizes(kernel: Kernel, sizes: Mapping[str, int]) -> Kernel:
+    """The kernel with the named `size` terms made constants, in its terms, axes and tensors."""
+
+    def extent(value: Size) -> Size:
+        return value if isinstance(value, int) else as_size(term(value))
+
+    def axis(old: Axis) -> Axis:
+        return Axis(old.name, extent(old.extent))
+
+    def tensor(old: Tensor) -> Tensor:
+        return replace(old, shape=tuple(map(extent, old.shape)))
+
+    def node(old: Term) -> Term:
+        if old.op == "size" and old.attr in sizes:
+            return index(sizes[old.attr])
+        if old.op == "axis":
+            return index(axis(old.attr))
+        if old.op == "load":
+            return load(tensor(old.attr), old.args)
+        return reduce(old.op, axis(old.attr), old.args[0]) if old.is_reduction else old
+
+    def term(old: Term) -> Term:
+        return rewrite(old, node)
+
+    def stores(old: tuple[Definition, ...]) -> tuple[Definition, ...]:
+        return tuple(
+            Definition(tensor(each.tensor), tuple(map(axis, each.axes)), term(each.term)) for each in old
+        )
+
+    def loop(old: Loop) -> Loop:
+        carries = (Carry(*map(term, (c.state, c.initial, c.update, c.meaning))) for c in old.carries)
+        window = old.window and (term(old.window[0]), term(old.window[1]))
+        return Loop(axis(old.axis), tuple(carries), stores(old.stores), window)
+
+    split = kernel.split and Split(axis(kernel.split.axis), axis(kernel.split.part))
+    grid, loops = tuple(map(axis, kernel.grid)), tuple(map(loop, kernel.loops))
+    return Kernel(grid, loops, stores(kernel.stores), split, kernel.schedule)
+
+
+def part_counts(kernels: tuple[Kernel, ...]) -> dict[str, int]:
+    """The number that each scheduled split's symbol stands for."""
+    return {
+        kernel.split.part.extent.attr: kernel.schedule.parts
+        for kernel in kernels
+        if kernel.split and kernel.schedule and isinstance(kernel.split.part.extent, Term)
+    }
+
+
+def instantiate(family: Family) -> tuple[Kernel, ...]:
+    """A tuned family's kernels as the back ends take them: only run-time sizes are still symbols."""
+    return tuple(with_sizes(kernel, part_counts(family.kernels)) for kernel in family.kernels)

@@ -1,0 +1,1 @@
+"""Choosing sizes: device descriptions, pruning, cost models and the cache."""
