@@ -1,0 +1,36 @@
+# Each target sets up what it needs in .venv. Only Python 3.11 or later and a C++ compiler are assumed.
+PYTHON ?= python3
+VENV ?= .venv
+JOBS ?= 2
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.symfuse-installed
+
+.PHONY: demo setup test test-slow lint clean
+
+demo: $(INSTALLED)
+	$(BIN)/python examples/demo.py
+
+setup: $(INSTALLED)
+
+test: $(INSTALLED)
+	$(BIN)/lit --verbose --succinct --workers $(JOBS) .
+	$(BIN)/pytest --numprocesses $(JOBS)
+
+test-slow: $(INSTALLED)
+	$(BIN)/pytest -m slow
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+clean:
+	rm -rf build dist $(VENV)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard passes/*) | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@

@@ -1,0 +1,1 @@
+"""Drives stock IREE tools, with the plugin or without it."""

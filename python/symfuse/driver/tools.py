@@ -1,0 +1,73 @@
+"""Runs IREE's native tools, and turns what they print on failure into one error."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from iree.compiler.tools.binaries import find_tool
+
+from symfuse.driver.source import STDIN, Input
+from symfuse.errors import CompileError, SymfuseError, UsageError
+from symfuse.passes import progress, receipt
+
+_ERROR = re.compile(r"^(?:(.*?): )?error: (.*)$", re.MULTILINE)
+_BAD_FLAG = re.compile(
+    r"^iree-\w+: (Unknown command line argument '.*?'(?=\.  Try)|for the .*|Too many positional.*)",
+    re.MULTILINE,
+)
+_LONGEST_MESSAGE = 600
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run of a tool. `log` is its standard error, if that was captured."""
+
+    tool: str
+    status: int
+    log: str
+    receipt: receipt.Receipt
+
+    def error(self, kind: type[SymfuseError] = CompileError, prefix: str = "") -> SymfuseError:
+        """The first cause of the failure. IREE follows it with pages of IR and of consequences."""
+        if self.receipt.usage_error:
+            return UsageError(self.receipt.usage_error)
+        if flag := _BAD_FLAG.search(self.log):
+            return UsageError(f"{self.tool}: {flag[1]}")
+        if error := _ERROR.search(self.log):
+            location = error[1] if error[1] and re.search(r":\d+:[1-9]\d*$", error[1]) else None
+            return kind(prefix + error[2][:_LONGEST_MESSAGE], location)
+        if self.status < 0:
+            cause = re.search(r"^(LLVM ERROR: .*|.*Assertion .*)$", self.log, re.MULTILINE)
+            detail = cause[1][:_LONGEST_MESSAGE] if cause else signal.strsignal(-self.status)
+            return CompileError(f"{self.tool} died of signal {-self.status}: {detail}")
+        return kind(f"{prefix}{self.tool} failed: {self.log.strip()[-_LONGEST_MESSAGE:]}")
+
+
+def run_tool(tool: str, module: Input, arguments: Sequence[str], *, capture: bool = True) -> Run:
+    """Run `tool` on `module`. Its diagnostics call the module by the user's name for it."""
+    receipt_path = module.folder / "receipt.json"
+    receipt_path.unlink(missing_ok=True)
+    with progress.shared_terminal() as terminal, module.path.open("rb") as contents:
+        environment = {
+            **os.environ,
+            "SYMFUSE_PYTHON": sys.executable,
+            "TMPDIR": str(module.folder),
+            receipt.VARIABLE: str(receipt_path),
+            progress.VARIABLE: str(terminal[0]) if terminal else "",
+        }
+        finished = subprocess.run(
+            [find_tool(tool), "-" if module.name == STDIN else module.path, *arguments],
+            stdin=contents,
+            env=environment,
+            pass_fds=terminal,
+            stderr=subprocess.PIPE if capture or module.is_renamed else None,
+            errors="replace",
+        )
+    log = (finished.stderr or "").replace(str(module.path), module.name)
+    if not capture:
+        sys.stderr.write(log)
+    return Run(tool, finished.returncode, log, receipt.read(receipt_path))

@@ -1,0 +1,40 @@
+"""Writes an output file whole or not at all."""
+
+import contextlib
+import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from symfuse.errors import UsageError
+
+
+@contextlib.contextmanager
+def replacing(output: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a scratch file, which becomes `output` if the block ends without an exception."""
+    path = Path(output)
+    if path.is_dir():
+        raise UsageError(f"cannot write {output}: it is a folder")
+    if path.exists() and not path.is_file():
+        # A device or a pipe is written to, never replaced.
+        with tempfile.TemporaryDirectory(prefix="symfuse-") as folder:
+            yield Path(folder, "output")
+            with Path(folder, "output").open("rb") as written, path.open("wb") as device:
+                shutil.copyfileobj(written, device)
+        return
+
+    path = path.resolve()
+    scratch = path.with_name(f".symfuse-{secrets.token_hex(8)}")
+    try:
+        scratch.touch(exist_ok=False)
+    except OSError as error:
+        raise UsageError(f"cannot write {output}: {error.strerror}") from None
+    try:
+        yield scratch
+        if path.exists():
+            shutil.copymode(path, scratch)
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
