@@ -1,0 +1,20 @@
+"""A PTX parser and interpreter, with a sanitizer and a profiler. No GPU is needed."""
+
+from symfuse.ptx.findings import Endless, Finding, KernelFault
+from symfuse.ptx.interpreter import Pointer, Run, run
+from symfuse.ptx.parser import only_kernel, parse
+from symfuse.ptx.profile import Profile
+from symfuse.ptx.syntax import Kernel
+
+__all__ = [
+    "Endless",
+    "Finding",
+    "Kernel",
+    "KernelFault",
+    "Pointer",
+    "Profile",
+    "Run",
+    "only_kernel",
+    "parse",
+    "run",
+]

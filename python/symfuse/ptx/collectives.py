@@ -1,0 +1,279 @@
+"""Semantics of the instructions that the threads of a warp run together."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from symfuse.ptx.domain import Value, spread
+from symfuse.ptx.operands import NotModelled, Step, address_reader, items, last_type, operands, reader, writer
+from symfuse.ptx.syntax import BITS, DTYPES, WARP, Instruction
+from symfuse.ptx.threads import Threads
+from symfuse.ptx.transfers import space_of
+
+if TYPE_CHECKING:
+    from symfuse.ptx.machine import Machine
+
+
+def _shuffle(instruction: Instruction) -> Step:
+    if instruction.modifiers[:1] != ("sync",) or not {"up", "down", "bfly", "idx"} & set(
+        instruction.modifiers
+    ):
+        raise NotModelled
+    mode = instruction.modifiers[1]
+    target, *sources = operands(instruction, 5)
+    writes = [writer(item, type) for item, type in zip(items(target), ("b32", "pred"), strict=False)]
+    value, *controls = (reader(source, "b32") for source in sources)
+
+    def step(machine: "Machine", threads: Threads) -> None:
+        domain, lane = machine.domain, threads.lanes % WARP
+        b, c, mask = (
+            domain.resolve(read(machine, threads), "a shuffle").astype(np.int64) for read in controls
+        )
+        b, segment = b & 31, (c >> 8) & 31
+        bound = (lane & segment) | (c & 31 & ~segment)
+        if mode == "idx":
+            source = (lane & segment) | (b & ~segment)
+        else:
+            source = lane - b if mode == "up" else lane + b if mode == "down" else lane ^ b
+        valid = source >= bound if mode == "up" else source <= bound
+        source = np.where(valid, source, lane)
+        wanted = threads.lanes - lane + source
+        positions = np.minimum(np.searchsorted(threads.lanes, wanted), threads.width - 1)
+        result = domain.take(value(machine, threads), positions)
+        absent = np.flatnonzero((threads.lanes[positions] != wanted) | ((mask >> source) & 1 == 0))
+        if len(absent):
+            result = domain.put(result, absent, domain.undefined(32), threads.width)
+        for write, outcome in zip(writes, (result, domain.known(valid)), strict=False):
+            write(machine, threads, outcome)
+
+    return step
+
+
+def _by_warp(threads: Threads, values: np.ndarray, fill: int = 0) -> np.ndarray:
+    """For each thread, a row with the value of each lane of its warp."""
+    warps = threads.lanes // WARP
+    table = np.full((warps[-1] + 1, WARP), fill, values.dtype)
+    table[warps, threads.lanes % WARP] = values
+    return table[warps]
+
+
+def _ballot(threads: Threads, truth: np.ndarray) -> np.ndarray:
+    return np.packbits(_by_warp(threads, truth), axis=1, bitorder="little").view(np.uint32).reshape(-1)
+
+
+def _vote(instruction: Instruction) -> Step:
+    target, predicate, members = operands(instruction, 3)
+    write = writer(target, last_type(instruction))
+    read, read_mask, mode = reader(predicate, "pred"), reader(members, "b32"), instruction.modifiers[-2]
+
+    def step(machine: "Machine", threads: Threads) -> None:
+        domain = machine.domain
+        mask = domain.resolve(read_mask(machine, threads), "a vote") & _ballot(threads, np.ones(1, bool))
+        votes = _ballot(threads, domain.resolve(read(machine, threads), "a vote")) & mask
+        outcomes = {"any": votes != 0, "all": votes == mask, "uni": (votes == 0) | (votes == mask)}
+        write(machine, threads, domain.known(outcomes.get(mode, votes)))
+
+    return step
+
+
+def _active_mask(instruction: Instruction) -> Step:
+    write = writer(operands(instruction, 1)[0], "b32")
+    return lambda machine, threads: write(
+        machine, threads, machine.domain.known(_ballot(threads, np.ones(1, bool)))
+    )
+
+
+def _reduce(instruction: Instruction) -> Step:
+    target, source, members = operands(instruction, 3)
+    type = last_type(instruction)
+    name = {"min": "minimum", "max": "maximum", "add": "add"}.get(instruction.modifiers[1])
+    if type == "f32":
+        raise NotModelled
+    combine = getattr(np, name or f"bitwise_{instruction.modifiers[1]}")
+    write, read, read_mask = writer(target, type), reader(source, type), reader(members, "b32")
+
+    def step(machine: "Machine", threads: Threads) -> None:
+        domain = machine.domain
+        mask = domain.resolve(read_mask(machine, threads), "redux") & _ballot(threads, np.ones(1, bool))
+        rows = _by_warp(threads, domain.resolve(read(machine, threads), "redux").view(DTYPES[type]))
+        present = (mask[:, None] >> np.arange(WARP)) & 1 == 1
+        start = {"minimum": rows.max(), "maximum": rows.min()}.get(name or "", rows.dtype.type(0))
+        start = ~start if instruction.modifiers[1] == "and" else start
+        total = combine.reduce(rows, axis=1, where=present, initial=start, dtype=rows.dtype)
+        write(machine, threads, domain.known(total.view(np.uint32)))
+
+    return step
+
+
+def _whole_warps(machine: "Machine", threads: Threads) -> bool:
+    if not threads.whole_warps:
+        machine.report(
+            "divergent-barrier", threads.lanes[0], "runs a matrix instruction without its whole warp"
+        )
+    return threads.whole_warps
+
+
+@cache
+def _matrix_sources(warps: int, count: int, transposed: bool) -> tuple[np.ndarray, list[list[np.ndarray]]]:
+    """The lanes that give row addresses; and for each matrix and half, where each lane's element is found
+    among the loaded rows, which are laid out as [column, warp, matrix, row]."""
+    warp, lane = np.divmod(np.arange(warps * WARP), WARP)
+    sources = []
+    for matrix in range(count):
+        halves = []
+        for half in range(2):
+            row, column = lane // 4, 2 * (lane % 4) + half
+            row, column = (column, row) if transposed else (row, column)
+            halves.append(((column * warps + warp) * count + matrix) * 8 + row)
+        sources.append(halves)
+    return np.flatnonzero(lane < 8 * count), sources
+
+
+def _load_matrices(instruction: Instruction) -> Step:
+    """Lanes 8i to 8i+7 address the rows of matrix i; a lane gets two neighbours from row `lane / 4`."""
+    target, place = operands(instruction, 2)
+    count = next((int(name[1]) for name in instruction.modifiers if name in ("x1", "x2", "x4")), 0)
+    if not count or "m8n8" not in instruction.modifiers or last_type(instruction) != "b16":
+        raise NotModelled
+    writes = [writer(item, "b32") for item in items(target, count)]
+    address, space = address_reader(place), space_of(instruction)
+
+    def step(machine: "Machine", threads: Threads) -> None:
+        if not _whole_warps(machine, threads):
+            return
+        domain = machine.domain
+        givers, sources = _matrix_sources(threads.width // WARP, count, "trans" in instruction.modifiers)
+        rows = domain.take(address(machine, threads), givers)
+        loaded = domain.concatenate(
+            machine.memory.load(threads.lanes[givers], rows, space, 16, 8), len(givers)
+        )
+        for write, halves in zip(writes, sources, strict=True):
+            write(machine, threads, domain.pack([domain.take(loaded, half) for half in halves], 16))
+
+    return step
+
+
+def fragment(matrix: str, k: int, packing: int) -> np.ndarray:
+    """The (row, column) of each element that each lane holds in an m16n8 mma, as [element, lane, 2].
+
+    `packing` is how many elements of A and B share a register.
+    """
+    group, thread = np.divmod(np.arange(WARP), 4)
+    if matrix == "c":
+        places = [(group + 8 * (i // 2), 2 * thread + i % 2) for i in range(4)]
+    elif matrix == "a":
+        registers = [divmod(i, packing) for i in range(k // 2)]
+        places = [(group + 8 * (r % 2), packing * (thread + 4 * (r // 2)) + i) for r, i in registers]
+    else:
+        registers = [divmod(i, packing) for i in range(k // 4)]
+        places = [(packing * (thread + 4 * r) + i, group) for r, i in registers]
+    return np.array(places).transpose(0, 2, 1)
+
+
+@cache
+def _fragment_order(matrix: str, k: int, packing: int, warps: int) -> tuple[np.ndarray, np.ndarray]:
+    """Where each [element, warp, lane] stands in [warp, row, column], and the inverse."""
+    places = fragment(matrix, k, packing)
+    rows, columns = places.max(axis=(0, 1)) + 1
+    flat = (
+        places[:, None, :, 0] * columns + places[:, None, :, 1] + np.arange(warps)[:, None] * rows * columns
+    )
+    return flat.reshape(len(places), -1), np.argsort(flat.reshape(-1))
+
+
+def _multiply_matrices(instruction: Instruction) -> Step:
+    modifiers, types = instruction.modifiers, instruction.types
+    k = next((int(name[6:]) for name in modifiers if name in ("m16n8k4", "m16n8k8", "m16n8k16")), 0)
+    if not k or len(types) != 4 or types[1] not in ("f16", "bf16", "tf32") or "sp" in modifiers:
+        raise NotModelled
+    result, operand, _, accumulator = types
+    packing = 32 // BITS[operand]
+    target, *sources = operands(instruction, 4)
+    shapes = [("a", operand, k // 2), ("b", operand, k // 4), ("c", accumulator, 4)]
+    reads = [
+        [reader(item, "b32") for item in items(source, count * BITS[type] // 32)]
+        for source, (_, type, count) in zip(sources, shapes, strict=True)
+    ]
+    writes = [writer(item, "b32") for item in items(target, BITS[result] // 8)]
+
+    def step(machine: "Machine", threads: Threads) -> None:
+        if not _whole_warps(machine, threads):
+            return
+        domain, warps = machine.domain, threads.width // WARP
+        matrices = []
+        for registers, (matrix, type, _) in zip(reads, shapes, strict=True):
+            elements: list[Value] = [read(machine, threads) for read in registers]
+            if BITS[type] == 16:
+                elements = [half for value in elements for half in domain.unpack(value, 16, 2)]
+            order = _fragment_order(matrix, k, packing, warps)[1]
+            matrices.append(domain.take(domain.concatenate(elements, threads.width), order))
+        a, b, c = matrices
+        product = domain.matmul(a, b, c, (warps, 16, 8, k), (result, operand, accumulator))
+        elements = [domain.take(product, places) for places in _fragment_order("c", k, packing, warps)[0]]
+        if BITS[result] == 16:
+            elements = [domain.pack(elements[:2], 16), domain.pack(elements[2:], 16)]
+        for write, value in zip(writes, elements, strict=True):
+            write(machine, threads, value)
+
+    return step
+
+
+def _transpose_matrix(instruction: Instruction) -> Step:
+    target, source = operands(instruction, 2)
+    write, read = writer(target, "b32"), reader(source, "b32")
+
+    def step(machine: "Machine", threads: Threads) -> None:
+        if not _whole_warps(machine, threads):
+            return
+        domain, position = machine.domain, np.arange(threads.width)
+        elements = domain.concatenate(domain.unpack(read(machine, threads), 16, 2), threads.width)
+        column, pair = np.divmod(position % WARP, 4)
+        first = column % 2 * threads.width + position // WARP * WARP + 8 * pair + column // 2
+        write(
+            machine, threads, domain.pack([domain.take(elements, first + 4 * half) for half in range(2)], 16)
+        )
+
+    return step
+
+
+def _barrier(instruction: Instruction) -> Step:
+    """The machine has gathered the threads already; what is left is to order their accesses."""
+    if "warp" in instruction.modifiers:
+        return lambda machine, threads: machine.clock.pass_warp_sync(threads.lanes)
+    if "red" in instruction.modifiers:
+        return _counting_barrier(instruction)
+    if "sync" not in instruction.modifiers or len(instruction.operands) != 1:
+        raise NotModelled
+    return lambda machine, threads: machine.clock.pass_barrier(threads.lanes)
+
+
+def _counting_barrier(instruction: Instruction) -> Step:
+    if len(instruction.operands) != 3:
+        raise NotModelled
+    target, _, predicate = instruction.operands
+    write, read = writer(target, last_type(instruction)), reader(predicate, "pred")
+
+    def step(machine: "Machine", threads: Threads) -> None:
+        machine.clock.pass_barrier(threads.lanes)
+        blocks = threads.lanes // machine.stride
+        truth = spread(machine.domain.resolve(read(machine, threads), "a barrier's count"), threads.width)
+        counts = np.bincount(blocks, truth)[blocks].astype(np.uint32)
+        outcomes = {"or": counts > 0, "and": counts == np.bincount(blocks)[blocks]}
+        write(machine, threads, machine.domain.known(outcomes.get(instruction.modifiers[-2], counts)))
+
+    return step
+
+
+DECODERS: dict[str, Callable[[Instruction], Step]] = {
+    "shfl": _shuffle,
+    "vote": _vote,
+    "redux": _reduce,
+    "activemask": _active_mask,
+    "ldmatrix": _load_matrices,
+    "movmatrix": _transpose_matrix,
+    "mma": _multiply_matrices,
+    "bar": _barrier,
+    "barrier": _barrier,
+}

@@ -1,0 +1,147 @@
+"""One launch of a kernel: its grid, its arguments and its memory, for any value domain."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from symfuse.errors import UsageError
+from symfuse.ptx.domain import Domain
+from symfuse.ptx.findings import Finding
+from symfuse.ptx.hazards import Hazards
+from symfuse.ptx.memory import Region, global_base, small_base
+from symfuse.ptx.parser import encode
+from symfuse.ptx.profile import Profile
+from symfuse.ptx.program import Program
+from symfuse.ptx.syntax import BITS, FLOATS, WARP, Immediate, Kernel, Variable
+
+Dimensions = tuple[int, int, int]
+MOST_SHARED_BYTES = 227 * 1024
+_BATCH_LANES = 1 << 15
+_BATCH_BYTES = 1 << 24
+
+
+def dimensions(sizes: int | Sequence[int], what: str) -> Dimensions:
+    given = [sizes] if isinstance(sizes, int) else list(sizes)
+    if not 1 <= len(given) <= 3 or not all(isinstance(size, int | np.integer) and size > 0 for size in given):
+        raise UsageError(f"the {what} must be one to three positive integers, not {sizes}")
+    x, y, z = (*map(int, given), 1, 1)[:3]
+    return x, y, z
+
+
+def check_geometry(kernel: Kernel, grid: Dimensions, block: Dimensions) -> None:
+    """Refuse a launch that a device would refuse."""
+    if math.prod(block) > 1024 or block[2] > 64:
+        raise UsageError(f"a block has at most 1024 threads, and 64 along z; {block} cannot be launched")
+    if grid[0] >= 2**31 or max(grid[1:]) > 65535:
+        raise UsageError(f"a grid has at most 65535 blocks along y and z, and 2^31 - 1 along x, not {grid}")
+    if kernel.block is None:
+        return
+    declared = dimensions(kernel.block, "declared block")
+    if block != declared if kernel.block_is_required else math.prod(block) > math.prod(declared):
+        raise UsageError(f"{kernel.name} was compiled for blocks of {declared} threads, not {block}")
+
+
+def argument_bytes(parameter: Variable, value: int | float | bytes | np.generic) -> bytes:
+    """A Python float fills a float parameter; a NumPy scalar or bytes gives the exact bits."""
+    if isinstance(value, bytes | np.generic):
+        data = value if isinstance(value, bytes) else value.tobytes()
+    elif parameter.count != 1 or isinstance(value, float) and parameter.type[0] in "su":
+        raise UsageError(f"the parameter {parameter.name} (.{parameter.type}) cannot take {value!r}")
+    elif isinstance(value, int) and not -(1 << BITS[parameter.type] - 1) <= value < 1 << BITS[parameter.type]:
+        raise UsageError(f"{value} does not fit the parameter {parameter.name} (.{parameter.type})")
+    else:
+        data = encode(
+            Immediate(float(value) if parameter.type in FLOATS else value), parameter.type
+        ).tobytes()
+    if len(data) != parameter.size:
+        raise UsageError(f"the parameter {parameter.name} has {parameter.size} bytes, not {len(data)}")
+    return data
+
+
+@dataclass
+class Launch:
+    """`buffers` are the global regions, and `arguments` the bytes of each parameter.
+
+    With `shared_bytes` None, dynamic shared memory is as large as any device allows. `started` lists the blocks
+    that have begun, in order. A kernel's `findings` hold the first of each kind at each instruction.
+    """
+
+    program: Program
+    domain: Domain
+    grid: Dimensions
+    block: Dimensions
+    buffers: Sequence[Region]
+    arguments: Sequence[bytes]
+    shared_bytes: int | None = None
+    sanitize: bool = True
+    allow_early_exit: bool = False
+    profile: Profile | None = None
+    max_steps: int = 20_000_000
+    deadline: float = math.inf
+    findings: list[Finding] = field(default_factory=list)
+    started: list[int] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        kernel = self.program.kernel
+        check_geometry(kernel, self.grid, self.block)
+        self.stride = -(-math.prod(self.block) // WARP) * WARP
+        self.argument_names = {parameter.name for parameter in kernel.parameters}
+        self._common = {f"buffer {index}": region for index, region in enumerate(self.buffers)}
+        self._private: dict[str, Variable] = {}
+        filled = zip(kernel.parameters, self.arguments, strict=True)
+        constants = {item.name: Variable(item.name, "param", "b8", len(data), data) for item, data in filled}
+        for name, variable in (constants | kernel.variables).items():
+            if name in constants or variable.space in ("global", "const"):
+                place = global_base(len(self._common) + 4096) if variable.space == "global" else None
+                storage = self.domain.allocate(variable.size, variable.initial)
+                base = place or small_base(len(self._common) - len(self.buffers))
+                self._common[name] = Region(name, variable.space, variable.size, storage, base)
+            else:
+                self._private[name] = variable
+
+    def report(self, finding: Finding) -> None:
+        if not any((known.kind, known.line) == (finding.kind, finding.line) for known in self.findings):
+            self.findings.append(finding)
+
+    def _size(self, variable: Variable) -> int:
+        if variable.count is not None:
+            return variable.size
+        return MOST_SHARED_BYTES if self.shared_bytes is None else self.shared_bytes
+
+    def batches(self, blocks: np.ndarray) -> list[np.ndarray]:
+        """Blocks in groups that are large enough to hide Python's overhead, and small enough for the cache."""
+        private = sum(
+            self._size(v) * (1 if v.space == "shared" else self.stride) for v in self._private.values()
+        )
+        size = max(1, min(_BATCH_LANES // self.stride, _BATCH_BYTES // max(private, 1)))
+        return [blocks[start : start + size] for start in range(0, len(blocks), size)]
+
+    def regions_for(self, blocks: int) -> dict[str, Region]:
+        """Every region by its name in the PTX, with fresh shared and local memory for a batch."""
+        regions, dynamic = dict(self._common), None
+        for name, variable in self._private.items():
+            if variable.count is None and dynamic:  # All unsized shared arrays start at the same place.
+                regions[name] = dynamic
+                continue
+            size, is_shared = self._size(variable), variable.space == "shared"
+            stride = -(-max(size, 1) // 32) * 32
+            total = stride * blocks * (1 if is_shared else self.stride)
+            hazards = Hazards(total, is_shared=True) if is_shared and self.sanitize else None
+            base = small_base(len(regions) - len(self.buffers))
+            label = f"{variable.space} {_source_name(variable.name)}"
+            regions[name] = Region(
+                label, variable.space, size, self.domain.allocate(total), base, stride, hazards
+            )
+            dynamic = regions[name] if variable.count is None else dynamic
+        return regions
+
+
+def _source_name(name: str) -> str:
+    """The variable's own name out of a mangled function-local one, such as `_ZZ7row_sumE4part`."""
+    for match in re.finditer(r"E(\d+)", name if name.startswith("_ZZ") else ""):
+        if len(name) - match.end() == int(match[1]):
+            return name[match.end() :]
+    return name

@@ -1,0 +1,281 @@
+"""The address space of a launch, and the checks on each access.
+
+Every buffer and variable is a region with a window of addresses to itself, far from its neighbours. An access
+that leaves one array can therefore never land in another, and a generic address needs no translation.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from symfuse.errors import Unsupported
+from symfuse.ptx.arithmetic import Operation, operation
+from symfuse.ptx.domain import Storage, Value, spread
+from symfuse.ptx.hazards import IN_FLIGHT, Conflict, Hazards
+from symfuse.ptx.profile import count_conflicts, count_sectors
+from symfuse.ptx.syntax import BITS
+
+if TYPE_CHECKING:
+    from symfuse.ptx.machine import Machine
+
+_GLOBAL_SHIFT, _SMALL_SHIFT = 40, 22
+_VERBS = {"read": "reads", "write": "writes", "update": "atomically updates"}
+
+
+@dataclass(eq=False)
+class Region:
+    """`stride` is the distance in `storage` between the copies that blocks or threads have; 0 for one copy."""
+
+    name: str
+    space: str
+    size: int
+    storage: Storage
+    base: int
+    stride: int = 0
+    hazards: Hazards | None = None
+
+
+def global_base(number: int) -> int:
+    return (2 * number + 3) << (_GLOBAL_SHIFT - 1)
+
+
+def small_base(number: int) -> int:
+    """Shared, local, constant and parameter addresses fit in 31 bits."""
+    if number >= 500:
+        raise Unsupported("a kernel with more than 500 variables")
+    return (2 * number + 3) << (_SMALL_SHIFT - 1)
+
+
+def _window(address: int) -> int:
+    return address >> _GLOBAL_SHIFT << _GLOBAL_SHIFT or address >> _SMALL_SHIFT
+
+
+@dataclass
+class Access:
+    """The lanes of a request that fall properly inside one region. `positions` is None for all lanes."""
+
+    region: Region
+    positions: np.ndarray | None
+    lanes: np.ndarray
+    offsets: np.ndarray
+    size: int
+
+
+@dataclass
+class _Copy:
+    access: Access
+    groups: np.ndarray
+
+
+class Memory:
+    def __init__(self, machine: "Machine", regions: Sequence[Region]) -> None:
+        self.machine, self.domain = machine, machine.domain
+        self.regions = {_window(region.base): region for region in regions}
+        self.commits = np.zeros(machine.width, np.int64)
+        self.copies: list[_Copy] = []
+
+    def load(self, lanes: np.ndarray, address: Value, space: str, bits: int, count: int) -> list[Value]:
+        results = [self.domain.undefined(bits)] * count
+        for access in self.locate("read", lanes, address, space, bits // 8 * count):
+            self._report(access, "read", self._track(access, "read"))
+            values = self.read(access, bits, count)
+            if access.positions is None:
+                return values
+            pairs = zip(results, values, strict=True)
+            results = [self.domain.put(old, access.positions, new, len(lanes)) for old, new in pairs]
+        return results
+
+    def store(
+        self, lanes: np.ndarray, address: Value, space: str, bits: int, values: Sequence[Value]
+    ) -> list[Access]:
+        accesses = list(self.locate("write", lanes, address, space, bits // 8 * len(values)))
+        for access in accesses:
+            mine = [self._restrict(value, access.positions) for value in values]
+            conflicts = self._track(access, "write")
+            self._report(access, "write", [self._changing(access, c, bits, mine, "write") for c in conflicts])
+            self.write(access, bits, mine)
+            same = [conflict for conflict in conflicts if conflict.kind == "same"]
+            self._report(
+                access, "write", [self._changing(access, c, bits, mine, "same") for c in same], "same"
+            )
+        return accesses
+
+    def update(
+        self, lanes: np.ndarray, address: Value, space: str, op: Operation, operands: Sequence[Value]
+    ) -> Value:
+        """An atomic read-modify-write; lanes that share an address go in order. Returns the old values."""
+        bits = BITS[op.type]
+        result = self.domain.undefined(bits)
+        for access in self.locate("update", lanes, address, space, bits // 8):
+            self._report(access, "update", self._track(access, "update"))
+            order = np.argsort(access.offsets, kind="stable")
+            ordered = access.offsets[order]
+            turn = np.arange(len(order)) - np.searchsorted(ordered, ordered)
+            rounds = np.split(order[np.argsort(turn, kind="stable")], np.cumsum(np.bincount(turn))[:-1])
+            olds = []
+            for chosen in rounds:
+                positions = chosen if access.positions is None else access.positions[chosen]
+                part = Access(access.region, positions, lanes[positions], access.offsets[chosen], access.size)
+                (old,) = self.read(part, bits, 1)
+                self.write(
+                    part, bits, [self._combine(op, old, [self.domain.take(v, positions) for v in operands])]
+                )
+                olds.append((positions, old))
+            if self.machine.instruction.opcode == "atom":
+                result = self.returned(result, olds, len(lanes), bits)
+        return result
+
+    def returned(self, result: Value, olds: list[tuple[np.ndarray, Value]], width: int, bits: int) -> Value:
+        """What an atomic hands back, from what each round of lanes saw."""
+        for positions, old in olds:
+            result = self.domain.put(result, positions, old, width)
+        return result
+
+    def _combine(self, op: Operation, old: Value, operands: list[Value]) -> Value:
+        domain = self.domain
+        if op.name == "exch":
+            return operands[0]
+        if op.name == "cas":
+            matches = domain.apply(operation("eq", "pred", op.type), old, operands[0])
+            return domain.apply(operation("select", op.type), operands[1], old, matches)
+        if op.type.endswith("x2"):
+            halves = zip(domain.unpack(old, 16, 2), domain.unpack(operands[0], 16, 2), strict=True)
+            return domain.pack([domain.apply(operation(op.name, op.type[:-2]), *pair) for pair in halves], 16)
+        return domain.apply(op, old, *operands)
+
+    def read(self, access: Access, bits: int, count: int) -> list[Value]:
+        return access.region.storage.read(access.offsets, bits, count)
+
+    def write(self, access: Access, bits: int, values: Sequence[Value]) -> None:
+        access.region.storage.write(access.offsets, bits, values)
+
+    def start_copies(self, accesses: list[Access]) -> None:
+        """Mark stores as asynchronous: their data may not be touched before the thread has waited for it."""
+        for access in accesses:
+            if access.region.hazards:
+                access.region.hazards.retime(access.offsets, access.size, IN_FLIGHT)
+                self.copies.append(_Copy(access, self.commits[access.lanes]))
+
+    def wait_for_copies(self, lanes: np.ndarray, newest_groups: int) -> None:
+        """Land the threads' committed copies, but for those in their newest groups."""
+        limit = np.full(len(self.commits), -1)
+        limit[lanes] = self.commits[lanes] - newest_groups
+        copies, self.copies = self.copies, []
+        for copy in copies:
+            access = copy.access
+            landed = copy.groups < limit[access.lanes]
+            if not landed.any():
+                self.copies.append(copy)
+                continue
+            assert access.region.hazards is not None
+            access.region.hazards.retime(access.offsets[landed], access.size, self.machine.clock.now)
+            if not landed.all():
+                rest = Access(
+                    access.region, None, access.lanes[~landed], access.offsets[~landed], access.size
+                )
+                self.copies.append(_Copy(rest, copy.groups[~landed]))
+
+    def addresses(self, address: Value) -> np.ndarray:
+        return self.domain.resolve(address, "an address")
+
+    def locate(self, kind: str, lanes: np.ndarray, address: Value, space: str, size: int) -> Iterator[Access]:
+        """Split a request by region. Lanes that are out of bounds or misaligned are reported and left out."""
+        addresses = spread(self.addresses(address), len(lanes)).astype(np.int64)
+        window = _window(int(addresses.min()))
+        if window == _window(int(addresses.max())):
+            parts: list[tuple[int, np.ndarray | None]] = [(window, None)]
+        else:
+            high = addresses >> _GLOBAL_SHIFT << _GLOBAL_SHIFT
+            windows = np.where(high, high, addresses >> _SMALL_SHIFT)
+            parts = [(int(window), np.flatnonzero(windows == window)) for window in np.unique(windows)]
+        for window, positions in parts:
+            mine = slice(None) if positions is None else positions
+            region = self.regions.get(window)
+            if region is None or space not in ("generic", region.space):
+                where = f"address {int(addresses[mine][0]):#x}, which is in no {space} buffer or variable"
+                self.machine.report("out-of-bounds", lanes[mine][0], f"{_VERBS[kind]} {where}")
+                continue
+            access = Access(region, positions, lanes[mine], addresses[mine] - region.base, size)
+            if self._keep_valid(access, kind):
+                self._count(access, kind)
+                if region.stride:
+                    owner = access.lanes // self.machine.stride if region.space == "shared" else access.lanes
+                    access.offsets += owner * region.stride
+                yield access
+
+    def _keep_valid(self, access: Access, kind: str) -> bool:
+        region, offsets, size = access.region, access.offsets, access.size
+        outside, misaligned = offsets.view(np.uint64) > region.size - size, offsets & (size - 1) != 0
+        if not (outside.any() or misaligned.any()):
+            return True
+        for fault, wrong, why in (
+            ("out-of-bounds", outside, f"which has {region.size} bytes"),
+            ("misaligned", misaligned, f"an offset that is not a multiple of {size}"),
+        ):
+            if wrong.any():
+                first = int(wrong.argmax())
+                what = f"{_VERBS[kind]} {size} bytes at byte {offsets[first]} of {region.name}, {why}"
+                self.machine.report(fault, access.lanes[first], what)
+        valid = np.flatnonzero(~(outside | misaligned))
+        access.positions = valid if access.positions is None else access.positions[valid]
+        access.lanes, access.offsets = access.lanes[valid], offsets[valid]
+        return len(valid) > 0
+
+    def _count(self, access: Access, kind: str) -> None:
+        profile = self.machine.profile
+        if profile is None:
+            return
+        site = profile.site(self.machine.index, self.machine.instruction)
+        if access.region.space == "shared":
+            site.conflicts += count_conflicts(access.lanes, access.offsets, access.size)
+        elif access.region.space == "global":
+            sectors = count_sectors(access.lanes, access.offsets)
+            site.sectors += sectors
+            (profile.sectors_read if kind == "read" else profile.sectors_written)[access.region.name] += (
+                sectors
+            )
+
+    def _restrict(self, value: Value, positions: np.ndarray | None) -> Value:
+        return value if positions is None else self.domain.take(value, positions)
+
+    def _track(self, access: Access, kind: str) -> list[Conflict]:
+        hazards, machine = access.region.hazards, self.machine
+        if hazards is None:
+            return []
+        return hazards.access(kind, access.offsets, access.size, access.lanes, machine.clock, machine.index)
+
+    def _changing(
+        self, access: Access, conflict: Conflict, bits: int, values: list[Value], kind: str
+    ) -> Conflict:
+        """Threads may write the same value to one place: keep the writes that disagree."""
+        if conflict.kind != kind:
+            return conflict
+        mine = [self.domain.take(value, conflict.positions) for value in values]
+        keep = access.region.storage.differs(access.offsets[conflict.positions], bits, mine)
+        return Conflict(
+            conflict.positions[keep],
+            kind,
+            conflict.threads[keep],
+            conflict.sites[keep],
+            conflict.in_flight[keep],
+        )
+
+    def _report(self, access: Access, kind: str, conflicts: list[Conflict], only: str | None = None) -> None:
+        machine, region = self.machine, access.region
+        for conflict in conflicts:
+            if not len(conflict.positions) or (conflict.kind == "same") != (only == "same"):
+                continue
+            first = int(conflict.in_flight.argmax())
+            position = conflict.positions[first]
+            offset = access.offsets[position] % region.stride if region.stride else access.offsets[position]
+            other = machine.describe_thread(int(conflict.threads[first]) - machine.clock.first)
+            site = machine.kernel.locate(machine.kernel.instructions[conflict.sites[first]])
+            what = f"{_VERBS[kind]} byte {offset} of {region.name}"
+            if conflict.in_flight[first]:
+                message = f"{what} before the asynchronous copy of {other} at {site} has landed"
+                machine.report("async-read" if kind == "read" else "race", access.lanes[position], message)
+            else:
+                message = f"{what}, which {other} {_VERBS.get(conflict.kind, 'writes')} at {site}"
+                machine.report("race", access.lanes[position], f"{message}, with no barrier between them")

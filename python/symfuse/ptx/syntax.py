@@ -1,0 +1,115 @@
+"""A parsed PTX module, as plain data."""
+
+from dataclasses import dataclass, field
+
+import ml_dtypes
+import numpy as np
+
+DTYPES: dict[str, np.dtype] = {
+    "pred": np.dtype(np.bool_),
+    "f16": np.dtype(np.float16),
+    "bf16": np.dtype(ml_dtypes.bfloat16),
+    "tf32": np.dtype(np.float32),
+    "f32": np.dtype(np.float32),
+    "f64": np.dtype(np.float64),
+    "f16x2": np.dtype(np.uint32),
+    "bf16x2": np.dtype(np.uint32),
+    **{f"{kind}{8 * size}": np.dtype(f"u{size}") for kind in "bu" for size in (1, 2, 4, 8)},
+    **{f"s{8 * size}": np.dtype(f"i{size}") for size in (1, 2, 4, 8)},
+}
+BITS = {name: 1 if name == "pred" else 8 * dtype.itemsize for name, dtype in DTYPES.items()}
+FLOATS = frozenset({"f16", "bf16", "tf32", "f32", "f64"})
+RAW = {1: DTYPES["pred"], **{bits: DTYPES[f"b{bits}"] for bits in (8, 16, 32, 64)}}
+WARP = 32
+
+
+@dataclass(frozen=True)
+class Register:
+    name: str
+    bits: int
+    negated: bool = False
+
+
+@dataclass(frozen=True)
+class Immediate:
+    """A literal. `pattern` is the width of a float that was written as its bits, as in `0f3F800000`."""
+
+    value: int | float
+    pattern: int = 0
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """A variable, label, function or special register."""
+
+    name: str
+    offset: int = 0
+
+
+@dataclass(frozen=True)
+class Address:
+    base: Register | Symbol | Immediate
+    offset: int = 0
+
+
+@dataclass(frozen=True)
+class Group:
+    """`{a, b}`, `a|b` or `(a, b)`."""
+
+    items: tuple["Operand", ...]
+
+
+Operand = Register | Immediate | Symbol | Address | Group
+
+
+@dataclass(frozen=True)
+class Instruction:
+    """`line` counts in the PTX text; `source` is the `file:line` that it was compiled from, if recorded."""
+
+    opcode: str
+    modifiers: tuple[str, ...]
+    operands: tuple[Operand, ...]
+    guard: Register | None
+    line: int
+    source: str | None = None
+
+    @property
+    def name(self) -> str:
+        return ".".join((self.opcode, *self.modifiers))
+
+    @property
+    def types(self) -> list[str]:
+        return [modifier for modifier in self.modifiers if modifier in DTYPES]
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A parameter, or a variable in memory. A `count` of None marks dynamic shared memory."""
+
+    name: str
+    space: str
+    type: str
+    count: int | None = 1
+    initial: bytes | None = None
+
+    @property
+    def size(self) -> int:
+        return (self.count or 0) * BITS[self.type] // 8
+
+
+@dataclass
+class Kernel:
+    """An entry point, with the functions that it calls inlined. `block` is its .reqntid or .maxntid."""
+
+    name: str
+    parameters: list[Variable]
+    origin: str
+    instructions: list[Instruction] = field(default_factory=list)
+    labels: dict[str, int] = field(default_factory=dict)
+    variables: dict[str, Variable] = field(default_factory=dict)
+    block: tuple[int, ...] | None = None
+    block_is_required: bool = False
+
+    def locate(self, instruction: Instruction) -> str:
+        """Where a user should look for the instruction."""
+        return instruction.source or f"{self.origin}:{instruction.line}"
