@@ -1,0 +1,169 @@
+"""What one call of a compiled module does on the device, as plain data; and running that in the interpreter."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from symfuse.errors import UsageError
+from symfuse.ptx.interpreter import Argument, Pointer, Run, run
+from symfuse.ptx.parser import parse
+from symfuse.ptx.syntax import Kernel
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """A device allocation. It starts as `data`, as an external parameter, as an input, or undefined."""
+
+    name: str
+    size: int
+    data: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Range:
+    """Bytes of the plan's buffer number `buffer`."""
+
+    buffer: int
+    offset: int
+    size: int
+
+
+@dataclass(frozen=True)
+class View:
+    """A tensor. `dtype` is NumPy's name for its element type."""
+
+    range: Range
+    shape: tuple[int, ...]
+    dtype: str
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    """A kernel's parameters are a pointer to each binding, then the constants as 32-bit words."""
+
+    kernel: str
+    grid: tuple[int, int, int]
+    block: tuple[int, int, int]
+    shared_bytes: int
+    bindings: tuple[Range, ...]
+    constants: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Fill:
+    target: Range
+    pattern: bytes
+
+
+@dataclass(frozen=True)
+class Copy:
+    source: Range
+    target: Range
+
+
+@dataclass(frozen=True)
+class LoadParameter:
+    """Copies bytes of an external parameter, from `offset` on."""
+
+    scope: str
+    key: str
+    offset: int
+    target: Range
+
+
+Command = Dispatch | Fill | Copy | LoadParameter
+
+
+@dataclass
+class Plan:
+    """`setup` runs once when the module loads, and `commands` on each call. Running them in order is correct."""
+
+    ptx: list[str] = field(default_factory=list)
+    buffers: list[Buffer] = field(default_factory=list)
+    inputs: list[View] = field(default_factory=list)
+    outputs: list[View] = field(default_factory=list)
+    setup: list[Command] = field(default_factory=list)
+    commands: list[Command] = field(default_factory=list)
+
+    @property
+    def dispatches(self) -> list[Dispatch]:
+        return [command for command in self.commands if isinstance(command, Dispatch)]
+
+    def kernels(self) -> dict[str, Kernel]:
+        return {name: kernel for text in self.ptx for name, kernel in parse(text, "module.ptx").items()}
+
+
+@dataclass(frozen=True)
+class PlanRun:
+    """`runs` has one entry for each of the plan's `dispatches`."""
+
+    outputs: list[np.ndarray]
+    runs: list[Run]
+
+
+def run_plan(
+    plan: Plan,
+    inputs: Sequence[np.ndarray],
+    parameters: Mapping[str, np.ndarray] | None = None,
+    blocks: Callable[[Dispatch], Sequence[int] | None] | None = None,
+    **options: Any,
+) -> PlanRun:
+    """Run a whole call. `blocks` may choose the blocks of each dispatch; `options` are those of `run`.
+
+    Each binding is an allocation of its own to the sanitizer, called `binding 0` and so on.
+    """
+    if len(inputs) != len(plan.inputs):
+        raise UsageError(f"the module takes {len(plan.inputs)} inputs, not {len(inputs)}")
+    memory = [
+        np.full(buffer.size, 255, np.uint8)
+        if buffer.data is None
+        else np.frombuffer(buffer.data, np.uint8).copy()
+        for buffer in plan.buffers
+    ]
+
+    def span(where: Range) -> np.ndarray:
+        return memory[where.buffer][where.offset : where.offset + where.size]
+
+    for index, (view, array) in enumerate(zip(plan.inputs, inputs, strict=True)):
+        if array.shape != view.shape or array.dtype.name != view.dtype:
+            wanted, given = f"{view.dtype}{list(view.shape)}", f"{array.dtype}{list(array.shape)}"
+            raise UsageError(f"input {index} must be {wanted}, not {given}")
+        span(view.range)[: array.nbytes] = _bytes(array)
+    kernels, runs = plan.kernels(), []
+    for position, command in enumerate(plan.setup + plan.commands):
+        if isinstance(command, Fill):
+            span(command.target)[:] = np.resize(np.frombuffer(command.pattern, np.uint8), command.target.size)
+        elif isinstance(command, Copy):
+            span(command.target)[:] = span(command.source)
+        elif isinstance(command, LoadParameter):
+            if command.key not in (parameters or {}):
+                raise UsageError(f"the module needs the parameter {command.key!r}")
+            data = _bytes((parameters or {})[command.key])[command.offset :][: command.target.size]
+            span(command.target)[: len(data)] = data
+        else:
+            arguments: list[Argument] = [
+                Pointer(span(binding), name=f"binding {index}")
+                for index, binding in enumerate(command.bindings)
+            ]
+            is_setup = position < len(plan.setup)
+            result = run(
+                kernels[command.kernel],
+                command.grid,
+                command.block,
+                arguments + [np.uint32(constant) for constant in command.constants],
+                shared_bytes=command.shared_bytes,
+                blocks=blocks(command) if blocks and not is_setup else None,
+                **options,
+            )
+            runs += [] if is_setup else [result]
+    outputs = [
+        span(v.range).view(v.dtype)[: math.prod(v.shape)].reshape(v.shape).copy() for v in plan.outputs
+    ]
+    return PlanRun(outputs, runs)
+
+
+def _bytes(array: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
