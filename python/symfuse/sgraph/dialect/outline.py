@@ -1,0 +1,186 @@
+"""Region ops in a function: putting them in, changing them, and taking them out."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from iree.compiler import ir
+
+from symfuse.algebra import Tensor, Term
+from symfuse.errors import Unsupported
+from symfuse.sgraph.dialect.reader import read_program
+from symfuse.sgraph.dialect.syntax import HANDLE, WRITTEN, children, error_at, load, place
+from symfuse.sgraph.dialect.writer import region_attributes, region_body
+from symfuse.sgraph.ir import Region
+
+
+def find(module: ir.Module | ir.Operation) -> list[ir.Operation]:
+    """The region ops, in order."""
+    return [op for op in outer_ops(module) if op.name == "sgraph.region"]
+
+
+def outer_ops(module: ir.Module | ir.Operation) -> list[ir.Operation]:
+    """The dialect's ops that stand in no other op of it."""
+    found: list[ir.Operation] = []
+
+    def visit(op: ir.Operation) -> ir.WalkResult:
+        name = op.name
+        if name.startswith("sgraph."):
+            found.append(op)
+        return ir.WalkResult.SKIP if name.startswith(("sgraph.", "linalg.")) else ir.WalkResult.ADVANCE
+
+    module.operation.walk(visit, ir.WalkOrder.PRE_ORDER)
+    return found
+
+
+def write(op: ir.Operation, region: Region) -> None:
+    """Make a region op spell `region`. Its operands, its results and its source ops stay."""
+    op, context = op.operation, op.context
+    written = ir.Operation.parse(
+        f"module {{\n{region_body(region)}\n}}", source_name=WRITTEN, context=context
+    )
+    for name, text in region_attributes(region).items():
+        op.attributes[name] = ir.Attribute.parse(text, context)
+    for old in children(op, 1):
+        old.erase()
+    for new in children(written):
+        op.regions[1].blocks[0].append(new)
+
+
+def create(
+    region: Region,
+    operands: Sequence[ir.Value],
+    result_types: Sequence[ir.Type],
+    source_ops: Sequence[ir.Operation],
+    replaced_values: Sequence[ir.Value],
+    location: ir.Location,
+) -> ir.Operation:
+    """Put a region op in the place of `source_ops`, which all stand in one block.
+
+    `operands` has a value for each of the program's inputs, then for each of its scalars. The op's results
+    take over from `replaced_values`, one for each output. A source op that is still needed outside the
+    region stays there too.
+    """
+    load(location.context)
+    source = {op.operation for op in source_ops}
+    block = [op.operation for op in next(iter(source)).block.operations]
+    ordered = [op for op in block if op in source]
+    needed = source | {value.owner.operation for value in operands if not isinstance(value.owner, ir.Block)}
+    last = next(op for op in reversed(block) if op in needed)
+    span = block[block.index(ordered[0]) : block.index(last) + 1]
+    early_users = _early_users(span, source, replaced_values, operands)
+
+    with location, ir.InsertionPoint.after(last):
+        handle = ir.Type.parse(HANDLE, location.context)
+        inputs = [ir.Operation.create("sgraph.input", [handle], [operand]).result for operand in operands]
+        op = ir.Operation.create("sgraph.region", [handle] * len(result_types), inputs, regions=2).operation
+        outputs = [
+            ir.Operation.create("sgraph.output", [t], [r])
+            for t, r in zip(result_types, op.results, strict=True)
+        ]
+    op.regions[1].blocks.append()
+    write(op, region)
+    with location:
+        _copy_source(op, ordered, replaced_values)
+
+    inside = {each for old in ordered for each in _nested(old)}
+    for user in reversed(early_users):
+        user.move_after(outputs[-1])
+    for value, output in zip(replaced_values, outputs, strict=True):
+        for user in [use.owner.operation for use in value.uses]:
+            if user not in inside:
+                user.replace_uses_of_with(value, output.result)
+    for old in reversed(ordered):
+        if not any(True for result in old.results for _ in result.uses):
+            old.erase()
+    return op
+
+
+def operands_of(op: ir.Operation) -> dict[Tensor | Term, ir.Value]:
+    """The value of each of the program's inputs and scalars."""
+    program = read_program(op.operation)[0]
+    values = [handle.owner.operands[0] for handle in op.operands]
+    return dict(zip((*program.inputs, *program.scalars), values, strict=True))
+
+
+def results_of(op: ir.Operation) -> dict[Tensor, ir.Value]:
+    """The value that the rest of the function uses for each of the program's outputs."""
+    outputs = zip(read_program(op.operation)[0].outputs, op.results, strict=True)
+    return {tensor: use.owner.result for tensor, handle in outputs for use in handle.uses}
+
+
+def replace(op: ir.Operation, values: Mapping[Tensor, ir.Value]) -> None:
+    """Erase a region op, and give its users the `values` of the program's outputs."""
+    _erase(op.operation, [values[tensor] for tensor in read_program(op.operation)[0].outputs])
+
+
+def has_source(op: ir.Operation) -> bool:
+    return any(len(block.operations) for block in op.regions[0].blocks)
+
+
+def restore_source(op: ir.Operation) -> None:
+    """Put the source ops back in the place of a region op."""
+    op = op.operation
+    if not has_source(op):
+        raise error_at(op, "cannot be left to IREE, because its source ops were removed")
+    values = []
+    for child in children(op):
+        if child.name == "sgraph.source_result":
+            values.append(child.operands[0])
+        else:
+            child.move_before(op)
+    _erase(op, values)
+
+
+def _erase(op: ir.Operation, values: Sequence[ir.Value]) -> None:
+    for handle, value in zip(op.results, values, strict=True):
+        for output in [use.owner.operation for use in handle.uses]:
+            output.result.replace_all_uses_with(value)
+            output.erase()
+    inputs = dict.fromkeys(handle.owner.operation for handle in op.operands)
+    op.erase()
+    for each in inputs:
+        if not any(True for _ in each.result.uses):
+            each.erase()
+
+
+def _early_users(
+    span: list[ir.Operation],
+    source: set[ir.Operation],
+    replaced: Sequence[ir.Value],
+    operands: Sequence[ir.Value],
+) -> list[ir.Operation]:
+    """The ops of `span` that need the region's results, and so have to move below it."""
+    late: set[ir.Value] = set()
+    users: list[ir.Operation] = []
+    for op in span:
+        used = {operand for each in _nested(op) for operand in each.operands}
+        if op in source and not late.isdisjoint(used):
+            break
+        if op not in source and not (late.isdisjoint(used) and used.isdisjoint(replaced)):
+            users.append(op)
+            late.update(op.results)
+    else:
+        if late.isdisjoint(operands) and set(operands).isdisjoint(replaced):
+            return users
+    raise Unsupported("the region would need one of its own results", place(span[-1]) or None)
+
+
+def _copy_source(op: ir.Operation, source: list[ir.Operation], results: Sequence[ir.Value]) -> None:
+    copies: dict[ir.Value, ir.Value] = {}
+    with ir.InsertionPoint(op.regions[0].blocks.append()):
+        for original in source:
+            copy = original.clone().operation
+            for each in _nested(copy):
+                for position, operand in enumerate(each.operands):
+                    if operand in copies:
+                        each.operands[position] = copies[operand]
+            copies.update(zip(original.results, copy.results))
+        for value in results:
+            ir.Operation.create("sgraph.source_result", operands=[copies.get(value, value)])
+
+
+def _nested(op: ir.Operation) -> Iterator[ir.Operation]:
+    """An op and those inside it that can use a value from around it."""
+    yield op
+    for region in range(1 if op.name == "sgraph.region" else len(op.regions)):
+        for child in children(op, region):
+            yield from _nested(child)

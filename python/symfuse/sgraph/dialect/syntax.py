@@ -1,0 +1,62 @@
+"""What the dialect's writer and reader agree on."""
+
+import re
+from collections.abc import Iterator
+
+from iree.compiler import ir
+
+from symfuse import native
+from symfuse.errors import CompileError
+
+VERSION = 1
+HANDLE = "!sgraph.value"
+
+# The operators that index expressions spell as attributes. A chain of `add` or of `mul` is one attribute.
+INDEX_OPERATORS = ("add", "mul", "floordiv", "mod")
+CHAINED_OPERATORS = ("add", "mul")
+
+# The file name in the locations of the ops that `write` makes. It is no place to send a user to.
+WRITTEN = "<sgraph>"
+
+_DISTINGUISHING_SUFFIX = re.compile(r"#\d+\Z")
+
+
+def load(context: ir.Context) -> None:
+    """Define the dialect in `context`, unless it is already there."""
+    if not context.is_registered_operation("sgraph.region"):
+        native.load_irdl(context, native.IRDL_PATH)
+
+
+def name_of(label: str) -> str:
+    """Different axes or tensors of one name have the labels `k`, `k#2`, `k#3`."""
+    return _DISTINGUISHING_SUFFIX.sub("", label)
+
+
+def children(op: ir.Operation, region: int = 0) -> list[ir.Operation]:
+    return [child.operation for block in op.regions[region].blocks for child in block.operations]
+
+
+def place(op: ir.Operation | None) -> str:
+    """`file:line:column` of the op or of the nearest op around it, or nothing."""
+    while op is not None:
+        for location in _file_locations(op.location):
+            if location.filename != WRITTEN:
+                return f"{location.filename}:{location.start_line}:{location.start_col}"
+        op = op.parent
+    return ""
+
+
+def error_at(op: ir.Operation, message: str) -> CompileError:
+    return CompileError(f"'{op.name}' op {message}", place(op) or None)
+
+
+def _file_locations(location: ir.Location) -> Iterator[ir.FileLineColLoc]:
+    if isinstance(location, ir.FileLineColLoc):
+        yield location
+    elif isinstance(location, ir.NameLoc):
+        yield from _file_locations(location.child_loc)
+    elif isinstance(location, ir.CallSiteLoc):
+        yield from _file_locations(location.callee)
+    elif isinstance(location, ir.FusedLoc):
+        for part in location.locations:
+            yield from _file_locations(part)
