@@ -1,0 +1,117 @@
+"""Programs from stored nodes: terms inlined, axes refined, and every name canonical."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from symfuse.algebra import (
+    Axis,
+    Definition,
+    Program,
+    Size,
+    Tensor,
+    Term,
+    as_size,
+    index,
+    load,
+    rebuild,
+    reduce,
+    replace,
+    scalar,
+    size,
+    walk,
+)
+from symfuse.importer.nodes import Node
+from symfuse.importer.refine import refine
+from symfuse.importer.scalars import as_index_arithmetic
+from symfuse.importer.scope import symbols_of
+
+
+def inlined(root: Node, by_tensor: Mapping[Tensor, Node], stored: set[Node]) -> Term:
+    """The root's term, over loads of stored and opaque nodes only."""
+    assert root.term is not None
+    done: dict[Term, Term] = {}
+    expansions: dict[Term, Term] = {}
+    stack = [root.term]
+    while stack:
+        term = stack[-1]
+        source = by_tensor[term.attr] if term.op == "load" else None
+        if source is not None and source.term is not None and source not in stored and term not in expansions:
+            expansions[term] = source.at(term.args)
+        needed = (expansions[term],) if term in expansions else term.args
+        if missing := [each for each in needed if each not in done]:
+            stack += missing
+            continue
+        stack.pop()
+        if term in expansions:
+            done[term] = done[expansions[term]]
+        else:
+            done[term] = as_index_arithmetic(rebuild(term, (done[arg] for arg in term.args)))
+    return done[root.term]
+
+
+@dataclass(frozen=True)
+class Assembly:
+    """A program, and the name that it gives each of the scope's symbols, in the order of its scalars."""
+
+    program: Program
+    symbols: Mapping[Term, Term]
+
+
+def assemble(
+    terms: Mapping[Node, Term],
+    inputs: Sequence[Node],
+    outputs: Sequence[Node],
+    arguments: Iterable[Size] = (),
+) -> Assembly:
+    """The program that defines each node of `terms`. Names follow first use, so that repeats are equal.
+
+    Its scalars start with `arguments`.
+    """
+    extents = [extent for node in (*inputs, *terms) for extent in node.tensor.shape]
+    bound = [node.attr.extent for node in walk(*terms.values()) if node.is_reduction]
+    found = dict.fromkeys(symbols_of(*arguments, *extents, *bound, *terms.values()))
+    sizes = [symbol for symbol in found if symbol.op == "size"]
+    symbols = {symbol: size(f"n{place}") for place, symbol in enumerate(sizes)}
+    for place, symbol in enumerate(symbol for symbol in found if symbol.op == "scalar"):
+        symbols[symbol] = scalar(f"p{place}", symbol.dtype)
+
+    def extent(old: Size) -> Size:
+        return old if isinstance(old, int) else as_size(replace(old, symbols))
+
+    def axis(old: Axis) -> Axis:
+        return Axis(old.name, extent(old.extent))
+
+    names = {node: f"x{place}" for place, node in enumerate(inputs)}
+    names |= {node: f"t{place}" for place, node in enumerate(each for each in terms if each not in outputs)}
+    names |= {node: f"y{place}" for place, node in enumerate(outputs)}
+    tensors = {
+        node.tensor: Tensor(
+            name,
+            tuple(map(extent, node.tensor.shape)),
+            node.tensor.dtype,
+            node.tensor.constant and node not in terms,
+        )
+        for node, name in names.items()
+    }
+    done = dict(symbols)
+    for term in walk(*terms.values()):
+        args = [done[arg] for arg in term.args]
+        if term.op == "axis":
+            done[term] = index(axis(term.attr))
+        elif term.op == "load":
+            done[term] = load(tensors[term.attr], args)
+        elif term.is_reduction:
+            done[term] = reduce(term.op, axis(term.attr), args[0])
+        elif term not in symbols:
+            done[term] = rebuild(term, args)
+    definitions = (
+        Definition(tensors[node.tensor], *refine(tuple(map(axis, node.axes)), done[term]))
+        for node, term in terms.items()
+    )
+    program = Program(
+        tuple(tensors[node.tensor] for node in inputs),
+        tuple(definitions),
+        tuple(tensors[node.tensor] for node in outputs),
+        tuple(symbols.values()),
+    )
+    return Assembly(program, symbols)

@@ -1,0 +1,84 @@
+"""MLIR's types, attributes and locations as plain Python values."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from iree.compiler import ir
+
+from symfuse.algebra import DType, Term, const, index
+from symfuse.errors import Unsupported
+
+DYNAMIC = -(1 << 63)
+
+
+def dtype_of(element: ir.Type) -> DType:
+    try:
+        return DType.parse(str(element))
+    except KeyError:
+        raise Unsupported(f"the type {element} is not supported") from None
+
+
+def is_tensor(value: ir.Value) -> bool:
+    return isinstance(value.type, ir.RankedTensorType)
+
+
+def producer(value: ir.Value) -> ir.Operation | None:
+    """The op that has the value as a result; None for a block's argument."""
+    owner = value.owner
+    return None if isinstance(owner, ir.Block) else owner.operation
+
+
+def operations(block: ir.Block) -> list[ir.Operation]:
+    return [op.operation for op in block.operations]
+
+
+def nested(op: ir.Operation) -> Iterator[ir.Operation]:
+    """Every op inside the op's regions, parents first."""
+    for region in op.regions:
+        for block in region.blocks:
+            for inner in operations(block):
+                yield inner
+                yield from nested(inner)
+
+
+def number(attribute: ir.Attribute) -> Term | None:
+    """A scalar or a splat as a constant; None for any other attribute."""
+    if isinstance(attribute, ir.DenseElementsAttr) and attribute.is_splat:
+        attribute = attribute.get_splat_value()
+    if isinstance(attribute, ir.BoolAttr):
+        return const(attribute.value, DType.BOOL)
+    if isinstance(attribute, ir.FloatAttr | ir.IntegerAttr):
+        return const(attribute.value, dtype_of(attribute.type))
+    return None
+
+
+def affine(expression: ir.AffineExpr, dimensions: Sequence[Term], symbols: Sequence[Term] = ()) -> Term:
+    """The value of an affine expression."""
+    if isinstance(expression, ir.AffineDimExpr):
+        return dimensions[expression.position]
+    if isinstance(expression, ir.AffineConstantExpr):
+        return index(expression.value)
+    if isinstance(expression, ir.AffineSymbolExpr):
+        return symbols[expression.position]
+    a, b = affine(expression.lhs, dimensions, symbols), affine(expression.rhs, dimensions, symbols)
+    if isinstance(expression, ir.AffineAddExpr):
+        return a + b
+    if isinstance(expression, ir.AffineMulExpr):
+        return a * b
+    if isinstance(expression, ir.AffineModExpr):
+        return a % b
+    return (a + b - 1) // b if isinstance(expression, ir.AffineCeilDivExpr) else a // b
+
+
+def location_of(op: ir.Operation) -> str:
+    """`file:line:column` of the first place that the op's location names, or nothing."""
+    found = re.search(r'"((?:[^"\\]|\\.)*)":(\d+):(\d+)', str(op.location))
+    if not found:
+        return ""
+    # MLIR prints each byte outside ASCII as a backslash and two hex digits.
+    name = re.sub(rb"\\([0-9A-F]{2}|\\)", _unescape, found[1].encode()).decode(errors="replace")
+    return f"{name}:{found[2]}:{found[3]}"
+
+
+def _unescape(escape: re.Match[bytes]) -> bytes:
+    return b"\\" if escape[1] == b"\\" else bytes.fromhex(escape[1].decode())

@@ -1,0 +1,204 @@
+"""Which values are stored. Everything else is inlined into the terms of its users.
+
+The search rewrites each definition and cuts it into kernels at subterms, but never substitutes one definition
+into another. So a value is inlined unless that would repeat a contraction or tangle its axes with its user's.
+The nodes are visited from last to first, each with the places where the stored values read it.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from symfuse.algebra import OPERATORS, Axis, DType, Tensor, Term, walk
+from symfuse.importer.nodes import Node
+
+_TERM_OPERATIONS = 160
+_TERM_CONTRACTIONS = 6
+_COPIES_IN_A_TERM = 8
+_TERMS_THAT_REPEAT_WORK = 4
+_COSTLY = 12
+_PLACING = ("tensor.concat", "tensor.insert_slice", "tensor.pad")
+
+
+class Access(NamedTuple):
+    """A read of a node by the term of the stored node `root`, perhaps inside a contraction.
+
+    A `placed` read fills only part of a larger tensor, but a term would compute it at every element.
+    """
+
+    root: Node
+    subscripts: tuple[Term, ...]
+    contracted: bool = False
+    placed: bool = False
+
+
+@dataclass(frozen=True)
+class Epilogue:
+    """A contraction and the element-wise work after it. All its data flows through each of the `gates`."""
+
+    members: tuple[Node, ...]
+    gates: tuple[Node, ...]
+
+
+def choose_stored(nodes: list[Node], by_tensor: Mapping[Tensor, Node], outputs: set[Node]) -> list[Node]:
+    """The nodes to store, in order: the outputs, and those that are better not inlined."""
+    users: dict[Node, dict[Node, None]] = defaultdict(dict)
+    for node in nodes:
+        for load in node.loads:
+            users[by_tensor[load.attr]][node] = None
+    ending: dict[Node, list[Epilogue]] = defaultdict(list)
+    for node in nodes:
+        if node.contracts:
+            epilogue = _epilogue(node, users, outputs)
+            ending[epilogue.gates[-1]].append(epilogue)
+
+    stored, accesses = set(outputs), defaultdict[Node, dict[Access, None]](dict)
+    operations, contractions = Counter[Node](), Counter[Node]()
+    for node in reversed(nodes):
+        found = list(accesses.pop(node, ()))
+        if not found and node not in stored:
+            continue
+        if node not in stored:
+            crowded = any(contractions[access.root] >= _TERM_CONTRACTIONS for access in found)
+            for epilogue in ending[node]:
+                if boundary := _boundary(epilogue, found, by_tensor, crowded):
+                    stored.add(boundary)
+            if _is_too_much(node, found, operations):
+                stored.add(node)
+        if node in stored:
+            found = [Access(node, node.subscripts)]
+        for root, _ in {access[:2] for access in found}:
+            operations[root] += _operations(node)
+            contractions[root] += node.contracts
+        for operand, access in _operand_accesses(node, found, by_tensor):
+            accesses[operand][access] = None
+    return [node for node in nodes if node in stored]
+
+
+def _operations(node: Node) -> int:
+    return sum(
+        term.dtype is not DType.INDEX and bool(term.args) and term.op != "load" for term in node.subterms
+    )
+
+
+def _operand_accesses(
+    node: Node, accesses: Iterable[Access], by_tensor: Mapping[Tensor, Node]
+) -> list[tuple[Node, Access]]:
+    places = node.op is not None and node.op.name in _PLACING
+    return [
+        (
+            by_tensor[term.attr],
+            Access(access.root, term.args, access.contracted or node.contracts, access.placed or places),
+        )
+        for access in accesses
+        for term in walk(node.at(access.subscripts))
+        if term.op == "load"
+    ]
+
+
+def _is_too_much(node: Node, accesses: list[Access], operations: Counter[Node]) -> bool:
+    """Whether inlining would make a term too large, or repeat costly work in many terms."""
+    if node.is_view or not node.loads:
+        return False
+    copies = Counter(root for root, _ in {access[:2] for access in accesses})
+    if any(n > _COPIES_IN_A_TERM or operations[root] > _TERM_OPERATIONS for root, n in copies.items()):
+        return True
+    costly = node.reduces or any(
+        term.op in OPERATORS and OPERATORS[term.op].cost >= _COSTLY for term in node.subterms
+    )
+    return costly and len(copies) > _TERMS_THAT_REPEAT_WORK
+
+
+def _epilogue(contraction: Node, users: Mapping[Node, Mapping[Node, None]], outputs: set[Node]) -> Epilogue:
+    members, gates, pending = [contraction], [contraction], set(users[contraction])
+    tensors = {contraction.tensor}
+    while pending and members[-1] not in outputs:
+        node = min(pending, key=lambda user: (user.position, user.tensor.name))
+        pending.remove(node)
+        aligned = all(load.args == node.subscripts for load in node.loads if load.attr in tensors)
+        if (
+            node.reduces
+            or node.volume != contraction.volume
+            or not (aligned or (node.is_view and not pending))
+        ):
+            break
+        members.append(node)
+        tensors.add(node.tensor)
+        if not pending:
+            gates.append(node)
+        pending.update(users[node])
+    return Epilogue(tuple(members[: members.index(gates[-1]) + 1]), tuple(gates))
+
+
+def _boundary(
+    epilogue: Epilogue, accesses: list[Access], by_tensor: Mapping[Tensor, Node], crowded: bool
+) -> Node | None:
+    """The node of the epilogue to store, given the reads of its last one; None to inline it all."""
+    contraction, last = epilogue.gates[0], epilogue.gates[-1]
+    reads = defaultdict[Node, dict[Access, None]](dict, {last: dict.fromkeys(accesses)})
+    for member in reversed(epilogue.members[1:]):
+        for operand, access in _operand_accesses(member, reads[member], by_tensor):
+            reads[operand][access] = None
+    found = list(reads[contraction])
+    if any(_splits_a_reduction(access) for access in found):
+        return last
+    projects = _is_projection(contraction, by_tensor)
+    if not (crowded or _repeats(found) or (projects and any(map(_splits_into_heads, found)))):
+        return None
+    boundary = contraction
+    for gate in epilogue.gates[1:]:
+        if not gate.is_view:
+            boundary = gate
+        elif not gate.is_reshape or (projects and _width(gate) != _width(contraction)):
+            break
+    return boundary
+
+
+def _width(node: Node) -> object:
+    return node.axes[-1].extent if node.axes else 1
+
+
+def _bound(access: Access, term: Term) -> set[Axis]:
+    return set(term.free).difference(access.root.axes)
+
+
+def _splits_a_reduction(access: Access) -> bool:
+    divisions = (term for term in walk(*access.subscripts) if term.op in ("floordiv", "mod"))
+    return access.contracted and any(_bound(access, term) for term in divisions)
+
+
+def _splits_into_heads(access: Access) -> bool:
+    moving = [subscript for subscript in access.subscripts if subscript.free]
+    return access.contracted and any(
+        (len(subscript.free) > 1 or subscript.op != "axis")
+        and (subscript is moving[-1] or _bound(access, subscript))
+        for subscript in moving
+    )
+
+
+def _repeats(accesses: list[Access]) -> bool:
+    """Whether the reads need several copies of a contraction. One row under two names is one copy."""
+    if len({access.root for access in accesses}) > 1 or any(access.placed for access in accesses):
+        return True
+    contracted = any(access.contracted for access in accesses)
+    renamed = 0
+    for column in zip(*(access.subscripts for access in accesses), strict=True):
+        if len(set(column)) == 1:
+            continue
+        renamed += 1
+        parallel = {subscript for subscript in column if not _bound(accesses[0], subscript)}
+        if any(subscript.op != "axis" for subscript in column) or len(parallel) > (0 if contracted else 1):
+            return True
+    return renamed > 1
+
+
+def _is_projection(contraction: Node, by_tensor: Mapping[Tensor, Node]) -> bool:
+    """Whether its operands share no parallel axis, once broadcasts are seen through."""
+    shared = set(contraction.axes)
+    for load in contraction.loads:
+        while (node := by_tensor[load.attr]).is_view:
+            load = node.at(load.args)
+        if not load.free.issubset(contraction.axes):
+            shared &= load.free
+    return not shared

@@ -1,0 +1,94 @@
+"""Which values IREE's own ops need, and which of those are worth computing in a region."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from iree.compiler import ir
+
+from symfuse.algebra import OPERATORS
+from symfuse.importer.graph import Graph, used_values
+from symfuse.importer.nodes import Node
+
+
+@dataclass
+class Demand:
+    """The values that regions must deliver, each with the position of the first op that needs it.
+
+    `left` has the ops that could be read but are not worth a region, with their position and reason.
+    """
+
+    outputs: dict[Node, int] = field(default_factory=dict)
+    left: list[tuple[int, ir.Operation, str]] = field(default_factory=list)
+
+
+def is_compute(op: ir.Operation) -> bool:
+    return op.name.startswith(
+        ("linalg.", "iree_linalg_ext.", "tensor.insert", "tensor.gather", "tensor.scatter")
+    )
+
+
+def _computes(node: Node) -> bool:
+    return any(
+        term.dtype.is_float and (term.op == "cast" or term.op in OPERATORS) and term.op != "select"
+        for term in node.subterms
+    )
+
+
+def find_demand(graph: Graph) -> Demand:
+    """Walk back from IREE's ops. A node that stays with IREE passes the demand on to its operands."""
+    scope, demand = graph.scope, Demand()
+    needed: dict[Node, int] = {}
+
+    def need(op: ir.Operation, position: int) -> None:
+        for value in used_values(op):
+            if (node := scope.nodes.get(value)) is not None:
+                needed[node] = min(position, needed.get(node, position))
+
+    for position, op, _ in graph.unread:
+        need(op, position)
+
+    # Each set has the nodes with such work in them or anywhere before them.
+    reducing, computing = set[Node](), set[Node]()
+    after_iree = {
+        scope.nodes.get(result) for _, op, _ in graph.unread if is_compute(op) for result in op.results
+    }
+    reading = {node for node in scope.nodes.values() if node.term is None}
+    users = Counter(operand for node in graph.nodes for operand in node.reads)
+    for node in graph.nodes:
+        for marked, own in (
+            (reducing, node.reduces),
+            (computing, _computes(node)),
+            (after_iree, False),
+            (reading, False),
+        ):
+            if own or not marked.isdisjoint(node.reads):
+                marked.add(node)
+
+    def reason_to_stay(node: Node) -> str | None:
+        if node.is_view:
+            source = node.reads[0]
+            while source.is_view and users[source] == 1 and source not in needed:
+                source = source.reads[0]
+            # A transposed result is written that way at no cost, if nothing needs it the other way.
+            if node.is_reshape or node.volume != source.volume or users[source] > 1 or source in needed:
+                return "it only moves data"
+        if node in reducing:
+            return None
+        if node not in computing or node not in reading or node.volume == 1:
+            return "it has too little arithmetic to gain from fusion"
+        return "IREE fuses it with the op before it" if node in after_iree else None
+
+    for node in reversed(graph.nodes):
+        if node not in needed:
+            continue
+        reason = reason_to_stay(node) if node.position >= 0 else "it is outside the block"
+        if reason is None:
+            demand.outputs[node] = needed[node]
+            continue
+        assert node.op is not None
+        need(node.op, needed[node])
+        if is_compute(node.op) and node.op.name != "linalg.fill":
+            demand.left.append((node.position, node.op, reason))
+        if node in reading and node in computing and not node.is_view:
+            node.make_opaque()
+    return demand

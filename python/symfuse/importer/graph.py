@@ -1,0 +1,170 @@
+"""Reading a block, op by op, into nodes."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from iree.compiler import ir
+
+from symfuse.algebra import DType, walk
+from symfuse.errors import Unsupported
+from symfuse.importer.attention import read_attention
+from symfuse.importer.attributes import DYNAMIC, is_tensor, nested, operations, producer
+from symfuse.importer.layout import LAYOUT_OPS
+from symfuse.importer.nodes import Node
+from symfuse.importer.scope import Scope
+from symfuse.importer.structured import Result, read_softmax, read_structured
+
+LARGEST_BODY = 250
+
+_READERS: dict[str, Callable[[Scope, ir.Operation], list[Result]]] = {
+    **LAYOUT_OPS,
+    "linalg.softmax": read_softmax,
+    "iree_linalg_ext.attention": read_attention,
+    "iree_linalg_ext.online_attention": read_attention,
+}
+_VIEWS = (
+    "tensor.cast",
+    "tensor.collapse_shape",
+    "tensor.expand_shape",
+    "flow.tensor.reshape",
+    "flow.tensor.tie_shape",
+)
+_BLANKS = ("arith.constant", "tensor.empty", "linalg.fill")
+
+
+@dataclass
+class Graph:
+    """A block's nodes with terms, in order, and the ops that were not read, with their position and reason."""
+
+    scope: Scope
+    nodes: list[Node] = field(default_factory=list)
+    unread: list[tuple[int, ir.Operation, str]] = field(default_factory=list)
+
+
+class Globals:
+    """The globals of a module."""
+
+    def __init__(self, module: ir.Operation) -> None:
+        declared = (op for op in operations(module.regions[0].blocks[0]) if op.name == "util.global")
+        self._ops = {op.attributes["sym_name"].value: op for op in declared}
+
+    def immutable(self, value: ir.Value) -> ir.Operation | None:
+        """The global that never changes, where the value is a load of one."""
+        op = producer(value)
+        if op is None or op.name != "util.global.load":
+            return None
+        declared = self._ops.get(op.attributes["global"].value)
+        return None if declared is None or "is_mutable" in declared.attributes else declared
+
+    def is_constant(self, value: ir.Value) -> bool:
+        op = producer(value)
+        return op is not None and (
+            op.name in ("arith.constant", "flow.tensor.constant") or self.immutable(value) is not None
+        )
+
+
+def used_values(op: ir.Operation) -> list[ir.Value]:
+    """The op's operands, and the values that its regions use from around it."""
+    inner = list(nested(op))
+    blocks = [block for each in (op, *inner) for region in each.regions for block in region.blocks]
+    own = {value for each in inner for value in each.results}
+    own.update(argument for block in blocks for argument in block.arguments)
+    return [value for each in (op, *inner) for value in each.operands if value not in own]
+
+
+def read_block(block: ir.Block, constants: Globals, whole: bool) -> Graph:
+    scope = Scope(whole, constants.is_constant)
+    # An op may show that two sizes are equal after earlier ops have used both.
+    while True:
+        known, graph = len(scope.equalities), Graph(scope)
+        for argument in block.arguments:
+            _add_opaque(scope, argument, -1)
+        for position, op in enumerate(operations(block)):
+            _read(graph, op, position)
+        if len(scope.equalities) == known:
+            return graph
+        scope.restart()
+
+
+def _add_opaque(scope: Scope, value: ir.Value, position: int, op: ir.Operation | None = None) -> None:
+    if is_tensor(value):
+        with contextlib.suppress(Unsupported):
+            scope.add(value, position, _tied_shape(scope, value, op) if op else None).op = op
+
+
+def _tied_shape(scope: Scope, result: ir.Value, op: ir.Operation) -> list | None:  # type: ignore[type-arg]
+    """The run-time shape of an unread op's result, where its operands give it."""
+    static, place = result.type.shape, result.result_number
+    if DYNAMIC not in static:
+        return None
+    if op.name == "hal.tensor.import":
+        return scope.mixed(static, [each for each in op.operands if str(each.type) == "index"], extents=True)
+    if op.name.startswith("linalg.") and op.name not in ("linalg.pack", "linalg.unpack"):
+        return list(scope.shape(op.operands[len(op.operands) - len(op.results) + place]))
+    if op.name in ("tensor.insert_slice", "hal.tensor.barrier", "util.optimization_barrier"):
+        return list(scope.shape(op.operands[1 if op.name == "tensor.insert_slice" else place]))
+    return None
+
+
+def _read(graph: Graph, op: ir.Operation, position: int) -> None:
+    scope, name, results = graph.scope, op.name, list(op.results)
+    try:
+        if results and not any(map(is_tensor, results)) and not op.regions:
+            scope.read_host(op)
+            return
+        reader = _READERS.get(name) or (read_structured if name.startswith("linalg.") else None)
+        if reader is None or not all(map(is_tensor, results)):
+            raise Unsupported(f"{name} is not supported")
+        if not scope.whole and name == "tensor.insert_slice" and _updates_in_place(op):
+            raise Unsupported("it updates a tensor in place")
+        for value in op.operands:
+            # Constants and fills are often hoisted out of a loop, and are worth seeing through.
+            outer = producer(value) if value not in scope.nodes and is_tensor(value) else None
+            if outer is not None and outer.name in _BLANKS:
+                _read(graph, outer, -1)
+        scope.reads = {}
+        found = reader(scope, op)
+        _check(scope, found)
+        nodes = [
+            scope.add(result, position, shape) for result, (shape, _) in zip(results, found, strict=True)
+        ]
+    except Unsupported as reason:
+        graph.unread.append((position, op, reason.message))
+        for result in results:
+            _add_opaque(scope, result, position, op)
+        return
+    for node, (_, term) in zip(nodes, found, strict=True):
+        node.op, node.term, node.reads = op, term, tuple(scope.reads)
+        node.uninitialized = term is None
+        if term is not None:
+            graph.nodes.append(node)
+
+
+def _check(scope: Scope, results: list[Result]) -> None:
+    for shape, term in results:
+        if term is None:
+            continue
+        subterms = list(walk(term))
+        if len(subterms) > LARGEST_BODY:
+            raise Unsupported(f"its body has more than {LARGEST_BODY} operations")
+        if not scope.whole and any(node.dtype is DType.F64 for node in subterms):
+            raise Unsupported("it computes in f64")
+        if not scope.whole and 0 in shape:
+            raise Unsupported("its result is empty")
+
+
+def _updates_in_place(insert: ir.Operation) -> bool:
+    """Whether IREE can write the slice into storage that already holds the rest: a cache, or a loop's result."""
+    source, destination = insert.operands[0], insert.operands[1]
+    if source.type == destination.type and DYNAMIC not in source.type.shape:
+        return False
+    op = producer(destination)
+    while op is not None and op.name in (*_VIEWS, "tensor.insert_slice"):
+        op = producer(op.operands[1 if op.name == "tensor.insert_slice" else 0])
+    if op is None:
+        return insert.parent.name not in ("func.func", "util.func")
+    if op.name == "hal.tensor.import":
+        users = (use.owner.operation.name for use in insert.results[0].uses)
+        return "consume" in op.attributes or "hal.tensor.alias" in users
+    return op.name == "util.global.load" or op.name.startswith("scf.")

@@ -1,0 +1,97 @@
+"""The importer's graph: one node for each tensor value of a block."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from iree.compiler import ir
+
+from symfuse.algebra import Axis, Size, Tensor, Term, canonical, index, indices, substitute, walk
+
+
+def own_subscripts(shape: Sequence[Size]) -> tuple[Term, ...]:
+    """The axes i0, i1, ... of a shape, with 0 in place of each dimension of extent 1."""
+    subscripts, count = [], 0
+    for extent in shape:
+        subscripts.append(index(0 if extent == 1 else Axis(f"i{count}", extent)))
+        count += extent != 1
+    return tuple(subscripts)
+
+
+@dataclass(eq=False)
+class Node:
+    """A tensor value. `term` gives the element at `subscripts` from loads of other nodes' tensors.
+
+    A node without a term is opaque. `reads` are the operands whose data its op uses, and
+    `position` is its op's place in the block.
+    """
+
+    value: ir.Value
+    tensor: Tensor
+    position: int
+    op: ir.Operation | None = None
+    term: Term | None = None
+    reads: tuple[Node, ...] = ()
+    uninitialized: bool = False
+
+    @cached_property
+    def subscripts(self) -> tuple[Term, ...]:
+        return own_subscripts(self.tensor.shape)
+
+    @cached_property
+    def axes(self) -> tuple[Axis, ...]:
+        return tuple(subscript.attr for subscript in self.subscripts if subscript.op == "axis")
+
+    @cached_property
+    def volume(self) -> Size:
+        return indices.volume(self.tensor.shape)
+
+    @cached_property
+    def subterms(self) -> tuple[Term, ...]:
+        return () if self.term is None else tuple(walk(self.term))
+
+    @cached_property
+    def loads(self) -> tuple[Term, ...]:
+        return tuple(term for term in self.subterms if term.op == "load")
+
+    @cached_property
+    def reduces(self) -> bool:
+        return any(term.is_reduction for term in self.subterms)
+
+    @cached_property
+    def contracts(self) -> bool:
+        """Whether it sums over operands with different axes, so that it does more work than it reads."""
+        for total in (term for term in self.subterms if term.op == "sum"):
+            summed = (term for term in walk(total) if term.op == "load" and total.attr in term.free)
+            if len({load.free for load in summed}) > 1:
+                return True
+        return False
+
+    @cached_property
+    def is_view(self) -> bool:
+        """Whether it only rearranges, repeats or picks the elements of one tensor."""
+        return self.term is not None and self.term.op == "load" and len(self.loads) == 1
+
+    @cached_property
+    def is_reshape(self) -> bool:
+        """Whether it is one tensor's data, in the same order."""
+        return (
+            self.is_view
+            and indices.volume(self.loads[0].attr.shape) == self.volume
+            and indices.address(self.loads[0]) is indices.flatten(self.subscripts, self.tensor.shape)
+        )
+
+    def at(self, subscripts: tuple[Term, ...]) -> Term:
+        """The element at other subscripts, with canonical bound axes."""
+        assert self.term is not None
+        point = {own.attr: new for own, new in zip(self.subscripts, subscripts, strict=True) if own.free}
+        term = substitute(self.term, point)
+        return canonical(term) if self.reduces else term
+
+    def make_opaque(self) -> None:
+        """Leave the value to IREE, so that regions load it."""
+        self.term = None
+        for derived in ("subterms", "loads", "reduces", "contracts", "is_view", "is_reshape"):
+            self.__dict__.pop(derived, None)

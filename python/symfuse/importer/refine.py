@@ -1,0 +1,55 @@
+"""Splitting axes until divisions vanish from the indices, which is how shared heads and groups show."""
+
+from collections.abc import Iterator
+from itertools import count
+
+from symfuse.algebra import Axis, DType, Size, Term, as_size, canonical, index, indices, rebuild, reduce, walk
+
+
+def refine(axes: tuple[Axis, ...], term: Term) -> tuple[tuple[Axis, ...], Term]:
+    """The same elements in the same order, over finer axes that are named i0, i1, ..."""
+    names = (f"part{n}" for n in count())
+    while split := next(_splits(term), None):
+        axis, high, low = split[0], Axis(next(names), split[1]), Axis(next(names), split[2])
+        term = _divide_axis(term, axis, high, low)
+        axes = tuple(new for old in axes for new in ((high, low) if old == axis else (old,)))
+    renaming = {axis: Axis(f"i{place}", axis.extent) for place, axis in enumerate(axes)}
+    return tuple(renaming.values()), canonical(term, renaming)
+
+
+def _exact_quotient(a: Size, b: Size) -> Size | None:
+    if len(indices.polynomial(index(b))) != 1 or index(b).bounds[0] < 0:
+        return None
+    return as_size(index(a) // b) if index(a) % b is index(0) else None
+
+
+def _splits(term: Term) -> Iterator[tuple[Axis, Size, Size]]:
+    """(axis, high, low) for each axis whose low digit is all that a division cuts off."""
+    for node in walk(term):
+        if node.op not in ("floordiv", "mod") or node.args[1].free or node.dtype is not DType.INDEX:
+            continue
+        position, divisor = node.args
+        for axis in sorted(position.free, key=lambda each: each.name):
+            step = indices.stride(position, axis)
+            low = _exact_quotient(as_size(divisor), step) if step is not None and step != 0 else None
+            high = _exact_quotient(axis.extent, low) if low is not None else None
+            if low is not None and high is not None and 1 not in (low, high):
+                digits = Axis("high", high) * low + Axis("low", low)
+                moved = position + (digits - axis) * step
+                # An offset that straddles the digits would leave the division in place.
+                if Axis("low", low) not in (moved // divisor).free:
+                    yield axis, high, low
+
+
+def _divide_axis(term: Term, axis: Axis, high: Axis, low: Axis) -> Term:
+    """Every reduction over the axis is split alike, so that they go on sharing their subterms."""
+    done: dict[Term, Term] = {index(axis): high * low.extent + low}
+    for node in walk(term):
+        if node in done:
+            continue
+        args = [done[arg] for arg in node.args]
+        if node.is_reduction and node.attr == axis:
+            done[node] = reduce(node.op, high, reduce(node.op, low, args[0]))
+        else:
+            done[node] = rebuild(node, args)
+    return done[term]

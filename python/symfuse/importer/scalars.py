@@ -1,0 +1,194 @@
+"""The meaning of `arith`, `math` and `affine` ops on scalars.
+
+MLIR's integers have no sign; here they are signed, and an unsigned op casts its operands and its result.
+"""
+
+from collections.abc import Callable, Sequence
+
+from iree.compiler import ir
+
+from symfuse.algebra import OPERATORS, DType, Term, apply, cast, const, index, select
+from symfuse.errors import Unsupported
+from symfuse.importer.attributes import affine, dtype_of, number
+
+_LARGEST_EXPANDED_POWER = 8
+_EXACT_ON_POSITIONS = ("add", "sub", "mul", "maximum", "minimum", "floordiv", "quotient", "remainder")
+
+_FLOAT = {each.mlir_float: name for name, each in OPERATORS.items() if each.mlir_float}
+_SIGNED = {each.mlir_signed: name for name, each in OPERATORS.items() if each.mlir_signed}
+_UNSIGNED = {
+    "arith.divui": "quotient",
+    "arith.remui": "remainder",
+    "arith.maxui": "maximum",
+    "arith.minui": "minimum",
+    "arith.shrui": "shr",
+}
+# With one bit, true is 1 to an unsigned op and -1 to a signed one.
+_ON_BOOLEANS = {
+    "arith.andi": "and", "arith.muli": "and", "arith.minui": "and", "arith.maxsi": "and",
+    "arith.ori": "or", "arith.maxui": "or", "arith.minsi": "or",
+    "arith.xori": "xor", "arith.addi": "xor", "arith.subi": "xor",
+}  # fmt: skip
+
+
+def _is_number(a: Term) -> Term:
+    return const(a.attr == a.attr, DType.BOOL) if a.op == "const" else apply("eq", a, a)
+
+
+def ignoring_nan(name: str, a: Term, b: Term) -> Term:
+    """`maximum` or `minimum`, except that a NaN gives way to the other operand."""
+    return select(_is_number(a), select(_is_number(b), apply(name, a, b), a), b)
+
+
+def _power(base: Term, exponent: Term) -> Term:
+    value = exponent.attr if exponent.op == "const" else None
+    if value in (0.5, -0.5):
+        return apply("sqrt" if value > 0 else "rsqrt", base)
+    if value is not None and abs(value) <= _LARGEST_EXPANDED_POWER and value == int(value):
+        product = _repeated_product(base, abs(int(value)))
+        return 1 / product if value < 0 else product
+    if exponent.dtype.is_float or (value is not None and base.dtype.fit(value) == value):
+        return apply("pow", base, cast(exponent, base.dtype))
+    raise Unsupported("the integer exponent is not a small constant")
+
+
+def _repeated_product(base: Term, times: int) -> Term:
+    if times < 2:
+        return base if times else const(1, base.dtype)
+    half = _repeated_product(base, times // 2)
+    return half * half * base if times % 2 else half * half
+
+
+_COMPOSITE: dict[str, Callable[..., Term]] = {
+    "arith.select": select,
+    "arith.maxnumf": lambda a, b: ignoring_nan("maximum", a, b),
+    "arith.minnumf": lambda a, b: ignoring_nan("minimum", a, b),
+    "math.powf": _power,
+    "math.fpowi": _power,
+    "math.fma": lambda a, b, c: a * b + c,
+    "math.exp2": lambda a: apply("pow", 2, a),
+    "math.log2": lambda a: apply("log", a) / apply("log", const(2, a.dtype)),
+    "math.log10": lambda a: apply("log", a) / apply("log", const(10, a.dtype)),
+    "math.tan": lambda a: apply("sin", a) / apply("cos", a),
+    "math.trunc": lambda a: select(a < 0, apply("ceil", a), apply("floor", a)),
+    "math.isnan": lambda a: apply("ne", a, a),
+    "math.isinf": lambda a: apply("eq", apply("abs", a), float("inf")),
+    "math.isfinite": lambda a: apply("abs", a) < float("inf"),
+}
+
+# By predicate number: false, oeq, ogt, oge, olt, ole, one, ord, ueq, ugt, uge, ult, ule, une, uno, true.
+_FLOAT_COMPARISONS: list[Callable[[Term, Term], Term]] = [
+    lambda a, b: const(False, DType.BOOL),
+    lambda a, b: apply("eq", a, b),
+    lambda a, b: a > b,
+    lambda a, b: a >= b,
+    lambda a, b: a < b,
+    lambda a, b: a <= b,
+    lambda a, b: (a < b) | (a > b),
+    lambda a, b: _is_number(a) & _is_number(b),
+    lambda a, b: ~((a < b) | (a > b)),
+    lambda a, b: ~(a <= b),
+    lambda a, b: ~(a < b),
+    lambda a, b: ~(a >= b),
+    lambda a, b: ~(a > b),
+    lambda a, b: apply("ne", a, b),
+    lambda a, b: ~(_is_number(a) & _is_number(b)),
+    lambda a, b: const(True, DType.BOOL),
+]
+_INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
+
+
+def _unsigned(value: Term) -> Term:
+    if value.bounds[0] >= 0:
+        return value
+    return cast(value, DType.parse(f"ui{value.dtype.bits}"))
+
+
+def _both_unsigned(operands: Sequence[Term]) -> list[Term]:
+    if all(operand.bounds[0] >= 0 for operand in operands):
+        return list(operands)
+    return [cast(operand, DType.parse(f"ui{operand.dtype.bits}")) for operand in operands]
+
+
+def _signed(value: Term) -> Term:
+    return select(value, const(-1, DType.I8), 0) if value.dtype is DType.BOOL else value
+
+
+def _compare_integers(predicate: str, a: Term, b: Term) -> Term:
+    if predicate in ("eq", "ne"):
+        return apply(predicate, a, b)
+    if a.dtype is DType.BOOL:
+        a, b = (_signed(each) if predicate[0] == "s" else cast(each, DType.I8) for each in (a, b))
+    elif predicate[0] == "u":
+        a, b = _both_unsigned((a, b))
+    name = "lt" if predicate[2] == "t" else "le"
+    return apply(name, a, b) if predicate[1] == "l" else apply(name, b, a)
+
+
+def _convert(op: ir.Operation, value: Term) -> Term:
+    name, target = op.name, dtype_of(op.results[0].type)
+    if "roundingmode" in op.attributes:
+        raise Unsupported(f"{name} has a rounding mode")
+    if target is DType.BOOL:
+        if value.dtype.is_float:
+            raise Unsupported(f"{name} to i1 is not supported")
+        return (
+            cast(value, target) if 0 <= value.bounds[0] <= value.bounds[1] <= 1 else cast(value & 1, target)
+        )
+    if name == "arith.fptoui":
+        return cast(cast(value, DType.parse(f"ui{target.bits}")), target)
+    unsigned = name in ("arith.extui", "arith.uitofp", "arith.index_castui")
+    return cast(_unsigned(value) if unsigned else _signed(value), target)
+
+
+_CONVERSIONS = {
+    f"arith.{name}"
+    for name in ["extf", "truncf", "extsi", "extui", "trunci", "sitofp", "uitofp", "fptosi", "fptoui", "index_cast", "index_castui"]
+}
+
+
+def scalar_result(op: ir.Operation, operands: Sequence[Term]) -> Term:
+    """The result of a scalar op. Raises Unsupported unless the op's meaning is known exactly."""
+    name = op.name
+    if name == "arith.constant" and (value := number(op.attributes["value"])) is not None:
+        return value
+    if name in _CONVERSIONS:
+        return _convert(op, operands[0])
+    if name in _COMPOSITE:
+        return _COMPOSITE[name](*operands)
+    if name == "arith.cmpf":
+        return _FLOAT_COMPARISONS[op.attributes["predicate"].value](*operands)
+    if name == "arith.cmpi":
+        return _compare_integers(_INTEGER_PREDICATES[op.attributes["predicate"].value], *operands)
+    if name == "affine.apply":
+        mapping = op.attributes["map"].value
+        return affine(mapping.results[0], operands[: mapping.n_dims], operands[mapping.n_dims :])
+    if operands and operands[0].dtype is DType.BOOL:
+        if name in _ON_BOOLEANS:
+            return apply(_ON_BOOLEANS[name], *operands)
+    elif name in _UNSIGNED:
+        return cast(apply(_UNSIGNED[name], *_both_unsigned(operands)), operands[0].dtype)
+    elif operator := _FLOAT.get(name) or _SIGNED.get(name):
+        return apply(operator, *operands)
+    raise Unsupported(f"{name} is not supported")
+
+
+def _position(value: Term) -> Term | None:
+    if value.dtype is DType.I64 and value.op == "cast" and value.args[0].dtype is DType.INDEX:
+        return value.args[0]
+    return index(value) if value.dtype is DType.I64 and value.op == "const" else None
+
+
+def as_index_arithmetic(node: Term) -> Term:
+    """A rewrite rule: `index` is 64 bits wide, so arithmetic on indices held in i64 is index arithmetic."""
+    operands = node.args[1:] if node.op == "select" else node.args
+    positions = [position for position in map(_position, operands) if position is not None]
+    if not positions or len(positions) < len(operands):
+        return node
+    if node.op == "cast":
+        return cast(positions[0], node.dtype)
+    if node.op == "select":
+        return cast(select(node.args[0], *positions), node.dtype)
+    if node.op in _EXACT_ON_POSITIONS or (node.op in OPERATORS and OPERATORS[node.op].compares):
+        return cast(apply(node.op, *positions), node.dtype)
+    return node
