@@ -6,7 +6,7 @@ from iree.compiler import ir
 
 from symfuse.algebra import DType, Term, apply, cast, const, select
 from symfuse.errors import Unsupported
-from symfuse.importer.attributes import affine, dtype_of, is_tensor
+from symfuse.importer.attributes import affine, dtype_of, is_tensor, operations
 from symfuse.importer.nodes import own_subscripts
 from symfuse.importer.scope import Scope
 from symfuse.importer.structured import Loops, Result, read_body, reduce_all
@@ -62,7 +62,7 @@ def _sums(scope: Scope, op: ir.Operation, loops: Loops, output: int) -> tuple[Te
     keys = [axis for axis in reduced if axis in axes(_KEY) and axis not in depth]
     scores = reduce_all("sum", depth, cast(element(_QUERY), wide) * cast(element(_KEY), wide))
     scores *= cast(scope.host(op.operands[_SCALE]), wide)
-    if any(inner.name == "iree_linalg_ext.index" for inner in map(lambda view: view.operation, block)):
+    if any(inner.name == "iree_linalg_ext.index" for inner in operations(block)):
         raise Unsupported("attention's scores depend on their position")
     (scores,) = read_body(scope, block, {block.arguments[0]: scores}, point)
     masked = len(op.operands) - len(op.results) > _MASK

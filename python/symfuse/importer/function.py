@@ -1,6 +1,7 @@
 """A whole entry function as one program, for the checker and for references."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,7 @@ from symfuse.importer.boundaries import choose_stored
 from symfuse.importer.graph import Globals, Graph, read_block
 from symfuse.importer.nodes import Node
 
+_PARAMETER = re.compile(r'#(?:flow|stream)\.parameter\.named<(?:"(.*?)"::)?"(.*?)"[,>]')
 # These order work or check sizes, and change no value.
 _PLUMBING = (
     "cf.assert", "func.return", "hal.buffer_view.assert", "hal.tensor.barrier", "hal.tensor.export",
@@ -37,8 +39,15 @@ def function_program(module: ir.Module | ir.Operation, name: str | None = None) 
     return _read_function(module.operation, name).program
 
 
-def constant_data(module: ir.Module | ir.Operation, name: str | None = None) -> list[np.ndarray]:
-    """The data of the inputs of `function_program` that follow the function's arguments."""
+def constant_data(
+    module: ir.Module | ir.Operation,
+    name: str | None = None,
+    parameters: Mapping[tuple[str, str], np.ndarray] | None = None,
+) -> list[np.ndarray]:
+    """The data of the inputs of `function_program` that follow the function's arguments.
+
+    `parameters` has the data of external parameters, by scope and key.
+    """
     constants = Globals(module.operation)
     arrays = []
     for node in _read_function(module.operation, name).constants:
@@ -51,6 +60,12 @@ def constant_data(module: ir.Module | ir.Operation, name: str | None = None) -> 
             if key in holder.attributes
             else None
         )
+        if (
+            data is None
+            and key in holder.attributes
+            and (named := _PARAMETER.match(str(holder.attributes[key])))
+        ):
+            data = (parameters or {}).get((named[1] or "", named[2]))
         if data is None:
             raise Unsupported("the module does not hold this constant's data", location_of(holder))
         arrays.append(data)

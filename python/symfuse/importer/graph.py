@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from iree.compiler import ir
 
-from symfuse.algebra import DType, walk
+from symfuse.algebra import DType, Size, walk
 from symfuse.errors import Unsupported
 from symfuse.importer.attention import read_attention
 from symfuse.importer.attributes import DYNAMIC, is_tensor, nested, operations, producer
@@ -35,7 +35,7 @@ _BLANKS = ("arith.constant", "tensor.empty", "linalg.fill")
 
 @dataclass
 class Graph:
-    """A block's nodes with terms, in order, and the ops that were not read, with their position and reason."""
+    """A block's nodes with terms, in order, and the unread ops with their position and reason."""
 
     scope: Scope
     nodes: list[Node] = field(default_factory=list)
@@ -93,7 +93,7 @@ def _add_opaque(scope: Scope, value: ir.Value, position: int, op: ir.Operation |
             scope.add(value, position, _tied_shape(scope, value, op) if op else None).op = op
 
 
-def _tied_shape(scope: Scope, result: ir.Value, op: ir.Operation) -> list | None:  # type: ignore[type-arg]
+def _tied_shape(scope: Scope, result: ir.Value, op: ir.Operation) -> list[Size] | None:
     """The run-time shape of an unread op's result, where its operands give it."""
     static, place = result.type.shape, result.result_number
     if DYNAMIC not in static:
@@ -155,7 +155,7 @@ def _check(scope: Scope, results: list[Result]) -> None:
 
 
 def _updates_in_place(insert: ir.Operation) -> bool:
-    """Whether IREE can write the slice into storage that already holds the rest: a cache, or a loop's result."""
+    """Whether IREE can write the slice into storage that holds the rest: a cache, or a loop's result."""
     source, destination = insert.operands[0], insert.operands[1]
     if source.type == destination.type and DYNAMIC not in source.type.shape:
         return False

@@ -33,7 +33,7 @@ def _splits(term: Term) -> Iterator[tuple[Axis, Size, Size]]:
             step = indices.stride(position, axis)
             low = _exact_quotient(as_size(divisor), step) if step is not None and step != 0 else None
             high = _exact_quotient(axis.extent, low) if low is not None else None
-            if low is not None and high is not None and 1 not in (low, high):
+            if step is not None and low is not None and high is not None and 1 not in (low, high):
                 digits = Axis("high", high) * low + Axis("low", low)
                 moved = position + (digits - axis) * step
                 # An offset that straddles the digits would leave the division in place.

@@ -134,7 +134,7 @@ def _cuts(graph: Graph, demand: Demand, scopes: list[Scope]) -> list[Cut]:
 
 
 def _closure(root: Node, stored: set[Node]) -> tuple[list[Node], list[Node]]:
-    """The nodes that a root's term inlines, itself among them, and the stored or opaque ones that those read."""
+    """The nodes that a root's term inlines, itself among them, and the stored or opaque ones they read."""
     members, leaves, stack = {root: None}, dict[Node, None](), [root]
     while stack:
         for node in stack.pop().reads:
@@ -155,8 +155,8 @@ def _groups(
     """Runs of roots that make one region each.
 
     A run ends where a single value carries the computation on, as the residual stream does between the halves
-    of a layer. The test looks only at its surroundings, so repeated layers are cut alike. Tensors that are read
-    all through the model, such as masks, do not count. A region runs where its last root stood, so it also ends
+    of a layer. The test is local, so repeated layers are cut alike. Tensors that are read all through the
+    model, such as masks, do not count. A region runs where its last root stood, so a run also ends
     before any op of IREE's that needs one of its results.
     """
     start, live_until, deadline = 0, 0, float("inf")

@@ -142,9 +142,9 @@ def _convert(op: ir.Operation, value: Term) -> Term:
 
 
 _CONVERSIONS = {
-    f"arith.{name}"
-    for name in ["extf", "truncf", "extsi", "extui", "trunci", "sitofp", "uitofp", "fptosi", "fptoui", "index_cast", "index_castui"]
-}
+    "arith.extf", "arith.truncf", "arith.extsi", "arith.extui", "arith.trunci", "arith.sitofp",
+    "arith.uitofp", "arith.fptosi", "arith.fptoui", "arith.index_cast", "arith.index_castui",
+}  # fmt: skip
 
 
 def scalar_result(op: ir.Operation, operands: Sequence[Term]) -> Term:
