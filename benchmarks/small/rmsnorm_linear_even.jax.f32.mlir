@@ -1,0 +1,22 @@
+module @jit_rmsnorm_linear attributes {mhlo.num_partitions = 1 : i32, mhlo.num_replicas = 1 : i32} {
+  func.func public @main(%arg0: tensor<8x256xf32>, %arg1: tensor<256xf32>, %arg2: tensor<256x128xf32>) -> (tensor<8x128xf32> {jax.result_info = "result"}) {
+    %0 = chlo.square %arg0 : tensor<8x256xf32> -> tensor<8x256xf32>
+    %cst = stablehlo.constant dense<0.000000e+00> : tensor<f32>
+    %1 = stablehlo.reduce(%0 init: %cst) applies stablehlo.add across dimensions = [1] : (tensor<8x256xf32>, tensor<f32>) -> tensor<8xf32>
+    %2 = stablehlo.broadcast_in_dim %1, dims = [0] : (tensor<8xf32>) -> tensor<8x1xf32>
+    %cst_0 = stablehlo.constant dense<2.560000e+02> : tensor<f32>
+    %3 = stablehlo.broadcast_in_dim %cst_0, dims = [] : (tensor<f32>) -> tensor<8x1xf32>
+    %4 = stablehlo.divide %2, %3 : tensor<8x1xf32>
+    %cst_1 = stablehlo.constant dense<9.99999997E-7> : tensor<f32>
+    %5 = stablehlo.broadcast_in_dim %cst_1, dims = [] : (tensor<f32>) -> tensor<8x1xf32>
+    %6 = stablehlo.add %4, %5 : tensor<8x1xf32>
+    %7 = stablehlo.rsqrt %6 : tensor<8x1xf32>
+    %8 = stablehlo.broadcast_in_dim %7, dims = [0, 1] : (tensor<8x1xf32>) -> tensor<8x256xf32>
+    %9 = stablehlo.multiply %arg0, %8 : tensor<8x256xf32>
+    %10 = stablehlo.broadcast_in_dim %arg1, dims = [1] : (tensor<256xf32>) -> tensor<1x256xf32>
+    %11 = stablehlo.broadcast_in_dim %10, dims = [0, 1] : (tensor<1x256xf32>) -> tensor<8x256xf32>
+    %12 = stablehlo.multiply %9, %11 : tensor<8x256xf32>
+    %13 = stablehlo.dot_general %12, %arg2, contracting_dims = [1] x [0], precision = [DEFAULT, DEFAULT] : (tensor<8x256xf32>, tensor<256x128xf32>) -> tensor<8x128xf32>
+    return %13 : tensor<8x128xf32>
+  }
+}

@@ -1,0 +1,177 @@
+"""Every exported program: its model, its arguments, and the most kernels that it should take."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+Description = list[Any]
+
+
+@dataclass(frozen=True)
+class Export:
+    """`function` is a name in `<frontend>_models.py` of the folder `models`.
+
+    `kernels` counts what an expert would write: a reduction that is split over the grid has a second one
+    that combines its parts. `flops` is given where a mask makes part of the contractions needless.
+    """
+
+    function: str
+    frontend: str
+    dtype: str
+    arguments: list[Description]
+    kernels: int
+    size: str = ""
+    flops: float | None = None
+    models: str = "workloads"
+
+    @property
+    def model(self) -> str:
+        return f"{self.function}_{self.size}" if self.size else self.function
+
+    @property
+    def name(self) -> str:
+        return f"{self.model}.{self.frontend}.{self.dtype}"
+
+
+def act(*shape: int) -> Description:
+    return ["act", list(shape)]
+
+
+def gain(*shape: int) -> Description:
+    return ["gain", list(shape)]
+
+
+def unit(*shape: int) -> Description:
+    return ["unit", list(shape)]
+
+
+def index(*shape: int, below: int) -> Description:
+    return ["index", list(shape), below]
+
+
+def weight(frontend: str, inputs: int, outputs: int) -> Description:
+    """PyTorch keeps a row for each output; JAX and ONNX keep a column."""
+    return ["weight", [outputs, inputs] if frontend == "torch" else [inputs, outputs], inputs]
+
+
+def heads(frontend: str, count: int, tokens: int, width: int, batch: int = 1) -> Description:
+    return act(batch, tokens, count, width) if frontend == "jax" else act(batch, count, tokens, width)
+
+
+def projection(function: str, frontend: str, dtype: str, m: int, k: int, n: int, size: str = "") -> Export:
+    matrix = weight(frontend, k, n)
+    rank = 16 if k % 16 == 0 else 5
+    others = {
+        "rmsnorm_linear": [gain(k), matrix],
+        "rmsnorm_mlp": [gain(k), matrix, matrix],
+        "swiglu": [matrix, matrix],
+        "lora": [matrix, weight(frontend, k, rank), weight(frontend, rank, n)],
+    }
+    return Export(function, frontend, dtype, [act(m, k), *others[function]], 2, size)
+
+
+def decode(function: str, frontend: str, dtype: str, sizes: tuple[int, ...], size: str = "") -> Export:
+    queries, shared, keys, width = sizes
+    arguments = [heads(frontend, queries, 1, width), *[heads(frontend, shared, keys, width)] * 2]
+    if function == "qknorm_attention":
+        arguments += [gain(width)] * 2
+    return Export(function, frontend, dtype, arguments, 2, size)
+
+
+def prefill(function: str, frontend: str, dtype: str, sizes: tuple[int, ...], size: str = "") -> Export:
+    count, tokens, width = sizes
+    flops = 4 * count * width * tokens * (tokens + 1) // 2
+    return Export(function, frontend, dtype, [heads(frontend, *sizes)] * 3, 2, size, flops)
+
+
+def decoder_block(frontend: str, dtype: str, sizes: tuple[int, ...], size: str = "") -> Export:
+    queries, shared, slots, width, hidden = sizes
+    model, narrow = queries * width, shared * width
+    if frontend == "jax":
+        state = [index(below=slots), *[heads(frontend, shared, slots, width)] * 2]
+    else:
+        state = [*[unit(1, 1, 1, width)] * 2, *[heads(frontend, shared, slots - 1, width)] * 2]
+    attention = [weight(frontend, model, outputs) for outputs in (model, narrow, narrow, model)]
+    feed_forward = [*[weight(frontend, model, hidden)] * 2, weight(frontend, hidden, model)]
+    arguments = [act(1, 1, model), *state, gain(model), *attention, gain(model), *feed_forward]
+    return Export("llama_block_decode", frontend, dtype, arguments, 8, size)
+
+
+def full_size(frontend: str, dtype: str) -> Iterator[Export]:
+    yield projection("rmsnorm_linear", frontend, dtype, 8, 4096, 4096)
+    yield projection("swiglu", frontend, dtype, 8, 4096, 4096)
+    yield decode("gqa_decode", frontend, dtype, (16, 2, 4096, 128))
+    if frontend == "onnx":
+        return
+    yield projection("rmsnorm_mlp", frontend, dtype, 8, 1024, 4096)
+    yield projection("lora", frontend, dtype, 16, 4096, 4096)
+    yield decode("gqa_decode_sdpa", frontend, dtype, (16, 2, 4096, 128))
+    yield decode("qknorm_attention", frontend, dtype, (16, 2, 4096, 128))
+    yield prefill("attention_prefill", frontend, dtype, (8, 1024, 64))
+    yield decoder_block(frontend, dtype, (32, 8, 1024, 64, 8192))
+    if frontend == "torch":
+        yield prefill("attention_prefill_sdpa", frontend, dtype, (8, 1024, 64))
+
+
+def workloads() -> Iterator[Export]:
+    for frontend, dtype in (("torch", "f32"), ("torch", "f16"), ("jax", "f32"), ("onnx", "f32")):
+        yield from full_size(frontend, dtype)
+
+
+def bf16() -> Iterator[Export]:
+    yield from full_size("torch", "bf16")
+
+
+def prism() -> Iterator[Export]:
+    """The five workloads of Prism (arXiv 2604.15272), at two of its kinds of shape each."""
+    for function in ("rmsnorm_linear", "rmsnorm_mlp", "swiglu"):
+        for rows, width in ((8, 4096), (16, 1024)):
+            yield projection(function, "torch", "f16", rows, width, width, f"{rows}x{width}")
+    for function in ("gqa_decode", "qknorm_attention"):
+        for count, shared in ((8, 2), (32, 8)):
+            yield decode(function, "torch", "f16", (count, shared, 1024, 128), f"{count}heads")
+
+
+def small() -> Iterator[Export]:
+    """Sizes that the PTX interpreter runs in seconds: whole tiles, and ragged ones."""
+    even = (8, 256, 128), (8, 2, 256, 64), (2, 128, 32), (4, 2, 64, 32, 256)
+    ragged = (7, 1000, 333), (6, 2, 203, 40), (3, 77, 24), (6, 2, 45, 20, 150)
+    for size, (matmul, decoding, prefilling, block), kinds in (
+        ("even", even, (("torch", "f16"), ("torch", "bf16"), ("jax", "f32"))),
+        ("ragged", ragged, (("torch", "f32"), ("torch", "f16"), ("jax", "f32"), ("jax", "bf16"))),
+    ):
+        for frontend, dtype in kinds:
+            for function in ("rmsnorm_linear", "rmsnorm_mlp", "swiglu", "lora"):
+                yield projection(function, frontend, dtype, *matmul, size)
+            for function in ("gqa_decode", "gqa_decode_sdpa", "qknorm_attention"):
+                yield decode(function, frontend, dtype, decoding, size)
+            yield prefill("attention_prefill", frontend, dtype, prefilling, size)
+            if frontend == "torch":
+                yield prefill("attention_prefill_sdpa", frontend, dtype, prefilling, size)
+            if dtype != "bf16" or frontend == "torch":
+                yield decoder_block(frontend, dtype, block, size)
+
+
+def variety() -> Iterator[Export]:
+    """Programs that the optimizer was not designed around."""
+
+    def torch(function: str, kernels: int, *arguments: Description, dtype: str = "f32") -> Export:
+        return Export(function, "torch", dtype, list(arguments), kernels, models="variety")
+
+    def jax(function: str, kernels: int, *arguments: Description, dtype: str = "f32") -> Export:
+        return Export(function, "jax", dtype, list(arguments), kernels, models="variety")
+
+    up = weight("torch", 384, 512)
+    yield torch("layernorm_gelu_linear", 1, act(8, 384), gain(384), act(384), up, act(512))
+    yield torch("sliding_window_attention", 1, *[act(1, 4, 256, 32)] * 3)
+    yield torch("soft_capped_attention", 1, act(1, 4, 128, 64), *[act(1, 2, 128, 64)] * 2, dtype="f16")
+    yield torch("cross_entropy", 1, act(256, 1000), index(256, below=1000))
+    yield torch("group_norm_silu", 1, act(8, 64, 12, 12), gain(64), act(64))
+    yield jax("alibi_attention", 1, *[act(2, 128, 4, 32)] * 3, ["positive", [4]])
+    yield jax("nearest_distance", 1, act(512, 48), act(300, 48))
+    yield jax("mean_and_variance", 1, act(256, 1000))
+    yield jax("log_partition", 1, act(256, 128), weight("jax", 128, 1000))
+    yield jax("geglu_residual", 1, act(8, 384), *[weight("jax", 384, 384)] * 2, dtype="bf16")
+
+
+SUITES = {suite.__name__: suite for suite in (workloads, bf16, prism, small, variety)}

@@ -1,0 +1,63 @@
+"""Compiles a workload, with symfuse or with stock IREE, and counts its dispatches."""
+
+import functools
+import json
+import platform
+import re
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from symfuse.bench.cache import cached
+from symfuse.driver.compile import compile, compile_stock
+from symfuse.driver.source import Source
+
+STOCK_LEVELS = ("O0", "O3")
+
+
+@dataclass(frozen=True)
+class Build:
+    """A `.vmfb`. `dispatches` counts the kernel launches in its code, and `transfers` its copies and fills.
+
+    For CUDA, `hal` is the module's IR just before it became bytecode, from which its launches can be read.
+    """
+
+    module: bytes
+    dispatches: int
+    transfers: int
+    hal: str | None
+
+
+def build_ours(source: Source, target: str = "cpu", iree_flags: Sequence[str] = (), **options: Any) -> Build:
+    return _build(functools.partial(compile, source, **options), target, iree_flags)
+
+
+def build_stock(
+    source: Source, level: str = "O0", target: str = "cpu", iree_flags: Sequence[str] = ()
+) -> Build:
+    flags = [*iree_flags, f"--iree-opt-level={level}"]
+    build = functools.partial(_build, functools.partial(compile_stock, source), target, flags)
+    return (
+        cached(source, ("stock", target, flags, _processor()), build) if isinstance(source, Path) else build()
+    )
+
+
+def _build(compiler: Callable[..., bytes], target: str, iree_flags: Sequence[str]) -> Build:
+    with tempfile.TemporaryDirectory(prefix="symfuse-") as folder:
+        path, dump = Path(folder, "statistics.json"), "--iree-scheduling-dump-statistics"
+        flags = [*iree_flags, f"{dump}-format=json", f"{dump}-file={path}"]
+        if target == "cpu":
+            module, hal = compiler(target=target, iree_flags=flags), None
+        else:
+            hal = compiler(target=target, iree_flags=[*flags, "--compile-to=hal"]).decode()
+            module = compile_stock(hal, target=target, iree_flags=[*iree_flags, "--compile-from=hal"])
+        counts = json.loads(path.read_text(encoding="utf-8"))["stream-aggregate"]["execution"]
+    return Build(module, counts["dispatch-count"], counts["copy-count"] + counts["fill-count"], hal)
+
+
+def _processor() -> list[str]:
+    """A module for the host CPU runs only where its instructions exist, and home folders are shared."""
+    text = Path("/proc/cpuinfo").read_text(encoding="utf-8")
+    return [platform.machine(), *re.findall(r"^(?:model name|flags|Features)\s*:.*", text, re.MULTILINE)[:2]]

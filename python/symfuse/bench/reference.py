@@ -1,0 +1,129 @@
+"""What a workload should compute, from the reference evaluator in float64, and the least work it takes."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from iree.compiler import ir
+
+from symfuse.algebra import Program, Term, walk
+from symfuse.algebra.evaluate import Evaluator, evaluate
+from symfuse.bench.cache import cached
+from symfuse.bench.signature import Signature, choose_arguments, read_signature
+from symfuse.bench.workloads import Workload
+from symfuse.driver.frontend import to_linalg
+from symfuse.errors import Unsupported, UsageError
+from symfuse.importer import constant_data, function_program
+from symfuse.runner.accuracy import tolerance
+from symfuse.runner.calls import inputs_of
+from symfuse.runner.manifest import Problem
+
+DEFAULT_SIZE = 32
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """A problem with its answer. `outputs` is None where the algebra cannot express the function.
+
+    `bytes` is the size of its inputs, weights and outputs, and `flops` the work of its contractions.
+    """
+
+    problem: Problem
+    outputs: list[np.ndarray] | None = None
+    bytes: int = 0
+    flops: float = 0
+
+
+def expect(
+    workload: Workload, function: str | None = None, size: int = DEFAULT_SIZE, scale: float = 1
+) -> Expectation:
+    """Choose a workload's inputs, with activations `scale` times their usual size, and evaluate it."""
+    key = "expectation", workload.arguments, function, size, scale
+    try:
+        return cached(workload.path, key, lambda: _expect(workload, function, size, scale))
+    except _Inexpressible as answer:
+        return Expectation(answer.args[0])
+
+
+class _Inexpressible(Exception):
+    """Carries a problem past the cache: a later symfuse may be able to evaluate it."""
+
+
+def _expect(workload: Workload, function: str | None, size: int, scale: float) -> Expectation:
+    text = to_linalg(workload.path)
+    try:
+        signature = read_signature(text, function)
+        problem = _problem(workload, signature, size, scale, positive=False)
+    except (Unsupported, UsageError) as error:
+        raise UsageError(f"{workload.path}: {error.message}") from None
+    try:
+        expectation = _evaluate(text, problem)
+    except Unsupported:
+        raise _Inexpressible(problem) from None
+    if workload.arguments is None and any(np.isnan(output).any() for output in expectation.outputs or ()):
+        # The guess left the domain of a logarithm or a root.
+        return _evaluate(text, _problem(workload, signature, size, scale, positive=True))
+    return expectation
+
+
+def _problem(workload: Workload, signature: Signature, size: int, scale: float, positive: bool) -> Problem:
+    arguments = tuple(
+        replace(each, amount=each.amount * scale) if each.kind == "act" else each
+        for each in choose_arguments(signature, workload.arguments, size, positive)
+    )
+    dtypes = [each.dtype for each in (*arguments, *(each.values for each in signature.parameters))]
+    return Problem(signature.function, arguments, signature.parameters, tolerance=tolerance(dtypes))
+
+
+def own_precision_outputs(path: Path, problem: Problem) -> list[np.ndarray]:
+    """The outputs with every operation rounded as the source says: what the source itself would lose."""
+    return evaluate(*_bind(to_linalg(path), problem), exact=False)
+
+
+def _bind(text: str, problem: Problem) -> tuple[Program, list[np.ndarray], dict[str, float]]:
+    """The function as a program, with its tensors and its scalars."""
+    arguments, weights = inputs_of(problem)
+    with ir.Context():
+        module = ir.Module.parse(text)
+        program = function_program(module, problem.function)
+        constants = constant_data(module, problem.function, *([weights] if weights else []))
+    tensors = [array for each, array in zip(problem.arguments, arguments) if not each.scalar]
+    scalars = [array.item() for each, array in zip(problem.arguments, arguments) if each.scalar]
+    # An argument that nothing reads has lost its shape.
+    tensors = [array if each.shape else array.flat[0] for each, array in zip(program.inputs, tensors)]
+    return program, tensors + constants, {f"p{place}": value for place, value in enumerate(scalars)}
+
+
+def _evaluate(text: str, problem: Problem) -> Expectation:
+    program, arrays, scalars = _bind(text, problem)
+    outputs = [np.asarray(output, order="C") for output in evaluate(program, arrays, scalars)]
+    written = sum(int(output.size * each.dtype.bytes) for output, each in zip(outputs, program.outputs))
+    # A function may narrow its values on the way, and is then only as exact as that type.
+    allowed = max(problem.tolerance, tolerance(str(each.tensor.dtype) for each in program.definitions))
+    problem = replace(problem, reference_kind="float64", tolerance=allowed)
+    read = sum(array.size * each.dtype.bytes for array, each in zip(arrays, program.inputs))
+    return Expectation(problem, outputs, int(read) + written, _contraction_flops(program, arrays, scalars))
+
+
+def _contraction_flops(program: Program, arrays: list[np.ndarray], scalars: dict[str, float]) -> float:
+    """Two for each term of each sum of products. Other arithmetic could hide behind these."""
+    sizes = {
+        extent.attr: length
+        for tensor, array in zip(program.inputs, arrays)
+        for extent, length in zip(tensor.shape, array.shape)
+        if isinstance(extent, Term) and extent.op == "size"
+    }
+    extent = Evaluator(lambda *_: np.zeros(()), {**sizes, **scalars}).extent
+    sums = (node for each in program.definitions for node in walk(each.term) if node.op == "sum")
+    products = (node.args[0] for node in sums if len({each.free for each in _factors(node.args[0])}) > 1)
+    return float(sum(2 * math.prod(extent(axis.extent) for axis in each.free) for each in products))
+
+
+def _factors(term: Term) -> Iterator[Term]:
+    if term.op in ("mul", "cast"):
+        for operand in term.args:
+            yield from _factors(operand)
+    elif term.free:
+        yield term

@@ -1,0 +1,140 @@
+"""`symfuse bench`."""
+
+import argparse
+import contextlib
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from symfuse.bench.bundle import IREE_CONTENDERS, PEERS, Request, write_bundle
+from symfuse.bench.plot import check_plot, plot
+from symfuse.bench.reference import DEFAULT_SIZE
+from symfuse.bench.workloads import find_workloads
+from symfuse.driver.compile import PIPELINE, Build
+from symfuse.driver.flags import flag_name
+from symfuse.driver.targets import TARGETS, find_target
+from symfuse.errors import UsageError
+from symfuse.passes.options import options_of, parse_options
+from symfuse.passes.registry import pass_class
+from symfuse.runner import main as runner
+from symfuse.runner import manifest, peers, table
+
+FORWARDS_IREE_FLAGS = True
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Flags that start with --iree- go to every compile. Write them as --flag=value."
+    parser.add_argument(
+        "inputs",
+        nargs="*",
+        metavar="IN",
+        help="MLIR or ONNX files, folders of them, names of default workloads such as lora or '*.f16', "
+        "or one bundle to run (default: every default workload)",
+    )
+    add = parser.add_argument_group("what to build").add_argument
+    add("--target", default="cpu", help=f"{', '.join(TARGETS)} (default: cpu, the host's)")
+    add("--peers", action="store_true", help=f"also time those installed of {', '.join(PEERS)}")
+    add("--only", metavar="NAME,...", help=f"time only these of {', '.join(IREE_CONTENDERS)} and the peers")
+    add("--module", type=Path, action="append", default=[], metavar="FILE", help="also time this .vmfb")
+    add("--options", default="", metavar="TEXT", help=f"options of {PIPELINE}, such as 'budget=5 tf32'")
+    add("--function", metavar="NAME", help="the entry point (default: main, or the only one)")
+    add("--size", type=runner.positive(int), default=DEFAULT_SIZE, help="each run-time extent (%(default)s)")
+    add("--bundle", type=Path, metavar="DIR", help="time nothing: write a folder that `python DIR` runs")
+    timing = parser.add_argument_group("how to time it")
+    runner.add_arguments(timing)
+    timing.add_argument("--plot", type=Path, metavar="FILE", help="draw the results in a .png, .svg or .pdf")
+
+
+def run(args: argparse.Namespace) -> int:
+    for flag in args.iree_flags:
+        if not flag_name(flag).startswith("iree-"):
+            raise UsageError(f"unrecognized argument {flag}; see `symfuse bench --help`")
+    if args.bundle and (args.json or args.plot):
+        raise UsageError("--bundle times nothing; give --json and --plot to the command that runs it")
+    for path in filter(None, (args.json, args.plot)):
+        if path.is_dir() or not path.parent.is_dir():
+            raise UsageError(f"cannot write {path}: it must name a file in a folder that exists")
+    if args.plot:
+        check_plot(args.plot)
+
+    with _progress() as progress, contextlib.ExitStack() as stack:
+        if args.bundle:
+            return _write(args, progress)
+        if len(args.inputs) == 1 and _is_bundle(Path(args.inputs[0])):
+            folder = Path(args.inputs[0])
+        else:
+            request, workloads = _request(args), find_workloads(args.inputs)
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="symfuse-")))
+            write_bundle(folder, workloads, request, progress)
+        try:
+            results = runner.run_bundle(folder, args, progress)
+        except manifest.BundleError as error:
+            raise UsageError(str(error)) from None
+    print(table.render(results))
+    if args.plot:
+        plot(results, args.plot)
+    return 1 if table.faults(results) else 0
+
+
+def _is_bundle(folder: Path) -> bool:
+    return (folder / manifest.FILE_NAME).is_file() and (folder / "runner").is_dir()
+
+
+def _request(args: argparse.Namespace) -> Request:
+    find_target(args.target)
+    names = args.only.split(",") if args.only else list(IREE_CONTENDERS)
+    for name in names:
+        if name not in (*IREE_CONTENDERS, *PEERS):
+            raise UsageError(
+                f"unknown contender '{name}'; choose from {', '.join((*IREE_CONTENDERS, *PEERS))}"
+            )
+        if name in PEERS and not args.bundle and not peers.is_installed(name):
+            raise UsageError(f"{name} is not installed: pip install {' '.join(peers.REQUIREMENTS[name])}")
+    if args.peers:
+        names += [name for name in PEERS if args.bundle or peers.is_installed(name)]
+    options = parse_options(options_of(pass_class(PIPELINE)), args.options) if args.options else {}
+    if manifest.OURS in names:
+        Build(args.target, args.iree_flags, options)
+    return Request(args.target, names, options, args.iree_flags, args.module, args.function, args.size)
+
+
+def _write(args: argparse.Namespace, progress: Callable[[str], None]) -> int:
+    """Build beside the destination, so that a failure leaves an earlier bundle whole."""
+    request, workloads, folder = _request(args), find_workloads(args.inputs), args.bundle.resolve()
+    if folder.exists() and not _is_bundle(folder) and (folder.is_file() or any(folder.iterdir())):
+        raise UsageError(f"{args.bundle} exists and is not a bundle; name a new or empty folder")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".symfuse-", dir=folder.parent) as scratch:
+            fresh, stale = Path(scratch, "fresh"), Path(scratch, "stale")
+            fresh.mkdir()
+            stale.mkdir()
+            written = write_bundle(fresh, workloads, request, progress)
+            size = sum(path.stat().st_size for path in fresh.rglob("*"))
+            # Only the bundle's own entries are replaced: results that were saved in it stay.
+            for path in fresh.iterdir():
+                if (folder / path.name).exists():
+                    (folder / path.name).rename(stale / path.name)
+                path.rename(folder / path.name)
+    except OSError as error:
+        raise UsageError(f"cannot write {args.bundle}: {error.strerror}") from None
+    failed = [(case, each) for case in written.cases for each in case.contenders if each.failure]
+    for case, contender in failed:
+        print(f"{case.name}: {contender.name} {contender.failure}", file=sys.stderr)
+    print(f"Wrote {args.bundle} ({size / 1e6:.1f} MB). Run it with: python {args.bundle}")
+    return 1 if any(contender.role == "ours" for _, contender in failed) else 0
+
+
+@contextlib.contextmanager
+def _progress() -> Iterator[Callable[[str], None]]:
+    """One line that is rewritten, on a terminal only. A spinner's thread would disturb the timing."""
+
+    def show(line: str) -> None:
+        if sys.stderr.isatty():
+            print(f"\x1b[K{line}", end="\r", file=sys.stderr, flush=True)
+
+    try:
+        yield show
+    finally:
+        show("")

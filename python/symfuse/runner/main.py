@@ -1,0 +1,68 @@
+"""Runs a bundle: `python BUNDLE`."""
+
+import argparse
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from . import cpu, table
+from .calls import Place, available_threads
+from .isolation import JobFailed
+from .manifest import BundleError, Manifest
+from .results import Results
+from .session import Session
+
+
+def positive(kind: Callable[[str], float]) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        if not 0 < (value := kind(text)) < float("inf"):
+            raise ValueError(text)
+        return value
+
+    parse.__name__ = f"positive {kind.__name__}"
+    return parse
+
+
+def add_arguments(parser: "argparse.ArgumentParser | argparse._ArgumentGroup") -> None:
+    add = parser.add_argument
+    add("--json", type=Path, metavar="FILE", help="write the results here, as they come")
+    add("--seconds", type=positive(float), help="time to spend on each contender (0.5; on a GPU 0.1)")
+    add("--threads", type=positive(int), help="CPU threads for every contender (all)")
+    add("--limit", type=positive(float), metavar="SECONDS", help="end the run by then (on a GPU 450)")
+
+
+def run_bundle(folder: Path, options: argparse.Namespace, progress: Callable[[str], None]) -> dict[str, Any]:
+    """Check and time a bundle's contenders, with the options of `add_arguments`."""
+    manifest = Manifest.load(folder)
+    on_cpu = manifest.target == "cpu"
+    threads = options.threads or available_threads()
+    if threads > available_threads():
+        raise BundleError(f"--threads {threads} is more than the {available_threads()} processors here")
+    place = Place(folder.resolve(), "local-task" if on_cpu else "cuda", threads)
+    results = Results(manifest, options.json)
+    session = Session(manifest.cases, place, results, options.seconds or (0.5 if on_cpu else 0.1), progress)
+    if limit := options.limit or (None if on_cpu else 450):
+        session.deadline = time.monotonic() + limit
+    try:
+        cpu.run(session)
+        session.finish()
+    except JobFailed as failure:
+        raise BundleError(f"cannot use the {'CPU' if on_cpu else 'GPU'}: {failure}") from None
+    except OSError as error:
+        raise BundleError(f"cannot write {options.json}: {error.strerror}") from None
+    return results.data
+
+
+def main(folder: Path, argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog=f"python {folder}", description="Check and time this bundle.")
+    add_arguments(parser)
+    parser.set_defaults(json=Path("results.json"))
+    try:
+        results = run_bundle(folder, parser.parse_args(argv), lambda line: print(line, file=sys.stderr))
+    except BundleError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    print(table.render(results))
+    return 1 if table.faults(results) else 0

@@ -1,0 +1,104 @@
+"""What a bundle holds. Every path in it is relative to the bundle's folder."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .arguments import Argument
+
+FORMAT = 1
+FILE_NAME = "manifest.json"
+OURS = "symfuse"
+
+
+class BundleError(Exception):
+    """A bundle that cannot be read or run here."""
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """An external weight, which is made at random where the bundle runs."""
+
+    scope: str
+    key: str
+    values: Argument
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A function's inputs, and the file of its expected outputs, if they are known."""
+
+    function: str
+    arguments: tuple[Argument, ...]
+    parameters: tuple[Parameter, ...] = ()
+    reference: str | None = None
+    reference_kind: str = "none"
+    tolerance: float = 0.0
+
+
+@dataclass(frozen=True)
+class Contender:
+    """One way to compute a problem.
+
+    `role` is `ours`, `stock`, `candidate` (another schedule of ours), `other` (a module that the user gave)
+    or `peer`. `file` is a module, or a peer's source, in which `entry` names the model. `plan` lists a CUDA
+    module's launches. `failure` says why there is no file.
+    """
+
+    name: str
+    role: str
+    problem: Problem
+    file: str | None = None
+    entry: str | None = None
+    plan: str | None = None
+    dispatches: int | None = None
+    failure: str | None = None
+    notes: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Case:
+    """One row of the table. No contender can move fewer `bytes` or do fewer `flops`."""
+
+    name: str
+    dtype: str
+    bytes: int
+    flops: float
+    contenders: tuple[Contender, ...]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    target: str
+    versions: dict[str, str]
+    cases: tuple[Case, ...]
+
+    def save(self, folder: Path) -> None:
+        (folder / FILE_NAME).write_text(json.dumps({"format": FORMAT, **asdict(self)}), encoding="utf-8")
+
+    @staticmethod
+    def load(folder: Path) -> "Manifest":
+        path = folder / FILE_NAME
+        try:
+            data = json.loads(path.read_text(encoding="utf-8-sig"))
+            if data["format"] != FORMAT:
+                raise BundleError(f"{path}: bundle format {data['format']}, but this runner reads {FORMAT}")
+            return Manifest(data["target"], data["versions"], tuple(map(_case, data["cases"])))
+        except OSError as error:
+            raise BundleError(f"{path}: {error.strerror}") from None
+        except (ValueError, KeyError, TypeError) as error:
+            raise BundleError(f"{path}: damaged manifest ({error})") from None
+
+
+def _case(data: dict[str, Any]) -> Case:
+    contenders = [Contender(**{**each, "problem": _problem(each["problem"])}) for each in data["contenders"]]
+    return Case(**{**data, "contenders": tuple(contenders)})
+
+
+def _problem(data: dict[str, Any]) -> Problem:
+    arguments = tuple(Argument(**each) for each in data["arguments"])
+    parameters = tuple(
+        Parameter(**{**each, "values": Argument(**each["values"])}) for each in data["parameters"]
+    )
+    return Problem(**{**data, "arguments": arguments, "parameters": parameters})

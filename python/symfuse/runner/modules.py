@@ -1,0 +1,93 @@
+"""Calls a compiled module through the IREE runtime."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import iree.runtime as runtime
+import numpy as np
+from iree.runtime.array_interop import map_dtype_to_element_type
+
+Value = np.ndarray | int | float
+
+
+def use_threads(count: int) -> None:
+    """Set the number of IREE's CPU workers. It must be called before the first module is loaded."""
+    runtime.flags.parse_flags(f"--task_topology_group_count={count}")
+
+
+class Function:
+    """An entry point of a `.vmfb`. `parameters` holds its external weights, by scope and key."""
+
+    def __init__(
+        self,
+        module: bytes,
+        name: str = "main",
+        driver: str = "local-task",
+        parameters: Mapping[tuple[str, str], np.ndarray] | None = None,
+    ) -> None:
+        self._on_host = driver.startswith("local")
+        self._device = runtime.get_device(driver)
+        instance = runtime.VmInstance()
+        loaded = runtime.VmModule.copy_buffer(instance, module)
+        modules = [runtime.create_hal_module(instance, self._device), loaded]
+        if parameters:
+            modules.insert(0, runtime.create_io_parameters_module(instance, *_providers(parameters)))
+        self._context = runtime.VmContext(instance, modules)
+        self._function = loaded.lookup_function(name)
+        if self._function is None:
+            raise LookupError(f"the module has no function '{name}'")
+
+    def __call__(self, *arguments: Value) -> list[np.ndarray]:
+        """The outputs. The arguments are copied, so a function that writes to one does no harm."""
+        results = self._invoke(self._pack(arguments, share=False))
+        return [self._fetch(results.get_variant(number)) for number in range(len(results))]
+
+    def bind(self, *arguments: Value) -> Callable[[], object]:
+        """The call to time: it copies nothing, and returns when the device has finished."""
+        return functools.partial(self._invoke, self._pack(arguments, share=self._on_host))
+
+    def _invoke(self, packed: Any) -> Any:
+        results = runtime.VmVariantList(1)
+        self._context.invoke(self._function, packed, results)
+        return results
+
+    def _pack(self, arguments: Sequence[Value], share: bool) -> Any:
+        packed = runtime.VmVariantList(len(arguments))
+        for argument in arguments:
+            if isinstance(argument, int):
+                packed.push_int(argument)
+            elif isinstance(argument, float):
+                packed.push_float(argument)
+            else:
+                packed.push_ref(self._view(np.asarray(argument, order="C"), share))
+        return packed
+
+    def _view(self, array: np.ndarray, share: bool) -> Any:
+        allocator, usage = self._device.allocator, runtime.BufferUsage.DEFAULT
+        element_type = map_dtype_to_element_type(array.dtype)
+        if share and array.size and array.ctypes.data % 64 == 0:
+            # The peers read the same pages: NumPy asks for huge ones, and IREE's allocator does not.
+            memory = runtime.MemoryType.DEVICE_LOCAL | runtime.MemoryType.HOST_VISIBLE
+            buffer = allocator.import_host_allocation(_bytes(array), memory, usage)
+        else:
+            memory = runtime.MemoryType.DEVICE_LOCAL
+            buffer = allocator.allocate_buffer_copy(memory, usage, self._device, _bytes(array))
+        return runtime.HalBufferView(buffer, array.shape, element_type)
+
+    def _fetch(self, result: Any) -> np.ndarray:
+        if not isinstance(result, runtime.VmRef):
+            return np.asarray(result)
+        return np.array(runtime.DeviceArray(self._device, result.deref(runtime.HalBufferView)).to_host())
+
+
+def _bytes(array: np.ndarray) -> np.ndarray:
+    """The buffer protocol does not know bfloat16."""
+    return array.reshape(-1).view(np.uint8)
+
+
+def _providers(parameters: Mapping[tuple[str, str], np.ndarray]) -> list[Any]:
+    indices = {scope: runtime.ParameterIndex() for scope, _ in parameters}
+    for (scope, key), array in parameters.items():
+        indices[scope].add_buffer(key, _bytes(array))
+    return [index.create_provider(scope=scope) for scope, index in indices.items()]

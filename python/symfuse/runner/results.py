@@ -1,0 +1,84 @@
+"""The results of a run, saved after each step so that an interrupted run loses nothing."""
+
+import json
+import math
+import os
+import threading
+from pathlib import Path
+from typing import Any
+
+from .manifest import Case, Contender, Manifest
+
+FORMAT = 1
+
+
+class Results:
+    """`data` is the JSON document. A contender's `status` is `right`, `wrong`, `unchecked` or `failed`."""
+
+    def __init__(self, manifest: Manifest, path: Path | None) -> None:
+        self._path = path
+        self._lock = threading.RLock()
+        self.data: dict[str, Any] = {
+            "format": FORMAT,
+            "target": manifest.target,
+            "versions": dict(manifest.versions),
+            "complete": False,
+            "machine": {},
+            "cases": {case.name: _blank_case(case) for case in manifest.cases},
+        }
+
+    def entry(self, case: Case, contender: Contender) -> dict[str, Any]:
+        return self.data["cases"][case.name]["contenders"].get(contender.name, {})
+
+    def survivors(self, case: Case) -> list[Contender]:
+        """Those that have run. A wrong one is still timed, and marked in the table."""
+        ran = ("right", "wrong", "unchecked")
+        return [each for each in case.contenders if self.entry(case, each).get("status") in ran]
+
+    def record(self, case: Case, contender: Contender, **fields: Any) -> None:
+        with self._lock:
+            entries = self.data["cases"][case.name]["contenders"]
+            entries.setdefault(contender.name, _blank_contender(contender)).update(fields)
+            self.save()
+
+    def record_error(self, case: Case, contender: Contender, error: float | None) -> None:
+        """Of several checks of one contender, the worst counts."""
+        entry = self.entry(case, contender)
+        if error is None:
+            self.record(case, contender, status="unchecked")
+        elif entry.get("status") != "wrong":
+            error = max(error, entry.get("error") or 0.0)
+            status = "right" if error <= contender.problem.tolerance else "wrong"
+            self.record(case, contender, status=status, error=error if math.isfinite(error) else None)
+
+    def update(self, **fields: Any) -> None:
+        with self._lock:
+            self.data.update(fields)
+            self.save()
+
+    def save(self) -> None:
+        if self._path is not None:
+            partial = self._path.with_name(f".{self._path.name}.{os.getpid()}")
+            partial.write_text(json.dumps(self.data, indent=1) + "\n", encoding="utf-8")
+            partial.replace(self._path)
+
+
+def _blank_case(case: Case) -> dict[str, Any]:
+    problem = case.contenders[0].problem
+    return {
+        "dtype": case.dtype,
+        "bytes": case.bytes,
+        "flops": case.flops,
+        "reference": problem.reference_kind,
+        "tolerance": problem.tolerance,
+        "contenders": {each.name: _blank_contender(each) for each in case.contenders if each.role != "peer"},
+    }
+
+
+def _blank_contender(contender: Contender) -> dict[str, Any]:
+    entry: dict[str, Any] = {"role": contender.role, **contender.notes}
+    if contender.dispatches is not None:
+        entry["dispatches"] = contender.dispatches
+    if contender.failure is not None:
+        entry.update(status="failed", failure=contender.failure)
+    return entry
