@@ -16,6 +16,7 @@ COMMANDS = {
     "bench": "time symfuse beside stock IREE",
     "check": "prove two programs equal, or find where they differ",
     "lift": "turn sequential loops into a tensor program",
+    "cache": "export, import or clear the tuning records",
     "plugin-path": "print the plugin's path, for iree-compile --load",
 }
 

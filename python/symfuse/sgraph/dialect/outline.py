@@ -1,6 +1,7 @@
 """Region ops in a function: putting them in, changing them, and taking them out."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cmp_to_key
 
 from iree.compiler import ir
 
@@ -60,13 +61,13 @@ def create(
     region stays there too.
     """
     load(location.context)
-    source = {op.operation for op in source_ops}
-    block = [op.operation for op in next(iter(source)).block.operations]
-    ordered = [op for op in block if op in source]
-    needed = source | {value.owner.operation for value in operands if not isinstance(value.owner, ir.Block)}
-    last = next(op for op in reversed(block) if op in needed)
-    span = block[block.index(ordered[0]) : block.index(last) + 1]
-    early_users = _early_users(span, source, replaced_values, operands)
+    ordered = _in_order(op.operation for op in source_ops)
+    block = ordered[0].block
+    definers = [value.owner.operation for value in operands if not isinstance(value.owner, ir.Block)]
+    last = _in_order([ordered[-1], *(op for op in definers if op.block == block)])[-1]
+    early_users = _early_users(replaced_values, set(ordered), last)
+    if not early_users.isdisjoint([*ordered, *definers]) or not set(operands).isdisjoint(replaced_values):
+        raise Unsupported("the region would need one of its own results", place(last) or None)
 
     with location, ir.InsertionPoint.after(last):
         handle = ir.Type.parse(HANDLE, location.context)
@@ -82,7 +83,7 @@ def create(
         _copy_source(op, ordered, replaced_values)
 
     inside = {each for old in ordered for each in _nested(old)}
-    for user in reversed(early_users):
+    for user in reversed(_in_order(early_users)):
         user.move_after(outputs[-1])
     for value, output in zip(replaced_values, outputs, strict=True):
         for user in [use.owner.operation for use in value.uses]:
@@ -142,26 +143,31 @@ def _erase(op: ir.Operation, values: Sequence[ir.Value]) -> None:
             each.erase()
 
 
+def _in_order(ops: Iterable[ir.Operation]) -> list[ir.Operation]:
+    return sorted(set(ops), key=cmp_to_key(lambda a, b: -1 if a.is_before_in_block(b) else 1))
+
+
 def _early_users(
-    span: list[ir.Operation],
-    source: set[ir.Operation],
-    replaced: Sequence[ir.Value],
-    operands: Sequence[ir.Value],
-) -> list[ir.Operation]:
-    """The ops of `span` that need the region's results, and so have to move below it."""
-    late: set[ir.Value] = set()
-    users: list[ir.Operation] = []
-    for op in span:
-        used = {operand for each in _nested(op) for operand in each.operands}
-        if op in source and not late.isdisjoint(used):
-            break
-        if op not in source and not (late.isdisjoint(used) and used.isdisjoint(replaced)):
-            users.append(op)
-            late.update(op.results)
-    else:
-        if late.isdisjoint(operands) and set(operands).isdisjoint(replaced):
-            return users
-    raise Unsupported("the region would need one of its own results", place(span[-1]) or None)
+    replaced: Sequence[ir.Value], source: set[ir.Operation], last: ir.Operation
+) -> set[ir.Operation]:
+    """The ops up to `last` that need the region's results, and so have to move below it."""
+
+    def users(values: Iterable[ir.Value]) -> Iterator[ir.Operation]:
+        for use in (use for value in values for use in value.uses):
+            user = use.owner.operation
+            # A user in a later block of the function leads up to the function, and comes after `last`.
+            while user.block != last.block and user != last.parent:
+                user = user.parent
+            if user.block == last.block and not last.is_before_in_block(user):
+                yield user
+
+    found: set[ir.Operation] = set()
+    pending = [user for user in users(replaced) if user not in source]
+    while pending:
+        if (user := pending.pop()) not in found:
+            found.add(user)
+            pending += users(user.results)
+    return found
 
 
 def _copy_source(op: ir.Operation, source: list[ir.Operation], results: Sequence[ir.Value]) -> None:

@@ -1,0 +1,172 @@
+"""The tuning cache: what the passes made of a region, kept as the dialect's text.
+
+A record is one file, named by its key and replaced whole, so parallel builds need no lock. A checksum
+guards the text, since damage that still parses could change a constant.
+"""
+
+import dataclasses
+import functools
+import hashlib
+import importlib.metadata
+import json
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import platformdirs
+
+from symfuse.algebra import Program
+from symfuse.errors import SymfuseError, UsageError
+from symfuse.files import replacing
+from symfuse.sgraph import dialect
+from symfuse.sgraph.device import Device
+from symfuse.sgraph.dialect.writer import region_body
+from symfuse.sgraph.ir import Region
+
+FORMAT = 1
+
+Warn = Callable[[str], None]
+
+# An export is records joined as `--split-input-file` expects.
+_SEPARATOR = "// -----\n"
+_TITLE = re.compile(r"// symfuse tuning record, format (\d+)\n")
+_RECORD = re.compile(
+    r"// checksum: (?P<checksum>\w+)\n"
+    r"(?P<content>// version: (?P<version>.*)\n// key: (?P<key>[0-9a-f]{64})\n(?P<module>(?s:.*)))"
+)
+# The packages that decide what a record holds.
+_DECIDING = ("algebra", "sgraph", "search", "prove", "tune", "lower")
+
+
+class Cache:
+    """The records for one device and one set of options. Nothing that happens to them fails a build."""
+
+    def __init__(self, device: Device, options: Mapping[str, object], warn: Warn) -> None:
+        self._setting = json.dumps([version(), dataclasses.asdict(device), dict(options)], sort_keys=True)
+        self._warn = warn
+        self._writable = True
+
+    def get(self, program: Program) -> Region | None:
+        """The region that was put for `program`."""
+        key = self._key(program)
+        try:
+            record = _Record.parse(_path(key).read_text(encoding="utf-8-sig"))
+            region = dialect.from_text(record.module)
+            if record.key != key or region.program != program:
+                raise UsageError("it is the record of another region")
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except (OSError, UnicodeError, SymfuseError) as error:
+            self._warn(f"ignoring the cache entry {_path(key)}: {_cause(error)}")
+            return None
+        return dataclasses.replace(region, location="")
+
+    def put(self, region: Region) -> None:
+        """Keep a region's families and its funnel."""
+        if not self._writable:
+            return
+        module = dialect.to_text(dataclasses.replace(region, variants=()))
+        try:
+            _Record(version(), self._key(region.program), module).save()
+        except (OSError, UsageError) as error:
+            self._writable = False
+            self._warn(f"tuning results will not be kept in {folder()}: {_cause(error)}")
+
+    def _key(self, program: Program) -> str:
+        return _digest(self._setting + region_body(Region(program)))
+
+
+def folder() -> Path:
+    return platformdirs.user_cache_path("symfuse") / f"tuning-{FORMAT}"
+
+
+@functools.cache
+def version() -> str:
+    """The releases of symfuse and IREE, and a digest of the source, since a checkout keeps its number."""
+    root = Path(__file__).parents[1]
+    files = (path for package in _DECIDING for path in sorted((root / package).rglob("*.py")))
+    source = _digest("".join(path.read_text(encoding="utf-8") for path in files))
+    ours, iree = map(importlib.metadata.version, ("symfuse", "iree-base-compiler"))
+    return f"symfuse {ours} ({source[:12]}), IREE {iree}"
+
+
+def export_records(output: str | Path, warn: Warn) -> int:
+    """Write this version's records into one file, and count them."""
+    records = []
+    for path in sorted(folder().glob("*.mlir")):
+        try:
+            record = _Record.parse(path.read_text(encoding="utf-8-sig"))
+        except (OSError, UnicodeError, UsageError) as error:
+            warn(f"ignoring the cache entry {path}: {_cause(error)}")
+            continue
+        if record.version == version():
+            records.append(record.text())
+    if not records:
+        raise UsageError(f"{folder()} has no records of {version()}")
+    with replacing(output) as scratch:
+        scratch.write_text(_SEPARATOR.join(records), encoding="utf-8")
+    return len(records)
+
+
+def import_records(source: str | Path) -> int:
+    """Add the records of an export to the cache, and count them. One bad record refuses them all."""
+    try:
+        texts = Path(source).read_text(encoding="utf-8-sig").split(f"\n{_SEPARATOR}")
+        records = [_Record.parse(text) for text in texts]
+    except (OSError, UnicodeError, UsageError) as error:
+        raise UsageError(f"cannot import {source}: {_cause(error)}") from None
+    for record in records:
+        if record.version != version():
+            raise UsageError(f"cannot import {source}: it is from {record.version}, and this is {version()}")
+    for record in records:
+        record.save()
+    return len(records)
+
+
+def clear() -> int:
+    """Remove every record, and count them."""
+    paths = list(folder().glob("*.mlir"))
+    for path in paths:
+        path.unlink(missing_ok=True)
+    return len(paths)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Record:
+    version: str
+    key: str
+    module: str
+
+    @staticmethod
+    def parse(text: str) -> "_Record":
+        if not (title := _TITLE.match(text)):
+            raise UsageError("it is not a tuning record")
+        if title[1] != str(FORMAT):
+            raise UsageError(f"it has format {title[1]}, and this symfuse reads format {FORMAT}")
+        fields = _RECORD.fullmatch(text, title.end())
+        if not fields or fields["checksum"] != _digest(fields["content"].rstrip()):
+            raise UsageError("it is damaged")
+        return _Record(fields["version"], fields["key"], fields["module"])
+
+    def text(self) -> str:
+        content = f"// version: {self.version}\n// key: {self.key}\n{self.module}".rstrip()
+        return f"// symfuse tuning record, format {FORMAT}\n// checksum: {_digest(content)}\n{content}\n"
+
+    def save(self) -> None:
+        folder().mkdir(parents=True, exist_ok=True)
+        with replacing(_path(self.key)) as scratch:
+            scratch.write_text(self.text(), encoding="utf-8")
+
+
+def _path(key: str) -> Path:
+    return folder() / f"{key}.mlir"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, UnicodeError):
+        return "it is not text"
+    return error.strerror if isinstance(error, OSError) and error.strerror else str(error)

@@ -1,0 +1,133 @@
+"""Compiles candidate kernels and times them on the device, for `tune=measure`."""
+
+import itertools
+import re
+import subprocess
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future, as_completed
+from dataclasses import dataclass
+from typing import Any
+
+from iree.compiler import ir
+from iree.compiler.tools.binaries import find_tool
+
+from symfuse.algebra import DType, Size, Tensor, Term
+from symfuse.algebra.evaluate import Evaluator
+from symfuse.errors import CompileError
+from symfuse.executor import JobExecutor, Limits, die_with_parent
+from symfuse.lower import standalone
+from symfuse.runner.arguments import Argument
+from symfuse.sgraph.device import Device
+from symfuse.sgraph.ir import Kernel
+from symfuse.tune.stopwatch import time_modules
+
+# Wraps an iterable in a progress bar, given a description and a total.
+Track = Callable[[Iterable[Any], str, int], Iterable[Any]]
+
+_COMPILE_LIMITS = Limits(seconds=120)
+# The candidates of one job are timed in turns, so that a slow spell of the machine falls on all of them.
+_TIMED_TOGETHER = 12
+_CAUSE = re.compile(r"(?:error|ERROR): (.{1,300})")
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """A candidate's time, or why it was dropped."""
+
+    seconds: float | None = None
+    failure: str | None = None
+
+
+def measure(
+    candidates: Sequence[Sequence[Kernel]],
+    outputs: Sequence[Tensor],
+    device: Device,
+    target_attribute: str,
+    executor: JobExecutor,
+    sizes: Mapping[str, int] = {},
+    track: Track = lambda items, description, total: items,
+    seconds_each: float = 0.2,
+    hung_after: float = 30,
+) -> list[Measurement]:
+    """Time each candidate: instantiated, scheduled kernels that compute `outputs`.
+
+    `target_attribute` is the `#hal.device.target` to compile for. `sizes` has a typical value for each
+    run-time size.
+    """
+    found: dict[int, Measurement] = {}
+    compiling = {
+        executor.submit_within(
+            _COMPILE_LIMITS, _compile, kernels, outputs, device, target_attribute, sizes
+        ): number
+        for number, kernels in enumerate(candidates)
+    }
+    modules = {}
+    for future in track(as_completed(compiling), "compiling candidates", len(compiling)):
+        if error := future.exception():
+            found[compiling[future]] = Measurement(failure=f"did not compile: {error}")
+        else:
+            modules[compiling[future]] = future.result()
+
+    timing: dict[Future[list[float | str]], list[int]] = {}
+    waiting = iter(sorted(modules))
+    while batch := list(itertools.islice(waiting, _TIMED_TOGETHER)):
+        # The stopwatch drops a hung candidate by itself, and then starts again with the others.
+        limits = Limits(seconds=2 * len(batch) * (hung_after + 3 * len(batch) * seconds_each), alone=True)
+        job = [modules[number] for number in batch], device.kind, seconds_each, hung_after
+        timing[executor.submit_within(limits, time_modules, *job)] = batch
+    for timed in track(as_completed(timing), "timing candidates", len(timing)):
+        error = timed.exception()
+        answers: list[float | str] = [str(error)] * len(timing[timed]) if error else timed.result()
+        for number, answer in zip(timing[timed], answers, strict=True):
+            failed = isinstance(answer, str)
+            found[number] = (
+                Measurement(failure=f"did not run: {answer}") if failed else Measurement(float(answer))
+            )
+    return [found[number] for number in range(len(candidates))]
+
+
+def _compile(
+    kernels: Sequence[Kernel],
+    outputs: Sequence[Tensor],
+    device: Device,
+    target_attribute: str,
+    sizes: Mapping[str, int],
+) -> tuple[bytes, tuple[Argument, ...], tuple[float, ...]]:
+    """A module, a description of its input tensors, and the values of its scalars."""
+    stored = {tensor for kernel in kernels for tensor in kernel.outputs}
+    inputs = list(
+        dict.fromkeys(tensor for kernel in kernels for tensor in kernel.inputs if tensor not in stored)
+    )
+    context = ir.Context()
+    context.enable_multithreading(False)
+    module = ir.Module.parse(standalone.module_text(kernels, inputs, outputs, device), context)
+    module.operation.attributes["hal.device.targets"] = ir.Attribute.parse(f"[{target_attribute}]", context)
+    finished = subprocess.run(
+        [find_tool("iree-compile"), "-", "-o", "-"],
+        input=str(module).encode(),
+        capture_output=True,
+        preexec_fn=die_with_parent,
+    )
+    if finished.returncode:
+        cause = _CAUSE.search(finished.stderr.decode(errors="replace"))
+        raise CompileError(cause[1] if cause else f"iree-compile ended with status {finished.returncode}")
+
+    def extent(size: Size) -> int:
+        return Evaluator(lambda tensor, at: at[0], sizes).extent(size)
+
+    tensors = [_argument(tuple(map(extent, tensor.shape)), tensor.dtype) for tensor in inputs]
+    scalars = standalone.scalar_arguments(kernels, inputs)
+    tensors += [_argument((), scalar.dtype) for scalar in scalars]
+    return finished.stdout, tuple(tensors), tuple(_typical(scalar, sizes) for scalar in scalars)
+
+
+def _argument(shape: tuple[int, ...], dtype: DType) -> Argument:
+    if dtype.is_float:
+        # Small values keep clear of overflow, and random ones of the denormals that can slow a core.
+        return Argument("act", shape, dtype.spelling, 0.25)
+    return Argument("index", shape, "i64" if dtype is DType.INDEX else dtype.spelling.removeprefix("u"), 2)
+
+
+def _typical(scalar: Term, sizes: Mapping[str, int]) -> float:
+    """An index is most likely a position in the longest axis, and at its end it skips no work."""
+    return sizes.get(scalar.attr, max(sizes.values(), default=1) if scalar.dtype is DType.INDEX else 1)
