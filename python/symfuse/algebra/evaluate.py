@@ -19,10 +19,11 @@ Points = Mapping[Axis, np.ndarray]
 
 @dataclass(frozen=True)
 class Values:
-    """An array with one dimension for each of `axes`."""
+    """An array with one dimension for each of `axes`. A state also has the sorted `points` that it holds."""
 
     array: np.ndarray
     axes: tuple[Axis, ...] = ()
+    points: tuple[np.ndarray, ...] = ()
 
     def along(self, axes: Sequence[Axis]) -> np.ndarray:
         """The array with the dimensions of `axes`: length 1 for those that it lacks."""
@@ -59,18 +60,18 @@ class Evaluator:
             if (node, bound) not in done:
                 axes = ordered(node.free)
                 if node.op == "axis":
-                    array = self._range(node.attr) if bound else np.asarray(points[node.attr])
+                    array = self.range(node.attr) if bound else np.asarray(points[node.attr])
                 elif node.is_reduction:
                     array = self._reduce(node, axes, lambda body: visit(body, bound | {node.attr}))
                 else:
-                    array = self._map(node, axes, [visit(arg, bound).along(axes) for arg in node.args])
+                    array = self._map(node, [visit(arg, bound).along(axes) for arg in node.args])
                 done[node, bound] = Values(self._stored(np.asarray(array), node.dtype), axes)
             return done[node, bound]
 
         with np.errstate(all="ignore"):
             return [visit(term, frozenset()) for term in terms]
 
-    def _range(self, axis: Axis) -> np.ndarray:
+    def range(self, axis: Axis) -> np.ndarray:
         return self.ranges[axis] if axis in self.ranges else np.arange(self.extent(axis.extent))
 
     def _stored(self, array: np.ndarray, dtype: DType) -> np.ndarray:
@@ -82,13 +83,17 @@ class Evaluator:
             return array.astype(np.int8)
         return array.astype(np.float32) if dtype.is_float and dtype.bits == 16 else array
 
-    def _map(self, node: Term, axes: tuple[Axis, ...], operands: list[np.ndarray]) -> np.ndarray:
+    def _map(self, node: Term, operands: list[np.ndarray]) -> np.ndarray:
         if node.op == "const":
             return np.asarray(node.attr)
         if node.op in ("size", "scalar"):
             return np.asarray(self.scalars[node.attr])
         if node.op == "state":
-            return self.states[node.attr].along(axes)
+            held = self.states[node.attr]
+            wanted = {arg.attr: operand for arg, operand in zip(node.args, operands, strict=True)}
+            return np.asarray(
+                held.array[tuple(map(np.searchsorted, held.points, map(wanted.get, held.axes)))]
+            )
         if node.op == "load":
             return self._load(node.attr, operands)
         if node.op == "cast":
@@ -117,7 +122,7 @@ class Evaluator:
                 arguments += [product, [labels[each] for each in group_axes]]
             return np.asarray(np.einsum(*arguments, list(range(len(axes))), optimize=True))  # type: ignore[call-overload]
         array = visit(body).along((*axes, axis))
-        array = np.broadcast_to(array, (*array.shape[:-1], len(self._range(axis))))
+        array = np.broadcast_to(array, (*array.shape[:-1], len(self.range(axis))))
         reduction = REDUCTIONS[node.op]
         start = np.iinfo(np.int64) if node.dtype is DType.INDEX else None
         initial = reduction.identity(node.dtype)

@@ -84,7 +84,9 @@ class Normalizer:
             return self.term(a) is self.term(b)
         difference = add(self(a), scale(self(b), Fraction(-1)))
         for _ in range(8):
-            divisors = [(base, power) for atoms in difference for base, power in atoms if is_group(base) and power < 0]
+            divisors = [
+                (base, power) for atoms in difference for base, power in atoms if is_group(base) and power < 0
+            ]
             if not divisors:
                 break
             base, power = min(divisors, key=lambda divisor: (divisor[1], hash(divisor[0])))
@@ -99,9 +101,16 @@ class Normalizer:
                 operand = subterm.args[-1]
                 if not (operand.bounds[0] > 0 or operand.bounds[1] < 0):
                     factors = self._power(self(operand), Fraction(-1))
-                    needs += [("nonzero", base) for atoms in factors for base, _ in atoms if not _positive(base)]
+                    needs += [
+                        ("nonzero", base) for atoms in factors for base, _ in atoms if not _positive(base)
+                    ]
             if subterm.op in ("sqrt", "rsqrt", "log") and subterm.args[0].bounds[0] < 0:
-                needs.append(("nonnegative", denote(self._factor(self(subterm.args[0]), lambda base: base.op == "exp")[2])))
+                needs.append(
+                    (
+                        "nonnegative",
+                        denote(self._factor(self(subterm.args[0]), lambda base: base.op == "exp")[2]),
+                    )
+                )
         return {(kind, self._bind("sum", ordered(value.free), value)) for kind, value in needs}
 
     def multiply(self, a: Polynomial, b: Polynomial) -> Polynomial:
@@ -124,7 +133,11 @@ class Normalizer:
     def _normalize(self, term: Term) -> Polynomial:
         op, args = term.op, term.args
         if op == "const":
-            return constant(Fraction(term.attr)) if math.isfinite(term.attr) else atom(Term(op, (), REAL, term.attr))
+            return (
+                constant(Fraction(term.attr))
+                if math.isfinite(term.attr)
+                else atom(Term(op, (), REAL, term.attr))
+            )
         if op == "cast" and args[0].dtype.is_float:
             return self(args[0])
         if op == "sum":
@@ -135,7 +148,9 @@ class Normalizer:
             return self._choice(op, args)
         if op in _ARITHMETIC:
             return _ARITHMETIC[op](self, *map(self, args))
-        small = op == "pow" and args[1].op == "const" and abs(args[1].attr) <= 16 and 2 * args[1].attr % 1 == 0
+        small = (
+            op == "pow" and args[1].op == "const" and abs(args[1].attr) <= 16 and 2 * args[1].attr % 1 == 0
+        )
         if small or is_power(term):
             return self._power(self(args[0]), Fraction(args[1].attr))
         operands = [self.term(arg) for arg in args]
@@ -147,10 +162,14 @@ class Normalizer:
             return self(args[1])
         return atom(Term(op, tuple(operands), REAL, term.attr))
 
-    def _factor(self, value: Polynomial, may_leave: Callable[[Term], bool]) -> tuple[Fraction, Monomial, Polynomial]:
+    def _factor(
+        self, value: Polynomial, may_leave: Callable[[Term], bool]
+    ) -> tuple[Fraction, Monomial, Polynomial]:
         """A positive number, a monomial and a rest whose product is the value."""
         bases = {base for atoms in value for base, _ in atoms if may_leave(base)}
-        common = monomial((base, min(dict(atoms).get(base, Fraction(0)) for atoms in value)) for base in bases)
+        common = monomial(
+            (base, min(dict(atoms).get(base, Fraction(0)) for atoms in value)) for base in bases
+        )
         rest = self.multiply(value, {tuple((base, -power) for base, power in common): Fraction(1)})
         leading = min(map(abs, rest.values()), default=Fraction(1))
         return leading, common, scale(rest, 1 / leading)
@@ -295,7 +314,9 @@ class Normalizer:
             names: dict[Axis, Axis] = {}
             for axis in order:
                 names[axis] = bound_axis(axis.extent, (body.free - set(axes)) | set(names.values()))
-            renamed = body if all(old == new for old, new in names.items()) else self.term(canonical(body, names))
+            renamed = (
+                body if all(old == new for old, new in names.items()) else self.term(canonical(body, names))
+            )
             candidates.append(fold(lambda inner, axis: reduce(op, axis, inner), names.values(), renamed))
         return min(candidates, key=hash)
 

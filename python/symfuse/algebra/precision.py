@@ -1,0 +1,23 @@
+"""Terms with their rounding taken out."""
+
+from symfuse.algebra.build import apply, cast, load, reduce
+from symfuse.algebra.dtypes import DType
+from symfuse.algebra.operators import OPERATORS
+from symfuse.algebra.terms import Term, walk
+
+
+def widen(term: Term, dtype: DType = DType.F32) -> Term:
+    """The term with all float arithmetic in one type, and no cast between floats but around a leaf."""
+    done: dict[Term, Term] = {}
+    for node in walk(term):
+        args = [done[arg] for arg in node.args]
+        if node.op in OPERATORS:
+            value = apply(node.op, *args)
+        elif node.is_reduction:
+            value = reduce(node.op, node.attr, args[0])
+        elif node.op == "cast":
+            value = cast(args[0], dtype if node.dtype.is_float else node.dtype)
+        else:
+            value = load(node.attr, args) if node.op == "load" else node
+        done[node] = cast(value, dtype) if value.dtype.is_float else value
+    return done[term]

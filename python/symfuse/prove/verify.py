@@ -1,0 +1,122 @@
+"""The verifier: a family is kept only if it is proved equal to the source and passes the numerical gate.
+
+It judges what is written in the IR, and knows nothing of how the search found it.
+"""
+
+from dataclasses import replace
+from functools import lru_cache
+
+from symfuse.algebra import Definition, Program, Tensor, Term, canonical, masks, tensors_of
+from symfuse.errors import SymfuseError
+from symfuse.prove import gate, lemmas, rules
+from symfuse.prove.egraph import EGraph
+from symfuse.prove.induction import NotProved, prove_loop
+from symfuse.prove.meaning import closed, meaning
+from symfuse.prove.normal import Normalizer
+from symfuse.prove.smt import Theory
+from symfuse.sgraph.ir import Family, Kernel, Obligation, Proof
+
+_prove_loop = lru_cache(maxsize=256)(prove_loop)
+
+
+def verify(program: Program, family: Family, sizes: dict[str, int] | None = None) -> Family:
+    """The family with its proof. Raises NotProved with the reason. `sizes` are typical run-time sizes."""
+    sources = [definition for definition in program.definitions if definition.tensor in family.results]
+    _check_data_flow(program, family)
+    try:
+        proof = _prove(sources, family)
+    except SymfuseError as error:
+        raise NotProved(error.message) from error
+    return replace(family, proof=replace(proof, error=gate.worst_error(sources, family, sizes or {})))
+
+
+def _check_data_flow(program: Program, family: Family) -> None:
+    """A family writes its results and its own temporaries, and reads only what is ready."""
+    defined = [definition.tensor for definition in program.definitions]
+    if not family.results or not set(family.results) <= set(defined):
+        raise NotProved("the family's results are not tensors that the region defines")
+    ready = {*program.inputs, *defined} - set(family.results)
+    names = {tensor.name for tensor in ready}
+    for kernel in family.kernels:
+        if unready := [tensor.name for tensor in kernel.inputs if tensor not in ready]:
+            raise NotProved(f"{unready[0]} is read before it is stored")
+        for tensor in kernel.outputs:
+            if tensor.name in names:
+                raise NotProved(f"{tensor.name} is stored twice")
+            names.add(tensor.name)
+        ready |= set(kernel.outputs)
+
+
+def _prove(sources: list[Definition], family: Family) -> Proof:
+    obligations = [obligation for kernel in family.kernels for obligation in _prove_kernel(kernel)]
+    computed = meaning(family)
+    used: set[str] = set()
+    assumptions: set[str] = set()
+    for source in sources:
+        wanted, found = closed(source, sources), computed.of(source)
+        forms = dict.fromkeys([canonical(masks.lowest_as_infinite(wanted)), wanted])
+        proofs = ((form, _equal(form, found, tuple(computed.partitions))) for form in reversed(forms))
+        form, proof = next(((form, proof) for form, proof in proofs if proof), (wanted, None))
+        if proof is None:
+            raise NotProved(f"{source.tensor.name} is not shown equal to the source")
+        obligations += [
+            Obligation(f"{source.tensor.name}: {each.claim}", each.method) for each in proof.obligations
+        ]
+        used |= set(proof.rules)
+        assumptions |= {*proof.assumptions, *[masks.LOWEST_IS_INFINITE] * (form is not wanted)}
+    return Proof(tuple(dict.fromkeys(obligations)), tuple(sorted(used)), tuple(sorted(assumptions)))
+
+
+def _prove_kernel(kernel: Kernel) -> list[Obligation]:
+    if not lemmas.tiles_cover():
+        raise NotProved("Z3 does not show that tiles cover their axis")
+    tiled = dict.fromkeys([*kernel.grid, *(loop.axis for loop in kernel.loops)])
+    obligations = [
+        Obligation(f"tiles of any size hold each index of {axis.name} once", "Z3") for axis in tiled
+    ]
+    if kernel.split:
+        obligations.append(
+            Obligation(f"any number of parts hold each tile of {kernel.split.axis.name} once", "Z3")
+        )
+    return obligations + [obligation for loop in kernel.loops for obligation in _prove_loop(loop)]
+
+
+@lru_cache(maxsize=256)
+def _equal(source: Term, candidate: Term, partitions: tuple[Tensor, ...]) -> Proof | None:
+    """The normal form decides. The e-graph adds a proof by the rules wherever they reach."""
+    if source is candidate:
+        return Proof((Obligation("equals the source", "the same term"),))
+    normal = Normalizer(partitions)
+    if not normal.equal(source, candidate):
+        return None
+    obligations = [Obligation("equals the source", "normal form")]
+    given = normal.requirements(source)
+    for kind, value in sorted(normal.requirements(candidate), key=lambda need: (need[0], hash(need[1]))):
+        _discharge(kind, value, given)
+    obligations.append(
+        Obligation("each divisor is nonzero, and each root real, wherever the source's are", "Z3")
+    )
+    graph = EGraph([source, candidate], partitions)
+    graph.saturate(rules.PROOF, until_equal=True)
+    if not graph.roots_are_equal():
+        return Proof(tuple(obligations))
+    for rule in rules.PROOF:
+        if rule.name in graph.fired and not lemmas.rule_holds(rule):
+            raise NotProved(f"Z3 does not prove the rule {rule.name}")
+    obligations.append(Obligation("equals the source", "e-graph, each rule proved by Z3"))
+    return Proof(tuple(obligations), tuple(graph.fired))
+
+
+def _discharge(kind: str, value: Term, given: set[tuple[str, Term]]) -> None:
+    """Show a guard from the source's own: each normalized operand is one opaque number."""
+    theory = Theory()
+
+    def holds(kind: str, value: Term) -> object:
+        number = theory.symbol(f"operand!{id(value)}", value.dtype)
+        return number != 0 if kind == "nonzero" else number >= 0
+
+    if not theory.proves(holds(kind, value), [holds(*need) for need in given]):
+        names = ", ".join(tensor.name for tensor in tensors_of(value))
+        raise NotProved(
+            f"a guard is missing: a value made of {names} must be {kind}, and the source does not need it"
+        )

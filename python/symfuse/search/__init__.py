@@ -1,0 +1,1 @@
+"""The search: variants by saturation, families of kernels from them, and symbolic pruning."""

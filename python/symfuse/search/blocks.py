@@ -1,0 +1,135 @@
+"""Building the block level of a kernel from what it stores and how its axes are mapped."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import count
+
+from symfuse.algebra import Axis, Definition, Tensor, Term, cast, ordered, reduce, replace, size, walk
+from symfuse.search.repair import Carries, carry_with_repair
+from symfuse.search.windows import window
+from symfuse.search.work import Extents, reductions
+from symfuse.sgraph.ir import Kernel, Loop, Split
+
+Stores = tuple[Definition, ...]
+
+
+@dataclass(frozen=True)
+class Mapping:
+    """Which axes the grid and the loops split; a block holds the others whole.
+
+    Reductions over `looped` axes become carries. `walked` is an axis of the stores that a last loop writes.
+    With `online`, dependent reductions share a loop wherever a repair can be derived.
+    """
+
+    grid: tuple[Axis, ...]
+    looped: frozenset[Axis]
+    walked: Axis | None = None
+    online: bool = False
+
+
+@dataclass(frozen=True)
+class Pass:
+    """A loop, and the value after it of each reduction that it computes, which may mention the others."""
+
+    loop: Loop
+    finals: dict[Term, Term]
+
+
+def dimensions_match(stores: Stores, mapping: Mapping) -> bool:
+    """A state cannot have an axis that a loop walks: no block holds all of such an axis."""
+    sequential = mapping.looped | ({mapping.walked} if mapping.walked else set())
+    folds = reductions(*(store.term for store in stores))
+    held = {axis for store in stores for axis in store.axes}
+    return not held & mapping.looped and not any(
+        f.free & sequential for f in folds if f.attr in mapping.looped
+    )
+
+
+def passes(stores: Stores, mapping: Mapping) -> list[Pass]:
+    """Order the looped reductions into as few loops as their dependencies allow."""
+    pending = [fold for fold in reductions(*(store.term for store in stores)) if fold.attr in mapping.looped]
+    needs = {fold: set(reductions(fold.args[0])) & set(pending) for fold in pending}
+    values: dict[Term, Term] = {}
+    names, result = count(), []
+    while pending:
+        ready = [fold for fold in pending if needs[fold] <= values.keys()]
+        axis = min(
+            (f.attr for f in ready), key=lambda axis: sum(f.attr == axis and f not in ready for f in pending)
+        )
+        carries, finals = Carries(axis, names), {}
+        unfinished: dict[Term, Term] = {}
+        for fold in pending:
+            if fold.attr != axis or not needs[fold] <= values.keys() | finals.keys():
+                continue
+            known = replace(fold, values)
+            if fold in ready:
+                finals[fold] = carries.add(known)
+            elif mapping.online and (final := carry_with_repair(known, unfinished, carries)) is not None:
+                finals[fold] = replace(final, unfinished)
+            else:
+                continue
+            unfinished[known] = fold
+        kept = tuple(carries.by_meaning.values())
+        result.append(Pass(Loop(axis, kept, window=window(axis, kept, mapping.grid)), finals))
+        for fold, final in finals.items():
+            values[fold] = replace(final, values)
+        pending = [fold for fold in pending if fold not in finals]
+    return result
+
+
+def fused(stores: Stores, mapping: Mapping, loops: Sequence[Pass]) -> Kernel:
+    """One kernel that does it all."""
+    values: dict[Term, Term] = {}
+    for each in loops:
+        for fold, final in each.finals.items():
+            values[fold] = replace(final, values)
+    written = [Definition(s.tensor, s.axes, cast(replace(s.term, values), s.tensor.dtype)) for s in stores]
+    walking = tuple(store for store in written if mapping.walked in store.axes)
+    last = (Loop(mapping.walked, stores=walking),) if mapping.walked else ()
+    return Kernel(
+        mapping.grid, (*(each.loop for each in loops), *last), tuple(s for s in written if s not in walking)
+    )
+
+
+def split(
+    stores: Stores, mapping: Mapping, loops: Sequence[Pass], extents: Extents
+) -> tuple[Kernel, Stores] | None:
+    """Share the busiest loop out over the grid: the kernel of partial results, and what is left to combine."""
+
+    def busyness(each: Pass) -> float:
+        return sum(map(extents.work, walk(*(carry.update for carry in each.loop.carries))))
+
+    chosen = max(loops, key=busyness)
+    needed = _with_prerequisites(chosen.loop, [each.loop for each in loops[: loops.index(chosen)]])
+    if any(loop.axis == chosen.loop.axis for loop in needed[:-1]):
+        return None
+    stem = stores[0].tensor.name
+    part = Axis("part", size(f"{stem}_parts"))
+    partials = []
+    for carry in chosen.loop.carries:
+        axes = (part, *mapping.grid, *ordered(carry.state.free - set(mapping.grid)))
+        tensor = Tensor(f"{stem}_{carry.state.attr}", tuple(axis.extent for axis in axes), carry.state.dtype)
+        partials.append(Definition(tensor, axes, carry.state))
+    # A state that lacks a grid axis is stored for each of its indices alike, so any one of them may be read.
+    loads = {
+        store.term: store.tensor[
+            tuple(axis if axis in store.term.free | {part} else 0 for axis in store.axes)
+        ]
+        for store in partials
+    }
+    values: dict[Term, Term] = {}
+    for fold, final in chosen.finals.items():
+        values[fold] = reduce(fold.op, part, replace(final, loads | values))
+    rest = tuple(Definition(store.tensor, store.axes, replace(store.term, values)) for store in stores)
+    if any(node.op == "state" for node in walk(*(store.term for store in rest))):
+        return None
+    return Kernel((*mapping.grid, part), tuple(needed), tuple(partials), Split(chosen.loop.axis, part)), rest
+
+
+def _with_prerequisites(last: Loop, earlier: list[Loop]) -> list[Loop]:
+    needed = [last]
+    for loop in reversed(earlier):
+        used = set(walk(*(carry.update for later in needed for carry in later.carries)))
+        if any(carry.state in used for carry in loop.carries):
+            needed.insert(0, loop)
+    return needed

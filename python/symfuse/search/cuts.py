@@ -1,0 +1,97 @@
+"""Cutting terms into kernels: a subterm is either computed where it is used, or stored once and loaded."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from symfuse.algebra import OPERATORS, Axis, Definition, DType, Tensor, Term, canonical, cast, rebuild, walk
+from symfuse.search.blocks import Stores
+from symfuse.search.work import is_contraction
+
+
+@dataclass(frozen=True)
+class _Site:
+    """One place where a temporary's value occurs, and its axes there, in the temporary's order."""
+
+    temporary: Tensor
+    axes: tuple[Axis, ...]
+
+
+class Cuts:
+    """The places where it can pay to cut: operands of contractions, and reductions with their epilogues.
+
+    Subterms that differ only in the names of their axes are one temporary.
+    """
+
+    def __init__(self, stores: Stores, operand_type: DType | None, names: dict[Term, str]) -> None:
+        self.stores = stores
+        self._nodes = list(walk(*(store.term for store in stores)))
+        self._sites: dict[Term, _Site] = {}
+        users: dict[Term, set[Term]] = defaultdict(set)
+        for node in self._nodes:
+            for arg in node.args:
+                users[arg].add(node)
+        products = {node.args[0] for node in self._nodes if is_contraction(node)}
+        operands = [arg for node in self._nodes if node in products for arg in node.args if _computes(arg)]
+        roots = {store.term for store in stores}
+        position = {node: place for place, node in enumerate(self._nodes)}
+        epilogues = [_epilogue(node, users, roots, position) for node in self._nodes if node.is_reduction]
+        # Axes in the order in which their users walk them: stored ones first, then reduced ones from the outside in.
+        order = [
+            *(axis for store in stores for axis in store.axes),
+            *(n.attr for n in self._nodes[::-1] if n.is_reduction),
+        ]
+        shapes: dict[Term, tuple[Tensor, list[int]]] = {}
+        for node in dict.fromkeys([*operands, *epilogues]):
+            if node in roots or node.dtype is DType.INDEX:
+                continue
+            seen = list(
+                dict.fromkeys(
+                    each.attr for each in walk(node) if each.op == "axis" and each.attr in node.free
+                )
+            )
+            key = canonical(node, {axis: Axis(f"i{place}", axis.extent) for place, axis in enumerate(seen)})
+            if key not in shapes:
+                layout = sorted(range(len(seen)), key=lambda place: order.index(seen[place]))
+                narrow = operand_type is not None and node.dtype.is_float and users[node] <= products
+                name = names.setdefault(key, f"{stores[0].tensor.name}_t{len(names)}")
+                dtype = operand_type if narrow and operand_type else node.dtype
+                shapes[key] = Tensor(name, tuple(seen[place].extent for place in layout), dtype), layout
+            temporary, layout = shapes[key]
+            self._sites[node] = _Site(temporary, tuple(seen[place] for place in layout))
+        self.temporaries = [temporary for temporary, _ in shapes.values()]
+
+    def apply(self, chosen: Collection[Tensor]) -> list[Stores]:
+        """What each kernel stores, in order, when these temporaries are kept in memory."""
+        done: dict[Term, Term] = {}
+        kernels: dict[Tensor, Stores] = {}
+        for node in self._nodes:
+            done[node] = value = rebuild(node, (done[arg] for arg in node.args))
+            if (site := self._sites.get(node)) and site.temporary in chosen:
+                if site.temporary not in kernels:
+                    names = {axis: Axis(f"i{place}", axis.extent) for place, axis in enumerate(site.axes)}
+                    definition = Definition(site.temporary, tuple(names.values()), canonical(value, names))
+                    kernels[site.temporary] = (definition,)
+                done[node] = cast(site.temporary[site.axes], node.dtype)
+        last = tuple(
+            Definition(store.tensor, store.axes, canonical(done[store.term])) for store in self.stores
+        )
+        return [*kernels.values(), last]
+
+
+def _computes(term: Term) -> bool:
+    return any(node.is_reduction or (node.op in OPERATORS and node.dtype.is_float) for node in walk(term))
+
+
+def _epilogue(
+    reduction: Term, users: dict[Term, set[Term]], roots: set[Term], position: dict[Term, int]
+) -> Term:
+    """The last value that is made from a reduction point by point, and through which all its uses pass."""
+    last, waiting = reduction, set(users[reduction])
+    while waiting:
+        waiting.remove(node := min(waiting, key=position.__getitem__))
+        if node.is_reduction or node.free != reduction.free or node in roots:
+            break
+        last = last if waiting else node
+        waiting |= users[node]
+    return last

@@ -1,0 +1,139 @@
+"""A roofline for a whole family of kernels, before any size is chosen.
+
+`estimate` orders the search; the tuner's model has the last word. `lower_bound` is what no schedule can beat.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from symfuse.algebra import Axis, Term, indices, walk
+from symfuse.search.work import Extents, is_contraction
+from symfuse.sgraph.device import Device
+from symfuse.sgraph.ir import Kernel
+
+_STATE_BYTES = 4
+_SMALLEST_TILE = 8
+
+
+def _sections(kernel: Kernel) -> Iterator[tuple[list[Term], float]]:
+    """The nodes of each loop and of the stores, with the share of their points that a window leaves."""
+    for loop in kernel.loops:
+        terms = [*(carry.update for carry in loop.carries), *(store.term for store in loop.stores)]
+        yield list(walk(*terms)), 0.5 if loop.window else 1.0
+    yield list(walk(*(store.term for store in kernel.stores))), 1.0
+
+
+def _contraction_rate(contraction: Term, device: Device) -> float:
+    operands = contraction.args[0].args
+    narrow = all(operand.op == "cast" and operand.args[0].dtype.bits <= 16 for operand in operands)
+    return max(device.flops, device.tensor_flops if narrow or device.details.get("tf32") else 0)
+
+
+def _traffic(kernel: Kernel, extents: Extents) -> float:
+    """Bytes that must move at least once."""
+    touched = {store.tensor: extents.volume(store.axes) for store in kernel.all_stores}
+    for node in walk(*kernel.terms):
+        if node.op == "load":
+            elements = min(extents.volume(node.free), extents(indices.volume(node.attr.shape)))
+            touched[node.attr] = max(touched.get(node.attr, 0), elements)
+    return sum(tensor.dtype.bytes * elements for tensor, elements in touched.items())
+
+
+def least_block_bytes(kernel: Kernel, extents: Extents) -> float:
+    """What a block must hold even with tiles of one: its states and a row of each store, along whole axes."""
+    tiled = {*kernel.grid, *(loop.axis for loop in kernel.loops)}
+    held = [carry.state.free for loop in kernel.loops for carry in loop.carries]
+    held += [frozenset(store.axes) for store in kernel.all_stores if store.term.op != "state"][:1]
+    whole = [axes - tiled for axes in held]
+    if any(not isinstance(axis.extent, int) for axes in whole for axis in axes):
+        return math.inf
+    return _STATE_BYTES * sum(map(extents.volume, whole))
+
+
+def lower_bound(kernels: Sequence[Kernel], device: Device, extents: Extents) -> float:
+    seconds = 0.0
+    for kernel in kernels:
+        share = min(share for _, share in _sections(kernel))
+        if kernel.split:
+            extents = Extents({**extents.sizes, str(kernel.split.part.extent): 1})
+        arithmetic = sum(
+            4 * extents.work(node) / _contraction_rate(node, device) * (part == 1)
+            for nodes, part in _sections(kernel)
+            for node in nodes
+            if is_contraction(node)
+        )
+        memory = (
+            _traffic(kernel, extents) * (share == 1) / max(device.cache_bandwidth, device.memory_bandwidth)
+        )
+        seconds += max(arithmetic, memory)
+    return seconds + device.launch_seconds
+
+
+def estimate(kernels: Sequence[Kernel], device: Device, extents: Extents) -> float:
+    seconds = 0.0
+    for kernel in kernels:
+        if kernel.split:
+            parts = min(extents(kernel.split.axis.extent) // 64, max(device.processors // 4, 2))
+            extents = Extents({**extents.sizes, str(kernel.split.part.extent): max(parts, 2)})
+        seconds += device.launch_seconds + _tiled(kernel, device, extents)
+    return seconds
+
+
+def _tiled(kernel: Kernel, device: Device, extents: Extents) -> float:
+    """Halve tiles for as long as that helps. What lacks a grid axis is done again for each of its tiles."""
+    grid = kernel.grid
+    arithmetic: dict[tuple[bool, ...], float] = defaultdict(float)
+    reads: dict[tuple[bool, ...], float] = defaultdict(float)
+
+    def repeats(axes: frozenset[Axis]) -> tuple[bool, ...]:
+        if kernel.split and kernel.split.axis in axes:
+            axes |= {kernel.split.part}
+        return tuple(axis not in axes for axis in grid)
+
+    for nodes, share in _sections(kernel):
+        rates = {
+            term: _contraction_rate(n, device) for n in nodes if is_contraction(n) for term in (n, n.args[0])
+        }
+        for node in nodes:
+            if node.op == "load":
+                reads[repeats(node.free)] += (
+                    share * node.dtype.bytes * extents.volume(node.free) / device.cache_bandwidth
+                )
+            elif work := extents.work(node):
+                axes = node.free | {node.attr} if node.is_reduction else node.free
+                arithmetic[repeats(axes)] += share * 2 * work / rates.get(node, device.flops / 2)
+    traffic = _traffic(kernel, extents)
+    memory = traffic / device.memory_bandwidth
+    lengths = [max(1, extents(axis.extent)) for axis in grid]
+    states = [
+        (repeats(c.state.free), extents.volume(c.state.free)) for loop in kernel.loops for c in loop.carries
+    ]
+    capacity = device.block_bytes * (1 if device.kind == "cuda" else 8)
+
+    def seconds(blocks: list[int]) -> float:
+        def times(repeated: tuple[bool, ...], value: bool = True) -> int:
+            return math.prod(count for count, again in zip(blocks, repeated, strict=True) if again == value)
+
+        held = sum(_STATE_BYTES * volume / times(repeated, False) for repeated, volume in states)
+        busy = sum(time * times(repeated) for repeated, time in arithmetic.items())
+        moving = max(memory, sum(time * times(repeated) for repeated, time in reads.items()))
+        waves = math.ceil(math.prod(blocks) / device.processors) * device.processors / math.prod(blocks)
+        return (max(busy, moving) + 0.25 * min(busy, moving)) * waves * max(1.0, held / capacity)
+
+    blocks = [
+        length if kernel.split and axis == kernel.split.part else 1
+        for axis, length in zip(grid, lengths, strict=True)
+    ]
+    best = current = seconds(blocks)
+    while current <= 2 * best and math.prod(blocks) < 64 * device.processors:
+        finer = [
+            [*blocks[:place], min(2 * count, length), *blocks[place + 1 :]]
+            for place, (count, length) in enumerate(zip(blocks, lengths, strict=True))
+            if count < (length // _SMALLEST_TILE if place == len(grid) - 1 else length)
+        ]
+        if not finer:
+            break
+        current, blocks = min((seconds(option), option) for option in finer)
+        best = min(best, current)
+    return best

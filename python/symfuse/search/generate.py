@@ -1,0 +1,115 @@
+"""Families for a region: for each variant, where to cut it into kernels and how to map each one."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import combinations, islice, product
+
+from symfuse.algebra import Definition, Tensor, Term, canonical, masks
+from symfuse.algebra.precision import widen
+from symfuse.search import siblings
+from symfuse.search.blocks import Stores
+from symfuse.search.cuts import Cuts
+from symfuse.search.mappings import Mapper, Plan
+from symfuse.search.rounding import operand_types
+from symfuse.search.work import Extents
+from symfuse.sgraph.device import Device
+from symfuse.sgraph.ir import Family, Region
+
+_BEAM = 2
+_CUTS_KEPT = 3
+_PLANS_KEPT = 8
+_MOST_TEMPORARIES = 24
+_HOPELESS = 4
+"""A way to cut is dropped when its estimate is this many times the best one's."""
+
+
+def generate(region: Region, device: Device, extents: Extents, exhaustive: bool = False) -> Region:
+    """With `exhaustive`, every set of cuts and every mapping is kept: for tests, and for small regions."""
+    search = _Search(region, device, extents, exhaustive)
+    families = []
+    for group in siblings.groups(region.program.definitions):
+        results = tuple(definition.tensor for definition in group)
+        families += [Family(results, plan.kernels) for plan in search.plans(group)]
+    funnel = {**region.funnel, **search.funnel, "families": len(families)}
+    return replace(region, families=tuple(families), funnel=funnel)
+
+
+@dataclass
+class _Search:
+    region: Region
+    device: Device
+    extents: Extents
+    exhaustive: bool
+    funnel: Counter[str] = field(default_factory=lambda: Counter(generated=0))
+
+    def plans(self, group: Sequence[Definition]) -> list[Plan]:
+        """The plans for a group, fastest first by estimate: its definitions together, and each by itself."""
+        found: list[Plan] = []
+        names: dict[Term, str] = {}
+        for operand_type in operand_types(group, self.device):
+            mapper = Mapper(self.device, self.extents, operand_type, self.funnel, self.exhaustive)
+            for stores in self._forms(group):
+                found += self._cut(Cuts(stores, operand_type, names), mapper)
+        if len(group) > 1:
+            found += self._joined([self.plans([definition]) for definition in group])
+        return sorted({plan.kernels: plan for plan in found}.values(), key=lambda plan: plan.seconds)
+
+    def _forms(self, group: Sequence[Definition]) -> Iterator[Stores]:
+        """The group in the source's form, then with each definition's first variant, and so on."""
+        forms = [[each, *(v for v in self.region.variants if v.tensor == each.tensor)] for each in group]
+        for rank in range(max(map(len, forms))):
+            chosen = [own[min(rank, len(own) - 1)] for own in forms]
+            if stores := siblings.together(chosen):
+                yield tuple(
+                    replace(s, term=canonical(masks.lowest_as_infinite(widen(s.term)))) for s in stores
+                )
+
+    def _cut(self, cuts: Cuts, mapper: Mapper) -> list[Plan]:
+        """Beam search over sets of temporaries from none upward and, where any pays, a sweep from all downward."""
+        options: dict[frozenset[Tensor], list[list[Plan]]] = {}
+
+        def seconds(chosen: frozenset[Tensor]) -> float:
+            if chosen not in options:
+                options[chosen] = [mapper.plans(stores) for stores in cuts.apply(chosen)]
+            return sum(plans[0].seconds if plans else float("inf") for plans in options[chosen])
+
+        temporaries = cuts.temporaries
+        if self.exhaustive:
+            for count in range(len(temporaries) + 1):
+                for chosen in combinations(temporaries, count):
+                    seconds(frozenset(chosen))
+        beam = [frozenset[Tensor]()]
+        best = seconds(beam[0])
+        while beam and len(temporaries) <= _MOST_TEMPORARIES:
+            wider = dict.fromkeys(
+                chosen | {more} for chosen in beam for more in temporaries if more not in chosen
+            )
+            beam = [chosen for chosen in sorted(wider, key=seconds)[:_BEAM] if seconds(chosen) < best]
+            best = min([best, *map(seconds, beam)])
+        if best == float("inf") or len(temporaries) > _MOST_TEMPORARIES or min(options, key=seconds):
+            best = min(best, _uncut(frozenset(temporaries), temporaries, seconds))
+        ranked = sorted((chosen for chosen in options if seconds(chosen) < float("inf")), key=seconds)
+        if not self.exhaustive:
+            hopeful = [chosen for chosen in ranked if seconds(chosen) <= _HOPELESS * best]
+            ranked = [chosen for place, chosen in enumerate(hopeful) if place < _CUTS_KEPT or not chosen]
+        return [plan for chosen in ranked for plan in self._joined(options[chosen])]
+
+    def _joined(self, steps: list[list[Plan]]) -> list[Plan]:
+        """The best ways to pick one plan for each step."""
+        plans = [Plan((), 0.0)]
+        for step in steps:
+            pairs = (Plan(a.kernels + b.kernels, a.seconds + b.seconds) for a, b in product(plans, step))
+            plans = list(
+                islice(sorted(pairs, key=lambda plan: plan.seconds), None if self.exhaustive else _PLANS_KEPT)
+            )
+        return plans
+
+
+def _uncut(
+    chosen: frozenset[Tensor], temporaries: list[Tensor], seconds: Callable[[frozenset[Tensor]], float]
+) -> float:
+    """Give up each temporary in turn where that is no slower."""
+    for temporary in temporaries:
+        chosen = min(chosen - {temporary}, chosen, key=seconds)
+    return seconds(chosen)

@@ -1,0 +1,52 @@
+"""Rounding the operands of contractions to 16 bits, as the source did, so that tensor cores can take them."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from symfuse.algebra import Definition, DType, Term, cast, reduce, rewrite, walk
+from symfuse.search.work import is_contraction
+from symfuse.sgraph.device import Device
+from symfuse.sgraph.ir import Carry, Kernel
+
+
+def operand_types(sources: Iterable[Definition], device: Device) -> list[DType | None]:
+    """What to round to; None for nothing. Where the source mixes both, the numerical gate decides."""
+    found: dict[DType | None, None] = {}
+    for node in walk(*(source.term for source in sources)):
+        product = node.args[0] if node.op == "sum" else node
+        product = product.args[0] if product.op == "cast" else product
+        if node.op == "sum" and product.op == "mul" and is_contraction(reduce("sum", node.attr, product)):
+            a, b = (operand.args[0].dtype if _widens(operand) else operand.dtype for operand in product.args)
+            found[a if a is b and a in (DType.F16, DType.BF16) else None] = None
+    return list(found) if found and device.kind == "cuda" else [None]
+
+
+def _widens(term: Term) -> bool:
+    return term.op == "cast" and term.args[0].dtype.is_float and term.args[0].dtype.bits < term.dtype.bits
+
+
+def rounded(kernel: Kernel, dtype: DType | None) -> Kernel:
+    if dtype is None:
+        return kernel
+
+    def round_operands(node: Term) -> Term:
+        if not is_contraction(node) or not node.dtype.is_float:
+            return node
+        a, b = (cast(cast(operand, dtype), node.dtype) for operand in node.args[0].args)
+        return reduce("sum", node.attr, a * b)
+
+    def term(old: Term) -> Term:
+        return rewrite(old, round_operands)
+
+    def stores(old: tuple[Definition, ...]) -> tuple[Definition, ...]:
+        return tuple(replace(store, term=term(store.term)) for store in old)
+
+    loops = tuple(
+        replace(
+            loop,
+            carries=tuple(Carry(c.state, c.initial, term(c.update), term(c.meaning)) for c in loop.carries),
+            stores=stores(loop.stores),
+        )
+        for loop in kernel.loops
+    )
+    return replace(kernel, loops=loops, stores=stores(kernel.stores))

@@ -1,0 +1,144 @@
+"""Algebraically different forms of a definition, drawn from a saturated e-graph.
+
+The k best terms of an e-graph are near-copies, and delayed division ties with the source on arithmetic. So
+each variant is the best by a different measure, and only one is kept for each reduction signature.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from symfuse.algebra import Axis, Definition, Term, apply, canonical, cast, reduce, walk
+from symfuse.algebra.precision import widen
+from symfuse.prove import rules
+from symfuse.prove.egraph import EGraph, Node
+from symfuse.search.work import Extents, is_contraction, is_long, reductions
+
+
+@dataclass(frozen=True)
+class _Choice:
+    """A term, with each subterm that costs something.
+
+    A *wait* is a reduction that another must follow; `short_waits` are those of reductions over a short axis.
+    `prepared` counts the contractions whose larger operand is computed, and not read as it lies in memory.
+    """
+
+    term: Term
+    costly: frozenset[Term]
+    work: float
+    folds: frozenset[Term]
+    waits: int
+    short_waits: int
+    prepared: int
+    size: int
+
+
+_Measure = Callable[[_Choice], tuple[float, ...]]
+
+
+def _least_work(choice: _Choice) -> tuple[float, ...]:
+    return choice.work, choice.size, choice.term.key
+
+
+def _fewest_waits(choice: _Choice) -> tuple[float, ...]:
+    return choice.waits, *_least_work(choice)
+
+
+def _normalized_operands(choice: _Choice) -> tuple[float, ...]:
+    """Keep a small operand's normalization on it where that is free: 16 bits may not hold it otherwise."""
+    return choice.waits - choice.short_waits, choice.prepared, -choice.short_waits, *_least_work(choice)
+
+
+def variants(definition: Definition, extents: Extents) -> list[Definition]:
+    """Other forms of the definition, free of rounding but for the store's."""
+    source = canonical(widen(definition.term))
+    if not reductions(source):
+        return []
+    measures: list[_Measure] = [_fewest_waits, _least_work]
+    if any(node.dtype.is_float and node.dtype.bits == 16 for node in walk(definition.term)):
+        measures.append(_normalized_operands)
+    graph = EGraph([source])
+    found: dict[object, Term] = {_signature(source): source}
+    for stage in (rules.MOVING, rules.SEARCH):
+        graph.saturate(stage)
+        if stage is rules.SEARCH and not graph.fired & {rule.name for rule in rules.REASSOCIATING}:
+            break
+        (root,), classes = graph.export()
+        for measure in measures:
+            term = canonical(_extract(root, classes, measure, extents))
+            rival = found.setdefault(_signature(term), term)
+            if sum(map(extents.work, walk(term))) < sum(map(extents.work, walk(rival))):
+                found[_signature(term)] = term
+    terms = (term for term in found.values() if term is not source)
+    return [replace(definition, term=cast(term, definition.tensor.dtype)) for term in terms]
+
+
+def _signature(term: Term) -> frozenset[tuple[Axis, frozenset[Axis], int]]:
+    """Each reduction's axis, its free axes, and how many reductions it must follow."""
+    return frozenset((fold.attr, fold.free, len(reductions(fold))) for fold in reductions(term))
+
+
+def _extract(root: int, classes: dict[int, list[Node]], measure: _Measure, extents: Extents) -> Term:
+    """The best term of each class, from the best of its operands, until none improves."""
+    best: dict[int, _Choice] = {}
+    work: dict[Term, float] = {}
+    tried: dict[Node, list[_Choice]] = {}
+    order = list(_operands_first(root, classes))
+    for _ in range(8):
+        improved = False
+        for number in order:
+            for node in classes[number]:
+                operands = [best[child] for child in node.children if child in best]
+                if len(operands) < len(node.children) or tried.get(node) == operands:
+                    continue
+                tried[node] = operands
+                choice = _choose(node, operands, work, extents)
+                if number not in best or measure(choice) < measure(best[number]):
+                    best[number], improved = choice, True
+        if not improved:
+            break
+    return best[root].term
+
+
+def _operands_first(root: int, classes: dict[int, list[Node]]) -> Iterator[int]:
+    seen: set[int] = set()
+    stack = [(root, False)]
+    while stack:
+        number, expanded = stack.pop()
+        if expanded:
+            yield number
+        elif number not in seen:
+            seen.add(number)
+            stack.append((number, True))
+            stack += ((child, False) for node in classes[number] for child in node.children)
+
+
+def _choose(node: Node, operands: list[_Choice], work: dict[Term, float], extents: Extents) -> _Choice:
+    if node.leaf is not None:
+        return _Choice(node.leaf, frozenset(), 0, frozenset(), 0, 0, 0, 1)
+    args = [operand.term for operand in operands]
+    if node.op == "mul":
+        args.sort(key=lambda arg: (sorted(axis.name for axis in arg.free) or ["~"], arg.key))
+    term = reduce(node.op, node.axis, args[0]) if node.axis else apply(node.op, *args)
+    work[term] = extents.work(term)
+    prepared = False
+    if is_contraction(term):
+        larger = max(term.args[0].args, key=lambda arg: extents.volume(arg.free))
+        prepared = larger.op not in ("load", "cast")
+        work[term] += prepared * extents.volume(larger.free)
+    costly = frozenset([term]).union(*(operand.costly for operand in operands))
+    folds = frozenset().union(*(operand.folds for operand in operands))
+    waits = short_waits = 0
+    if node.axis:
+        waits = sum(node.axis not in fold.free or fold.attr == node.axis for fold in folds)
+        short_waits = 0 if is_long(node.axis) else waits
+        folds |= {term}
+    return _Choice(
+        term,
+        costly,
+        sum(map(work.__getitem__, costly)),
+        folds,
+        waits + sum(operand.waits for operand in operands),
+        short_waits + sum(operand.short_waits for operand in operands),
+        prepared + sum(operand.prepared for operand in operands),
+        1 + sum(operand.size for operand in operands),
+    )
