@@ -8,7 +8,10 @@ INSTALLED := $(VENV)/.symfuse-installed
 .PHONY: demo setup test test-slow lint clean
 
 demo: $(INSTALLED)
-	$(BIN)/python examples/demo.py
+	mkdir -p build
+	$(BIN)/symfuse compile examples/gated_mlp.mlir -o build/demo.vmfb --report build/demo.html
+	$(BIN)/symfuse bench examples/gated_mlp.mlir
+	@echo "build/demo.html shows what was fused, and the proof."
 
 setup: $(INSTALLED)
 

@@ -3,7 +3,6 @@
 #include <functional>
 #include <string>
 
-#include "dialect.h"
 #include "mlir_api.h"
 #include "symbols.h"
 #include "transport.h"
@@ -38,7 +37,7 @@ struct PassState {
 constexpr PassCallbacks kCallbacks = {
     /*construct=*/[](void *) {},
     /*destruct=*/[](void *state) { delete static_cast<PassState *>(state); },
-    /*initialize=*/[](Context context, void *) { return LogicalResult{loadSgraph(context) != nullptr}; },
+    /*initialize=*/nullptr,
     /*clone=*/[](void *state) -> void * { return new PassState(*static_cast<PassState *>(state)); },
     /*run=*/
     [](Operation module, ExternalPass pass, void *state) {

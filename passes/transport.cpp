@@ -5,6 +5,7 @@
 #include <optional>
 #include <stdexcept>
 
+#include "dialect.h"
 #include "weights.h"
 #include "worker.h"
 
@@ -24,8 +25,12 @@ void emit(Operation module, std::string_view severity, const std::string &place,
 
 // The pass manager holds on to `module`, so its contents are replaced and the operation stays.
 bool replaceContents(Operation module, const std::string &bytecode) {
-  Operation result = mlir().OperationCreateParse(mlir().OperationGetContext(module), stringRef(bytecode),
-                                                 stringRef("symfuse"));
+  // Not loaded sooner: iree-compile parses its input's sgraph operations as unregistered ones, which are
+  // invalid from the moment that their dialect is known.
+  Context context = mlir().OperationGetContext(module);
+  if (!loadSgraph(context))
+    return false;
+  Operation result = mlir().OperationCreateParse(context, stringRef(bytecode), stringRef("symfuse"));
   if (!result)
     return false;
   mlir().RegionTakeBody(mlir().OperationGetRegion(module, 0), mlir().OperationGetRegion(result, 0));

@@ -4,6 +4,7 @@ import contextlib
 import os
 import secrets
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,15 +14,21 @@ from symfuse.errors import UsageError
 
 @contextlib.contextmanager
 def replacing(output: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a scratch file, which becomes `output` if the block ends without an exception."""
+    """Yield a scratch file, which becomes `output` if the block ends without an exception.
+
+    `-` is standard output.
+    """
     path = Path(output)
     if path.is_dir():
         raise UsageError(f"cannot write {output}: it is a folder")
-    if path.exists() and not path.is_file():
+    if output == "-" or (path.exists() and not path.is_file()):
         # A device or a pipe is written to, never replaced.
         with tempfile.TemporaryDirectory(prefix="symfuse-") as folder:
             yield Path(folder, "output")
-            with Path(folder, "output").open("rb") as written, path.open("wb") as device:
+            with (
+                Path(folder, "output").open("rb") as written,
+                open(os.dup(sys.stdout.fileno()) if output == "-" else path, "wb") as device,
+            ):
                 shutil.copyfileobj(written, device)
         return
 

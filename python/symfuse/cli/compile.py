@@ -1,16 +1,21 @@
 """`symfuse compile`."""
 
 import argparse
+import re
 import sys
 
+from symfuse import report
 from symfuse.driver import compile as driver
 from symfuse.driver.source import opened
 from symfuse.driver.targets import TARGETS
-from symfuse.files import replacing
 from symfuse.passes.options import Option, options_of
 from symfuse.passes.registry import pass_class
 
 FORWARDS_IREE_FLAGS = True
+
+_REMARK = re.compile(
+    r"^.*?: remark: .*\n(?:(?!.*: (?:remark|warning|error): |// -----// IR Dump).*\n)*", re.MULTILINE
+)
 
 
 def _pipeline_options() -> list[Option]:
@@ -19,9 +24,14 @@ def _pipeline_options() -> list[Option]:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Other flags go to iree-compile unchanged. Write them as --flag=value."
-    parser.add_argument("input", help="an .mlir, .mlirbc or .onnx file, or - for standard input")
+    parser.add_argument(
+        "input", help="an .mlir, .mlirbc or .onnx file, loops in C, C++ or Python, or - for stdin"
+    )
     parser.add_argument("-o", "--output", required=True, help="the .vmfb to write, or - for standard output")
     parser.add_argument("--target", default="cpu", help=f"{', '.join(TARGETS)} (default: cpu, the host's)")
+    parser.add_argument("--function", metavar="NAME", help="the function to lift from a file of loops")
+    parser.add_argument("--remarks", action="store_true", help="print every remark, with its source line")
+    parser.add_argument("--quiet", action="store_true", help="print no summary")
     for option in _pipeline_options():
         flag, summary = f"--{option.name}", option.help.replace("%", "%%")
         if option.type is bool:
@@ -35,8 +45,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     options = {option.field: getattr(args, option.field) for option in _pipeline_options()}
-    pipeline = driver.make_pipeline(args.target, options)
-    with opened(args.input) as module, replacing(args.output) as scratch:
-        driver.refuse_to_overwrite(module, args.output)
-        sys.stderr.write(driver.superoptimize(module, scratch, pipeline, args.target, args.iree_flags))
+    build = driver.Build(args.target, args.iree_flags, options)
+    with (
+        opened(args.input, sizes=options.get("sizes"), function=args.function) as module,
+        driver.destination(module, args.output) as scratch,
+    ):
+        result = build.run(module, scratch)
+    sys.stderr.write(result.log if args.remarks else _without_remarks(result.log))
+    if result.report and not args.quiet:
+        print(report.summary(result.report), file=sys.stderr)
     return 0
+
+
+def _without_remarks(log: str) -> str:
+    """A model has hundreds, each with its source line and notes; the summary groups them."""
+    return _REMARK.sub("", log)

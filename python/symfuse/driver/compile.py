@@ -1,25 +1,26 @@
 """Compiles a module with iree-compile: with the superoptimizer, or stock."""
 
 import contextlib
+import dataclasses
+import json
+import mmap
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from symfuse import native
+from symfuse import native, report
+from symfuse.driver.flags import PIPELINE_FLAG, flag_name, reaches_preprocessing, take_flag, unanchored
 from symfuse.driver.source import Input, Source, opened
-from symfuse.driver.targets import find_target, flag_name, target_flags
+from symfuse.driver.targets import find_target, target_flags
 from symfuse.driver.tools import Run, run_tool
 from symfuse.errors import CompileError, UsageError
 from symfuse.files import replacing
-from symfuse.passes.base import Pass
 from symfuse.passes.options import find_option, options_of
 from symfuse.passes.registry import pass_class
 
 PIPELINE = "sgraph-superoptimize"
-_PIPELINE_FLAG = "iree-preprocessing-pass-pipeline"
-_EARLY_PHASES = ("start", "input", "abi")
 
 Output = str | os.PathLike[str] | None
 
@@ -30,16 +31,21 @@ def compile(
     *,
     target: str = "cpu",
     iree_flags: Sequence[str] = (),
+    function: str | None = None,
     **options: Any,
 ) -> bytes:
     """Superoptimize and compile `source`. Return the `.vmfb`, and write it to `output` if that is given.
 
-    `source` is a path, MLIR text, or bytes. `options` are those of `sgraph-superoptimize`. Remarks go to
-    standard error, and a failure raises `SymfuseError`.
+    `source` is a path, MLIR text, or bytes; `function` chooses among the loops of a C, C++ or Python file.
+    `options` are those of `sgraph-superoptimize`. Remarks go to standard error, and a failure raises
+    `SymfuseError`.
     """
-    pipeline = make_pipeline(target, options)
-    with opened(source) as module, _destination(module, output) as scratch:
-        sys.stderr.write(superoptimize(module, scratch, pipeline, target, iree_flags))
+    build = Build(target, iree_flags, options)
+    with (
+        opened(source, sizes=options.get("sizes"), function=function) as module,
+        destination(module, output) as scratch,
+    ):
+        sys.stderr.write(build.run(module, scratch).log)
         return scratch.read_bytes()
 
 
@@ -47,63 +53,81 @@ def compile_stock(
     source: Source, output: Output = None, *, target: str = "cpu", iree_flags: Sequence[str] = ()
 ) -> bytes:
     """As `compile`, with IREE alone."""
-    with opened(source) as module, _destination(module, output) as scratch:
+    with opened(source) as module, destination(module, output) as scratch:
         _iree_compile(module, scratch, [*target_flags(target, iree_flags), *iree_flags])
         return scratch.read_bytes()
 
 
-def make_pipeline(target: str, options: dict[str, Any]) -> Pass:
-    """The pipeline for `target`. Bad options are refused here, before any work is done."""
-    pipeline = pass_class(PIPELINE)
-    known = options_of(pipeline)
-    values = {
-        find_option(known, name).field: os.fspath(value) if isinstance(value, os.PathLike) else value
-        for name, value in options.items()
-        if value is not None
-    }
-    if device := find_target(target).device:
-        values.setdefault("device", device)
-    return pipeline(**values)
+@dataclasses.dataclass(frozen=True)
+class Result:
+    """The remarks and warnings of a build, and its report unless IREE's flags skipped the passes."""
+
+    log: str
+    report: dict[str, Any] | None
 
 
-def superoptimize(module: Input, output: Path, pipeline: Pass, target: str, iree_flags: Sequence[str]) -> str:
-    """Compile into `output`, a scratch file, and return the remarks and warnings."""
-    flags, earlier_passes = _take_flag(iree_flags, _PIPELINE_FLAG)
-    passes = [*map(_unanchored, earlier_passes), str(pipeline)]
-    run = _iree_compile(
-        module,
-        output,
-        [
-            f"--load={native.plugin_path()}",
-            f"--{_PIPELINE_FLAG}=builtin.module({','.join(filter(None, passes))})",
-            *target_flags(target, flags),
-            *flags,
-        ],
-    )
-    if pipeline.name not in run.receipt.passes and _reaches_preprocessing(flags):
-        raise CompileError(f"{pipeline.name} did not run, so nothing was optimized: {run.log.strip()[:600]}")
-    return run.log
+class Build:
+    """The settings of a compile. Bad ones are refused here, before any work is done."""
+
+    def __init__(self, target: str, iree_flags: Sequence[str], options: Mapping[str, Any]) -> None:
+        if isinstance(iree_flags, str):
+            raise UsageError("iree_flags must be a list of flags, not one string")
+        pipeline = pass_class(PIPELINE)
+        values = {
+            find_option(options_of(pipeline), name).field: str(value)
+            if isinstance(value, os.PathLike)
+            else value
+            for name, value in options.items()
+            if value is not None
+        }
+        if device := find_target(target).device:
+            values.setdefault("device", device)
+        self._report = values.pop("report", None)
+        if self._report:
+            report.check_path(self._report)
+        # What the sizes mean depends on the source: typical extents of a model, or the parameters of loops.
+        self._sizes = {"sizes": values.pop("sizes")} if "sizes" in values else {}
+        self._pipeline: Any = pipeline(**values)
+        self._flags, self._earlier_passes = take_flag(
+            [*target_flags(target, iree_flags), *iree_flags], PIPELINE_FLAG
+        )
+
+    def run(self, module: Input, output: Path) -> Result:
+        """Compile into `output`, which is a scratch file."""
+        # The user's report is written from this one, and only once the whole compile has succeeded.
+        report_path = module.folder / "report.json"
+        sizes = {} if module.lifted else self._sizes
+        pipeline = dataclasses.replace(self._pipeline, report=str(report_path), **sizes)
+        passes = ",".join(filter(None, [*map(unanchored, self._earlier_passes), str(pipeline)]))
+        plugin = [f"--load={native.plugin_path()}", f"--{PIPELINE_FLAG}=builtin.module({passes})"]
+        run = _iree_compile(module, output, [*plugin, *self._flags])
+        if PIPELINE not in run.receipt.passes and reaches_preprocessing(self._flags):
+            raise CompileError(f"{PIPELINE} did not run, so nothing was optimized: {run.excerpt}")
+        if not report_path.exists():
+            return Result(run.log, None)
+
+        scratch_name, name = (json.dumps(str(each))[1:-1] for each in (module.path, module.name))
+        findings = json.loads(report_path.read_text().replace(scratch_name, name))
+        if self._report:
+            report.save(self._report, findings)
+        return Result(run.log, findings)
 
 
 @contextlib.contextmanager
-def _destination(module: Input, output: Output) -> Iterator[Path]:
+def destination(module: Input, output: Output) -> Iterator[Path]:
+    """A scratch file, which replaces `output` if the block succeeds."""
     if output is None:
         yield module.folder / "output"
         return
-    refuse_to_overwrite(module, output)
+    if module.origin and os.path.isfile(output) and module.origin.samefile(output):
+        raise UsageError(f"{output} is the input; choose another name for the output")
     with replacing(output) as scratch:
         yield scratch
-
-
-def refuse_to_overwrite(module: Input, output: str | os.PathLike[str]) -> None:
-    if os.path.isfile(output) and os.path.isfile(module.name) and os.path.samefile(module.name, output):
-        raise UsageError(f"{output} is the input; choose another name for the output")
 
 
 def _iree_compile(module: Input, output: Path, flags: Sequence[str]) -> Run:
     if module.path.stat().st_size == 0:
         raise UsageError(f"{module.name} is empty")
-
     run = run_tool("iree-compile", module, ["-o", str(output), *flags])
     if run.status == 0:
         return run
@@ -111,36 +135,16 @@ def _iree_compile(module: Input, output: Path, flags: Sequence[str]) -> Run:
         sys.stderr.write(run.log)
     # The exit status is the same for unreadable input and a failed compile.
     parse = run_tool("iree-compile", module, ["-o", str(module.folder / "parsed"), "--compile-to=start"])
-    if parse.status > 0:
-        hint = (
-            "lower sgraph operations with `symfuse opt --sgraph-lower` first: "
-            if "sgraph." in parse.log
-            else ""
+    if parse.status > 0 and run.error().message == parse.error().message:
+        raise parse.error(UsageError, "not valid MLIR: ")
+    if not take_flag(flags, "compile-from")[1] and _mentions(module, b"sgraph.region"):
+        raise UsageError(
+            f"{module.name} holds sgraph operations, which IREE's input passes cannot take; "
+            "lower them with `symfuse opt --sgraph-lower`, then compile with --compile-from=preprocessing"
         )
-        raise parse.error(UsageError, hint or f"cannot read {module.name} as MLIR: ")
     raise run.error()
 
 
-def _take_flag(flags: Sequence[str], name: str) -> tuple[list[str], list[str]]:
-    """The other flags, and the values given to the flag `name`."""
-    others, values = [], []
-    remaining = iter(flags)
-    for flag in remaining:
-        if flag_name(flag) == name:
-            values.append(flag.partition("=")[2] if "=" in flag else next(remaining, ""))
-        else:
-            others.append(flag)
-    return others, values
-
-
-def _unanchored(pipeline: str) -> str:
-    anchor = "builtin.module("
-    pipeline = pipeline.strip()
-    return pipeline[len(anchor) : -1] if pipeline.startswith(anchor) and pipeline.endswith(")") else pipeline
-
-
-def _reaches_preprocessing(flags: Sequence[str]) -> bool:
-    stops, starts = (_take_flag(flags, name)[1] for name in ("compile-to", "compile-from"))
-    return not any(phase in _EARLY_PHASES for phase in stops) and all(
-        phase in _EARLY_PHASES for phase in starts
-    )
+def _mentions(module: Input, text: bytes) -> bool:
+    with module.path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as contents:
+        return contents.find(text) >= 0

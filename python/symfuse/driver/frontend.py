@@ -6,4 +6,4 @@ from symfuse.driver.source import Source
 
 def to_linalg(source: Source, target: str = "cpu") -> str:
     """The module as a preprocessing pass receives it: linalg on tensors, with the target assigned."""
-    return compile_stock(source, target=target, iree_flags=["--compile-to=abi"]).decode()
+    return compile_stock(source, target=target, iree_flags=["--compile-to=preprocessing"]).decode()

@@ -19,11 +19,16 @@ STDIN = "<stdin>"
 
 @dataclass(frozen=True)
 class Input:
-    """An MLIR file at `path`, which the user knows as `name`. `folder` is scratch space."""
+    """An MLIR file at `path`, which messages call `name`. `folder` is scratch space.
+
+    `origin` is the user's file, if there is one. `lifted` says that it held loops, not MLIR.
+    """
 
     path: Path
     name: str
     folder: Path
+    origin: Path | None = None
+    lifted: bool = False
 
     @property
     def is_renamed(self) -> bool:
@@ -32,9 +37,16 @@ class Input:
 
 
 @contextlib.contextmanager
-def opened(source: Source) -> Iterator[Input]:
+def opened(source: Source, *, sizes: str | None = None, function: str | None = None) -> Iterator[Input]:
+    """`sizes` and `function` are for the lifter, if `source` is a file of loops."""
     with tempfile.TemporaryDirectory(prefix="symfuse-", ignore_cleanup_errors=True) as scratch:
-        yield _prepare(source, Path(scratch))
+        folder, path = Path(scratch), source_path(source)
+        if path is not None and _holds_loops(path):
+            yield _lifted(path, folder, sizes, function)
+        elif function is not None:
+            raise UsageError("`function` chooses among loops to lift; an MLIR or ONNX file is compiled whole")
+        else:
+            yield _from_memory(source, folder) if path is None else _from_file(path, folder)
 
 
 def source_path(source: Source) -> Path | None:
@@ -46,21 +58,37 @@ def source_path(source: Source) -> Path | None:
     return Path(source)
 
 
-def _prepare(source: Source, folder: Path) -> Input:
-    copy = folder / "input.mlir"
-    path = source_path(source)
-    if path is None:
-        data = (
-            sys.stdin.buffer.read()
-            if source == "-"
-            else source.encode()
-            if isinstance(source, str)
-            else source
-        )
-        assert isinstance(data, bytes)
-        copy.write_bytes(data.removeprefix(codecs.BOM_UTF8))
-        return Input(copy, STDIN if source == "-" else "<source>", folder)
+def _holds_loops(path: Path) -> bool:
+    if path.suffix.lower() in ("", ".mlir", ".mlirbc", ".onnx"):
+        return False
+    from symfuse.lift.api import is_liftable
 
+    return is_liftable(path)
+
+
+def _lifted(path: Path, folder: Path, sizes: str | None, function: str | None) -> Input:
+    from symfuse.lift.api import lift
+
+    copy = folder / "input.mlir"
+    copy.write_text(lift(path, "mlir", function=function, sizes=sizes), encoding="utf-8")
+    return Input(copy, f"{path} (lifted)", folder, path, lifted=True)
+
+
+def _from_memory(source: Source, folder: Path) -> Input:
+    data = (
+        sys.stdin.buffer.read()
+        if source == "-"
+        else source
+        if isinstance(source, bytes)
+        else str(source).encode()
+    )
+    copy = folder / "input.mlir"
+    copy.write_bytes(data.removeprefix(codecs.BOM_UTF8))
+    return Input(copy, STDIN if source == "-" else "<source>", folder)
+
+
+def _from_file(path: Path, folder: Path) -> Input:
+    copy = folder / "input.mlir"
     try:
         file = path.open("rb")
     except OSError as error:
@@ -70,12 +98,12 @@ def _prepare(source: Source, folder: Path) -> Input:
             from symfuse.driver.onnx_import import import_onnx
 
             import_onnx(path, copy)
-            return Input(copy, str(path), folder)
+            return Input(copy, str(path), folder, path)
         # A model may be gigabytes of text, so it is read in place unless IREE could not read it there.
         start = file.read(len(codecs.BOM_UTF8))
         if start != codecs.BOM_UTF8 and path.is_file() and not str(path).startswith(("-", "@", "/dev/")):
-            return Input(path, str(path), folder)
+            return Input(path, str(path), folder, path)
         with copy.open("wb") as copied:
             copied.write(start.removeprefix(codecs.BOM_UTF8))
             shutil.copyfileobj(file, copied)
-    return Input(copy, str(path), folder)
+    return Input(copy, str(path), folder, path)

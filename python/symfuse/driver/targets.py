@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from symfuse.driver.flags import flag_name
 from symfuse.errors import UsageError
 
 
@@ -39,7 +40,3 @@ def target_flags(target: str, iree_flags: Sequence[str] = ()) -> list[str]:
     if "iree-hal-target-backends" in given:
         given |= {"iree-hal-target-device", "iree-hal-local-target-device-backends"}
     return [flag for flag in find_target(target).flags if flag_name(flag) not in given]
-
-
-def flag_name(flag: str) -> str:
-    return flag.partition("=")[0].lstrip("-") if flag.startswith("-") else ""

@@ -31,6 +31,10 @@ class Run:
     log: str
     receipt: receipt.Receipt
 
+    @property
+    def excerpt(self) -> str:
+        return self.log.strip().partition("\n")[0][:_LONGEST_MESSAGE]
+
     def error(self, kind: type[SymfuseError] = CompileError, prefix: str = "") -> SymfuseError:
         """The first cause of the failure. IREE follows it with pages of IR and of consequences."""
         if self.receipt.usage_error:
@@ -44,7 +48,7 @@ class Run:
             cause = re.search(r"^(LLVM ERROR: .*|.*Assertion .*)$", self.log, re.MULTILINE)
             detail = cause[1][:_LONGEST_MESSAGE] if cause else signal.strsignal(-self.status)
             return CompileError(f"{self.tool} died of signal {-self.status}: {detail}")
-        return kind(f"{prefix}{self.tool} failed: {self.log.strip()[-_LONGEST_MESSAGE:]}")
+        return kind(f"{prefix}{self.tool} failed: {self.excerpt}")
 
 
 def run_tool(tool: str, module: Input, arguments: Sequence[str], *, capture: bool = True) -> Run:

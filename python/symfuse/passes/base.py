@@ -9,6 +9,7 @@ from iree.compiler import ir
 from symfuse.errors import UsageError
 from symfuse.passes.diagnostics import failure_diagnostics, remark, warning
 from symfuse.passes.options import format_options, option, options_of, parse_options
+from symfuse.sgraph import dialect
 
 __all__ = ["Pass", "marked_passes", "option", "remark", "warning"]
 
@@ -57,6 +58,8 @@ class Pass(ABC):
         if operation.name != "builtin.module":
             raise UsageError(f"must run on builtin.module, not on {operation.name}")
         with operation.context, operation.location:
+            # The IR may have been edited by hand since the last pass.
+            dialect.verify(operation)
             self.apply(operation)
             if self.leaves_marker:
                 names = [*marked_passes(operation), self.name]

@@ -55,7 +55,8 @@ class Option:
         if value is None and self.default is None:
             return
         accepted = (int, float) if self.type is float else self.type
-        if not isinstance(value, accepted) or (self.type is float and math.isnan(value)):
+        has_the_type = isinstance(value, accepted)
+        if not has_the_type or (self.type is float and math.isnan(value)):
             raise self._refusal(_EXPECTED[self.type], value)
         if self.choices and value not in self.choices:
             raise self._refusal(f"one of {', '.join(self.choices)}", value)

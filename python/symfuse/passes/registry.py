@@ -1,6 +1,6 @@
 """The passes by name. Each is imported when asked for, so that a worker loads only the solvers it needs."""
 
-import importlib
+import pkgutil
 import typing
 
 if typing.TYPE_CHECKING:
@@ -8,18 +8,17 @@ if typing.TYPE_CHECKING:
 
 # passes/registration.cpp lists the same names.
 PASSES = {
-    "sgraph-import": ("importing", "Import"),
-    "sgraph-rewrite": ("rewrite", "Rewrite"),
-    "sgraph-generate": ("generate", "Generate"),
-    "sgraph-prune": ("prune", "Prune"),
-    "sgraph-verify": ("verify", "Verify"),
-    "sgraph-tune": ("tune", "Tune"),
-    "sgraph-lower": ("lower", "Lower"),
-    "sgraph-superoptimize": ("pipeline", "Superoptimize"),
-    "sgraph-validate": ("validate", "Validate"),
+    "sgraph-import": "symfuse.passes.importing:Import",
+    "sgraph-rewrite": "symfuse.passes.rewrite:Rewrite",
+    "sgraph-generate": "symfuse.passes.generate:Generate",
+    "sgraph-prune": "symfuse.passes.prune:Prune",
+    "sgraph-verify": "symfuse.passes.verify:Verify",
+    "sgraph-tune": "symfuse.passes.tune:Tune",
+    "sgraph-lower": "symfuse.passes.lower:Lower",
+    "sgraph-superoptimize": "symfuse.passes.pipeline:Superoptimize",
+    "sgraph-validate": "symfuse.passes.validate:Validate",
 }
 
 
 def pass_class(name: str) -> "type[Pass]":
-    module, attribute = PASSES[name]
-    return getattr(importlib.import_module(f"symfuse.passes.{module}"), attribute)
+    return pkgutil.resolve_name(PASSES[name])

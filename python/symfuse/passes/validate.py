@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from iree.compiler import ir
 
 from symfuse.passes.base import Pass
-from symfuse.sgraph import dialect
 
 
 @dataclass(frozen=True)
@@ -16,4 +15,4 @@ class Validate(Pass):
     leaves_marker = False
 
     def apply(self, module: ir.Operation) -> None:
-        dialect.verify(module)
+        """Every pass begins with the check."""

@@ -1,0 +1,42 @@
+"""Imports an ONNX model with IREE's own importer."""
+
+from pathlib import Path
+
+from iree.compiler import ir
+
+from symfuse.errors import CompileError, UsageError
+
+# IREE has lowerings for the operators as they are from this operator set on.
+_OLDEST_OPSET = 17
+
+
+def import_onnx(path: Path, output: Path) -> None:
+    """Write the model at `path` to `output` as MLIR bytecode, which keeps its weights binary."""
+    try:
+        import onnx
+        from iree.compiler.extras import onnx_importer
+    except ImportError:
+        raise UsageError(f"reading {path} needs the onnx package: pip install onnx") from None
+
+    try:
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+        if not model.graph.output:
+            raise ValueError("it has no outputs")
+        if any(
+            each.domain in ("", "ai.onnx") and each.version < _OLDEST_OPSET for each in model.opset_import
+        ):
+            model = onnx.version_converter.convert_version(model, _OLDEST_OPSET)
+        # External weights are read last, because protobuf holds no more than 2 GB.
+        model = onnx.shape_inference.infer_shapes(model, data_prop=True)
+        onnx.load_external_data_for_model(model, str(path.parent))
+    except Exception as error:
+        raise UsageError(f"cannot read {path} as ONNX: {error}") from None
+
+    try:
+        info = onnx_importer.ModelInfo(model)
+        module = info.create_module(context=ir.Context()).operation
+        onnx_importer.NodeImporter.define_function(info.main_graph, module).import_all()
+    except (onnx_importer.OnnxImportError, ir.MLIRError) as error:
+        raise CompileError(f"IREE cannot import {path}: {error}") from None
+    with output.open("wb") as file:
+        module.write_bytecode(file)

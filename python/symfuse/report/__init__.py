@@ -1,0 +1,5 @@
+"""What the passes did to a module: as JSON, as one self-contained HTML page, and as a short summary."""
+
+from symfuse.report.output import check_path, save, summary, write
+
+__all__ = ["check_path", "save", "summary", "write"]
