@@ -1,0 +1,191 @@
+"""Emits reductions and contractions as register-blocked inner loops."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from symfuse.algebra import REDUCTIONS, Axis, DType, Term, indices
+from symfuse.lower.builder import Index, Value, fma, loop, minimum, select
+from symfuse.lower.cpu import memory, vectors
+from symfuse.lower.cpu.access import address, load_stride
+from symfuse.lower.cpu.block import Block, chunks
+from symfuse.lower.cpu.machine import LINE_BYTES
+from symfuse.lower.cpu.plan import Fold, nothing
+from symfuse.lower.cpu.point import Memo, Point
+from symfuse.lower.cpu.registers import RegisterTile, reads_panels, register_tile, tile_counts, work
+from symfuse.lower.cpu.sweeps import At, each_index, emit_sweep
+
+# A prefetch runs at least this far ahead of the load that it serves.
+_PREFETCH_BYTES = int(os.environ.get("PFB", 4096))
+
+
+def emit_fold(block: Block, fold: Fold) -> None:
+    counts = tile_counts(fold, block.tiles, block.machine)
+    shape = register_tile(work(fold), *counts, reads_panels(fold, block.plan), block.machine)
+    if "RT" in os.environ and fold.row is not None:
+        shape = RegisterTile(*map(int, os.environ["RT"].split(",")), 0, 0)
+    _Fold(block, fold, shape).nest({}, 1, 1, None)
+
+
+class _Fold:
+    def __init__(self, block: Block, fold: Fold, shape: RegisterTile) -> None:
+        self.block, self.fold, self.shape = block, fold, shape
+        self.lanes = block.machine.lanes
+        self.nothing = nothing(fold.reduction, fold.target.dtype)
+
+    def nest(self, at: At, rows: int, columns: int, valid: Index | None) -> None:
+        """The loops over the target's axes. `valid` counts the columns that exist, if some lanes have none."""
+        block, fold = self.block, self.fold
+        if len(at) == len(fold.axes):
+            run = self.horizontal if fold.horizontal else self.vertical
+            return run(at, rows, columns, valid)
+        axis = fold.axes[len(at)]
+
+        def some_rows(offset: Index, count: int, ragged: Index | None, carry: Sequence[Value]) -> None:
+            if fold.panel:
+                block.origins[fold.body.args[0]] = offset
+                emit_sweep(block, fold.panel, {**{it: (at[it], 1) for it in at}, axis: (offset, count)})
+            self.nest({**at, axis: offset}, count, columns, valid)
+
+        def some_columns(offset: Index, count: int, ragged: Index | None, carry: Sequence[Value]) -> None:
+            self.nest({**at, axis: offset}, rows, count, ragged)
+
+        if axis == fold.row:
+            chunks(block.spans[axis], self.shape.rows, 1, some_rows)
+        elif axis == fold.column:
+            chunks(block.spans[axis], self.shape.columns, 1 if fold.horizontal else self.lanes, some_columns)
+        else:
+            each_index(
+                0, block.spans[axis].count, lambda it: self.nest({**at, axis: it}, rows, columns, valid)
+            )
+
+    def spread(self, at: At, axis: Axis | None, count: int, step: int = 1) -> list[At]:
+        return [{}] if axis is None else [{axis: at[axis] + number * step} for number in range(count)]
+
+    def combine(self, a: Value, b: Value) -> Value:
+        return vectors.operate(REDUCTIONS[self.fold.reduction].operator, a, b)
+
+    def accumulate(self, total: Value, point: Point) -> Value:
+        body = self.fold.body
+        if self.fold.reduction == "sum" and body.op == "mul" and body.dtype is DType.F32:
+            new = fma(point(body.args[0]), point(body.args[1]), total)
+        else:
+            new = self.combine(total, point.vector(body))
+        return select(point.mask, new, total) if self.fold.horizontal and point.mask is not None else new
+
+    def over_depths(self, at: At, totals: Sequence[Value], innermost: Any) -> Sequence[Value]:
+        """The loops over all depths but the last."""
+        axis = next(axis for axis in self.fold.depths if axis not in at)
+        if axis == self.fold.depths[-1]:
+            return innermost(at, totals)
+        with loop(0, self.block.spans[axis].count, carry=totals) as each:
+            each.keep(*self.over_depths({**at, axis: each.index}, each.carried, innermost))
+        return each.results
+
+    def prefetch(self, point: Point, load: Term, axis: Axis | None, least: int) -> None:
+        """Ask for what the load will read at least `least` indices further along an axis."""
+        stride = axis and indices.stride(address(load), axis)
+        if stride is None or stride == 0:
+            return
+        depth = self.block.tiles[self.fold.depths[-1]] * load.dtype.bytes
+        steps = least * (
+            max(1, int(_PREFETCH_BYTES // (least * depth))) if axis not in self.fold.depths else 1
+        )
+        position = point.first(address(load) + stride * steps)
+        memory.prefetch(
+            self.block.entry.buffers[load.attr], position // 2 if load.dtype.bits == 4 else position
+        )
+
+    def starts_line(self, load: Term, vector: int) -> bool:
+        return (
+            load_stride(load, self.fold.lane) == 1
+            and vector * self.lanes * load.dtype.bytes % LINE_BYTES == 0
+        )
+
+    def vertical(self, at: At, rows: int, columns: int, valid: Index | None) -> None:
+        """Each lane has its own result: a row's scalar meets a column's vector."""
+        block, fold, depth = self.block, self.fold, self.fold.depths[-1]
+        across = self.spread(at, fold.column, columns, self.lanes)
+        places = [(row, number) for row in self.spread(at, fold.row, rows) for number in range(columns)]
+
+        def points(at: At) -> list[Point]:
+            memo: Memo = {}
+            left = [None if valid is None else valid - number * self.lanes for number in range(columns)]
+            return [
+                Point(block, {**at, **row, **across[it]}, fold.lane, left[it], memo) for row, it in places
+            ]
+
+        def run(at: At, start: Index, stop: Index, totals: Sequence[Value]) -> Sequence[Value]:
+            with loop(start, stop, carry=totals) as each:
+                here = points({**at, depth: each.index})
+                for load in fold.streams:
+                    for number in range(columns):
+                        if fold.lane in load.free and self.starts_line(load, number):
+                            self.prefetch(here[number], load, depth, block.tiles[depth])
+                each.keep(*map(self.accumulate, each.carried, here))
+            return each.results
+
+        def innermost(at: At, totals: Sequence[Value]) -> Sequence[Value]:
+            count = block.spans[depth].count
+            along = [
+                load for load in fold.streams if fold.lane not in load.free and load_stride(load, depth) == 1
+            ]
+            if not along or fold.row is None:
+                return run(at, 0, count, totals)
+            line = int(LINE_BYTES / max(load.dtype.bytes for load in along))
+            with loop(0, count, line, totals) as each:
+                for point in points({**at, depth: each.index})[::columns]:
+                    for load in along:
+                        self.prefetch(point, load, fold.row, self.shape.rows)
+                stop = each.index + line
+                whole = block.spans[depth].divisor % line == 0
+                each.keep(*run(at, each.index, stop if whole else minimum(stop, count), each.carried))
+            return each.results
+
+        # Starting each tile of the depth from nothing keeps rounding errors from piling up in one sum.
+        totals = self.over_depths(at, [point.vector(self.nothing) for point in points(at)], innermost)
+        for point, total in zip(points(at), totals):
+            self.finish(point, total)
+
+    def horizontal(self, at: At, rows: int, columns: int, valid: Index | None) -> None:
+        """Lanes lie along the depth, and each point's are combined at the end."""
+        block, fold = self.block, self.fold
+        down = self.spread(at, fold.row, rows)
+        across = self.spread(at, fold.column, columns)
+        places = [{**row, **column} for row in down for column in across]
+        # A small tile has several sets of accumulators, so that no step waits for the one before.
+        sets = max(1, min(self.shape.unroll, 8 // len(places)))
+
+        def innermost(at: At, totals: Sequence[Value]) -> Sequence[Value]:
+            def steps(offset: Index, count: int, ragged: Index | None, carry: Sequence[Value]) -> list[Value]:
+                totals = list(carry)
+                for step in range(count):
+                    memo: Memo = {}
+                    here = {**at, fold.lane: offset + step * self.lanes}
+                    left = None if ragged is None else ragged - step * self.lanes
+                    points = [Point(block, {**here, **place}, fold.lane, left, memo) for place in places]
+                    for load in fold.streams:
+                        for point in points[:columns] if self.starts_line(load, step) else ():
+                            self.prefetch(point, load, fold.column, self.shape.columns)
+                    for number, point in enumerate(points, step % sets * len(places)):
+                        totals[number] = self.accumulate(totals[number], point)
+                return totals
+
+            return chunks(block.spans[fold.lane], self.shape.unroll, self.lanes, steps, totals)
+
+        nothing = Point(block, at, fold.lane).vector(self.nothing)
+        totals = list(self.over_depths(at, [nothing] * (sets * len(places)), innermost))
+        for number in range(len(places), len(totals)):
+            totals[number % len(places)] = self.combine(totals[number % len(places)], totals[number])
+        pitch = 1 << (columns - 1).bit_length()
+        padded = [totals[row * columns + min(it, columns - 1)] for row in range(rows) for it in range(pitch)]
+        folded = vectors.fold_lanes(padded, self.combine)
+        for number, row in enumerate(down):
+            source, first = folded[number * pitch // self.lanes], number * pitch % self.lanes
+            results = vectors.shuffle(source, source, range(first, first + columns))
+            self.finish(Point(block, {**at, **row}, fold.column, width=columns), results)
+
+    def finish(self, point: Point, total: Value) -> None:
+        if self.fold.initial is not self.nothing:
+            total = self.combine(point(self.fold.initial), total)
+        point.put(self.fold.target, vectors.rounded(total, self.fold.target.dtype))

@@ -1,0 +1,90 @@
+"""Emits a whole kernel: its grid, its loops and their steps."""
+
+import math
+from collections.abc import Mapping
+
+from symfuse.algebra import Axis, Term, indices
+from symfuse.errors import Unsupported
+from symfuse.lower import tile
+from symfuse.lower.builder import Elementwise, Index, ceil_div, loop, maximum
+from symfuse.lower.cpu import memory, scratch
+from symfuse.lower.cpu.block import Block, Span
+from symfuse.lower.cpu.folds import emit_fold
+from symfuse.lower.cpu.machine import Machine
+from symfuse.lower.cpu.plan import Fold, Plan, Repeat, Step, Strategy
+from symfuse.lower.cpu.planner import plan
+from symfuse.lower.cpu.sweeps import emit_sweep
+from symfuse.lower.executable import executable
+from symfuse.sgraph.device import Device
+from symfuse.sgraph.ir import Kernel
+
+
+def emit(kernel: Kernel, name: str, device: Device) -> None:
+    """Build the executable of an instantiated, scheduled kernel at the current insertion point."""
+    assert kernel.schedule is not None
+    machine = Machine.of(device)
+    steps = plan(kernel, Strategy.of(kernel.schedule.layout, kernel.schedule.options))
+    tiles = _tiles(kernel, steps, kernel.schedule.tiles)
+    if (needed := scratch.total_bytes(steps, tiles, machine)) > machine.scratch_bytes:
+        raise Unsupported(f"the tiles need {needed} bytes of scratch, and a core has {machine.scratch_bytes}")
+
+    def blocks(extents: Mapping[Axis, Index]) -> list[Index]:
+        return [math.prod(ceil_div(extents[axis], tiles[axis]) for axis in kernel.grid)]
+
+    with executable(kernel, name, blocks, storage=memory.storage_type) as entry:
+        block = Block(steps, tiles, machine, entry)
+        for axis, size in steps.chunks.items():
+            if isinstance(axis.extent, int) and axis.extent <= size:
+                block.spans[axis] = Span.of(0, axis.extent, size)
+        _place(kernel, block)
+        _run(kernel, block, steps.steps)
+
+
+def _tiles(kernel: Kernel, steps: Plan, named: Mapping[str, int]) -> dict[Axis, int]:
+    tiles = dict(steps.chunks)
+    for axis in (*kernel.grid, *(each.axis for each in kernel.loops)):
+        size = named[axis.name]
+        tiles.setdefault(axis, max(1, min(size, axis.extent)) if isinstance(axis.extent, int) else size)
+    return tiles
+
+
+def _place(kernel: Kernel, block: Block) -> None:
+    """Find the block's tile of each grid axis."""
+    number: Index = block.entry.block_id(0)
+    for axis in reversed(kernel.grid):
+        extent = block.scalars.extent(axis.extent)
+        count = maximum(ceil_div(extent, block.tiles[axis]), 1)
+        own, number = (number, 0) if axis == kernel.grid[0] else (number % count, number // count)
+        # Workers take blocks in order, so the longest come first and the short ones fill the gaps.
+        if any(each.window and _grows(each.window[1] - each.window[0], axis) for each in kernel.loops):
+            own = count - 1 - own
+        block.spans[axis] = Span.of(own * block.tiles[axis], extent, block.tiles[axis])
+
+
+def _grows(width: Term, axis: Axis) -> bool:
+    stride = indices.stride(width, axis)
+    return isinstance(stride, int) and stride > 0
+
+
+def _run(kernel: Kernel, block: Block, steps: tuple[Step, ...]) -> None:
+    for step in steps:
+        if isinstance(step, Repeat):
+            _repeat(kernel, block, step)
+        elif isinstance(step, Fold):
+            emit_fold(block, step)
+        else:
+            emit_sweep(block, step)
+
+
+def _repeat(kernel: Kernel, block: Block, step: Repeat) -> None:
+    axis, scalars = step.loop.axis, Elementwise(block.entry.scalars)
+    extent, size = scalars.extent(axis.extent), block.tiles[axis]
+    start: Index = 0
+    stop = extent
+    if axis not in block.plan.chunks:
+        spans = {each: block.spans[each] for each in kernel.grid}
+        corners = {each: (span.start, span.start + span.count - 1) for each, span in spans.items()}
+        start, stop = tile.loop_range(kernel, step.loop, corners, scalars)
+    with loop(start, stop, size) as each:
+        block.spans[axis] = Span.of(each.index, extent, size)
+        _run(kernel, block, step.steps)

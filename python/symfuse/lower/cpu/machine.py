@@ -1,0 +1,34 @@
+"""The figures of a core that shape its code."""
+
+from dataclasses import dataclass
+
+from symfuse.sgraph.device import Device
+
+LINE_BYTES = 64
+
+
+@dataclass(frozen=True)
+class Machine:
+    """`lanes` counts f32 values in a register. The rates are vector instructions a cycle.
+
+    With `predicated`, a masked load or store of any element type is one cheap instruction.
+    """
+
+    lanes: int
+    registers: int
+    predicated: bool
+    fma_rate: float
+    load_rate: float
+    scratch_bytes: int
+
+    @staticmethod
+    def of(device: Device) -> "Machine":
+        details = device.details
+        return Machine(
+            int(details["lanes"]),
+            int(details["registers"]),
+            bool(details["predicated"]),
+            float(details["fma_rate"]),
+            float(details["load_rate"]),
+            device.block_bytes,
+        )

@@ -1,0 +1,110 @@
+"""Arithmetic and shuffles on f32 vectors that beat what the general lowering would give."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from iree.compiler import ir
+
+from symfuse.algebra import DType
+from symfuse.lower.builder import Value, apply, bitcast, cast, compute, fma, select, value_type
+
+# Shuffles within a group of four lanes are the cheapest on every target.
+_GROUP = 4
+# A minimax fit of exp(r) on |r| <= ln(2) / 2, highest power first. Its relative error is under 4e-9.
+_EXP_POLYNOMIAL = (0.00138144669, 0.00836878051, 0.0416683942, 0.166665201, 0.499999934, 1.0, 1.0)
+_LN2_HIGH = 0.693359375
+
+
+def numbers(values: Sequence[int], dtype: DType) -> Value:
+    """A constant vector of integers."""
+    shape = (len(values),)
+    attribute = ir.DenseElementsAttr.get(np.array(values, dtype.numpy), type=value_type(dtype, shape))
+    return compute("arith.constant", [], dtype, shape, value=attribute)
+
+
+def shuffle(a: Value, b: Value, picks: Sequence[int]) -> Value:
+    return compute(
+        "vector.shuffle", [a, b], a.dtype, (len(picks),), mask=ir.DenseI64ArrayAttr.get(list(picks))
+    )
+
+
+def exp(x: Value) -> Value:
+    """exp(r) * 2^n. It is exactly 0 from -87.5 down to -inf, overflows to inf, and keeps NaN."""
+    x = select(x < -87.5, -87.5, x)
+    x = select(x > 89.0, 89.0, x)
+    # Adding 1.5 * 2^23 rounds to an integer and leaves it in the low bits: here, the exponent of 2^(n - 1).
+    magic = 1.5 * 2**23 + 126
+    shifted = fma(x, math.log2(math.e), magic)
+    n = shifted - magic
+    r = fma(n, _LN2_HIGH - math.log(2), fma(n, -_LN2_HIGH, x))
+    doubled = fma(r, 2 * _EXP_POLYNOMIAL[0], 2 * _EXP_POLYNOMIAL[1])
+    for coefficient in _EXP_POLYNOMIAL[2:]:
+        doubled = fma(doubled, r, 2 * coefficient)
+    return doubled * bitcast(bitcast(shifted, DType.I32) << 23, DType.F32)
+
+
+def operate(name: str, *operands: Value) -> Value:
+    """An operator of the algebra."""
+    if name == "exp" and operands[0].dtype is DType.F32:
+        return exp(operands[0])
+    if name in ("maximum", "minimum") and operands[0].dtype.is_float:
+        # The first select is one x86 instruction, which gives `b` if either is NaN.
+        a, b = operands
+        return select(apply("ne", a, a), a, select(a > b if name == "maximum" else a < b, a, b))
+    return apply(name, *operands)
+
+
+def to_bfloat_bits(x: Value) -> Value:
+    """The nearest bf16, ties to even, in the high half of a 32-bit word."""
+    bits = bitcast(x, DType.U32)
+    return select(apply("ne", x, x), 0x7FC00000, bits + (((bits >> 16) & 1) + 0x7FFF)) & 0xFFFF0000
+
+
+def rounded(value: Value, dtype: DType) -> Value:
+    """A value in its register type, made one that the narrower `dtype` can hold."""
+    if dtype is DType.BF16:
+        return bitcast(to_bfloat_bits(value), DType.F32)
+    if dtype is DType.F16:
+        return cast(cast(value, dtype), DType.F32)
+    return (value << 28) >> 28 if dtype.bits == 4 else value
+
+
+def _deal(a: Value, b: Value, run: int, span: int) -> tuple[Value, Value]:
+    """Within each `span` lanes, the even runs of `a` then of `b`; and likewise the odd runs."""
+    (lanes,) = a.shape
+
+    def picks(parity: int) -> list[int]:
+        return [
+            source + start + lane
+            for start in range(0, lanes, span)
+            for source in (0, lanes)
+            for lane in range(span)
+            if lane // run % 2 == parity
+        ]
+
+    return shuffle(a, b, picks(0)), shuffle(a, b, picks(1))
+
+
+def _stages(lanes: int) -> list[tuple[int, int]]:
+    return [(1, _GROUP)] * 2 + [(_GROUP, lanes)] * ((lanes // _GROUP).bit_length() - 1)
+
+
+def transpose(rows: Sequence[Value]) -> list[Value]:
+    """The columns of a square."""
+    rows = list(rows)
+    for stage, (run, span) in enumerate(_stages(len(rows))):
+        for low in range(len(rows)):
+            if not low >> stage & 1:
+                high = low | 1 << stage
+                rows[low], rows[high] = _deal(rows[low], rows[high], run, span)
+    return rows
+
+
+def fold_lanes(vectors: Sequence[Value], combine: Callable[[Value, Value], Value]) -> list[Value]:
+    """Vectors whose lanes, in order, are the folds of each given vector's lanes. Any further lanes repeat."""
+    vectors = list(vectors)
+    for run, span in _stages(vectors[0].shape[0]):
+        pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]])
+        vectors = [combine(*_deal(a, b, run, span)) for a, b in pairs]
+    return vectors

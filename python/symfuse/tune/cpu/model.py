@@ -1,0 +1,259 @@
+"""The cost model: the time of every candidate of a plan in one vectorized pass, term by term.
+
+Nothing in it is fitted. It walks the plan that the emitter would follow, counts instructions and bytes, and
+divides them by the device's rates.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from symfuse.algebra import Axis, Definition, Size, Term, indices
+from symfuse.lower.cpu import scratch
+from symfuse.lower.cpu.access import address, cost, leaves, load_stride, nodes, own_cost
+from symfuse.lower.cpu.machine import LINE_BYTES, Machine
+from symfuse.lower.cpu.plan import Fold, Plan, Repeat, Step, Sweep
+from symfuse.lower.cpu.registers import reads_panels, register_tile, tile_counts, work
+from symfuse.sgraph.device import Device
+from symfuse.sgraph.ir import Kernel, Loop
+from symfuse.tune.cpu.space import Candidates
+
+TERMS = (
+    "contractions",
+    "reductions",
+    "element-wise",
+    "transposes",
+    "overhead",
+    "memory",
+    "imbalance",
+    "launch",
+)
+
+# Cycles to enter and leave a loop, and to hand a block to a worker.
+_LOOP_CYCLES = 4
+_BLOCK_CYCLES = 200
+_SECOND_LEVEL_BYTES_PER_CYCLE = 24
+# Each run of consecutive bytes starts with a page walk and a cold prefetcher, worth this many more bytes.
+_RUN_BYTES = 192
+# Cores do not run in step, so on average the last finishes this share of a block after the others.
+_STRAGGLE = 0.25
+# The share of the shorter of arithmetic and memory time that fails to hide behind the longer.
+_EXPOSED_PREFETCHED, _EXPOSED_OTHERWISE = 0.2, 0.6
+
+Tiles = Mapping[Axis, Any]
+
+
+class Model:
+    """`value` gives the typical value of an extent, or of any other index without axes."""
+
+    def __init__(
+        self, kernel: Kernel, plan: Plan, found: Candidates, device: Device, value: Callable[[Size], int]
+    ) -> None:
+        self.kernel, self.plan, self.found, self.device, self.value = kernel, plan, found, device, value
+        self.machine = Machine.of(device)
+        self.hertz = float(device.details["cycles_per_second"])
+        self.first_level = int(device.details["first_level_bytes"])
+        part = kernel.split.part if kernel.split else None
+        self.extents = {
+            axis: found.parts if axis == part else max(1, value(axis.extent)) for axis in found.tiles
+        }
+        self.tiles = {axis: np.minimum(size, self.extents[axis]) for axis, size in found.tiles.items()}
+        counts = [-(-self.extents[axis] // self.tiles[axis]) for axis in kernel.grid]
+        self.blocks = math.prod(counts) * np.ones(len(found))
+        self.fill = math.prod(self.extents[it] / (n * self.tiles[it]) for it, n in zip(kernel.grid, counts))
+        self.cycles: dict[str, Any] = defaultdict(float)
+        self.touched: dict[Any, bool] = {}
+
+    def predict(self) -> dict[str, np.ndarray]:
+        """Seconds for each of TERMS; they add up to the kernel's time."""
+        self.cycles["overhead"] += _BLOCK_CYCLES
+        self.steps(self.plan.steps, 1.0, None)
+        cores = self.device.processors
+        even = self.blocks * self.fill / cores
+        uneven = any(loop.window for loop in self.kernel.loops)
+        waves = np.maximum(even if uneven else np.ceil(self.blocks / cores) * self.fill, 1)
+        waves = waves + _STRAGGLE * (self.blocks > 1) * (1 + uneven)
+        seconds = {name: self.cycles[name] * even / self.hertz for name in TERMS}
+        seconds["imbalance"] = sum(self.cycles.values()) * (waves - even) / self.hertz
+        seconds["launch"] = self.device.launch_seconds * np.where(self.blocks > 1, 1.5, 1)
+        return seconds
+
+    def steps(self, steps: Iterable[Step], times: Any, loop: Loop | None) -> None:
+        for step in steps:
+            if isinstance(step, Repeat):
+                self.steps(step.steps, times * self.trips(step.loop), step.loop)
+                continue
+            spent = self.fold(step) if isinstance(step, Fold) else self.sweep(step, self.tiles)
+            busy, waiting = sum(spent.values()), self.memory(step, times, loop)
+            exposed = _EXPOSED_PREFETCHED if isinstance(step, Fold) and step.streams else _EXPOSED_OTHERWISE
+            spent["memory"] = np.maximum(waiting - busy, 0) + exposed * np.minimum(busy, waiting)
+            for name, cycles in spent.items():
+                self.cycles[name] = self.cycles[name] + cycles * times
+
+    def trips(self, loop: Loop) -> Any:
+        """The steps that an average block takes. A last, short step counts in part."""
+        extent, size = self.extents[loop.axis], self.tiles[loop.axis]
+        covered = extent
+        if loop.window and all(axis in self.tiles for end in loop.window for axis in end.free):
+            (start, early), (stop, late) = (self.window_end(end, extent) for end in loop.window)
+            slack = (early + late) / 2 + np.where(late % size == 0, 0, size / 2) * bool(loop.window[1].free)
+            covered = np.minimum(max(stop - start, 1) + slack, extent)
+        if self.kernel.split and self.kernel.split.axis == loop.axis:
+            return np.ceil(np.ceil(extent / size) / self.found.parts) * covered / extent
+        return np.maximum(0.8 * covered / size + 0.2 * np.ceil(covered / size), 1)
+
+    def window_end(self, end: Term, extent: int) -> tuple[float, Any]:
+        """A window's end at the middle of the grid, and how far it moves within one block."""
+        strides = {axis: indices.stride(end, axis) for axis in end.free}
+        moving = {axis: stride for axis, stride in strides.items() if isinstance(stride, int)}
+        origin = end - sum(stride * axis for axis, stride in moving.items())
+        middle = self.value(origin) + sum(stride * self.extents[axis] / 2 for axis, stride in moving.items())
+        return min(max(middle, 0), extent), sum(
+            abs(stride) * self.tiles[axis] for axis, stride in moving.items()
+        )
+
+    def vectors(self, axes: Iterable[Axis], lane: Axis | None, tiles: Tiles) -> Any:
+        return math.prod(
+            -(-tiles[axis] // self.machine.lanes) if axis == lane else tiles[axis] for axis in axes
+        )
+
+    def gathers(self, terms: Iterable[Term], lane: Axis | None) -> float:
+        """Cycles for the loads that fetch their lanes one by one."""
+
+        def strided(leaf: Term) -> bool:
+            if lane is None or lane not in leaf.free:
+                return False
+            return (
+                self.plan.buffers[leaf].lane != lane
+                if leaf.op == "state"
+                else load_stride(leaf, lane) not in (0, 1)
+            )
+
+        return 3.0 * self.machine.lanes * sum(map(strided, terms))
+
+    def sweep(self, sweep: Sweep, tiles: Tiles) -> dict[str, Any]:
+        machine, lane = self.machine, sweep.axes[-1] if sweep.axes else None
+        terms = tuple(term for _, term in sweep.writes)
+        read, turned = leaves(*terms), set(leaves(*sweep.crossed))
+        arithmetic = sum(own_cost(term) for term in nodes(*terms) if lane is None or lane in term.free)
+        moves = len(read) / machine.load_rate + len(terms) * 2 / machine.load_rate
+        each = max(arithmetic / machine.fma_rate, moves) + 0.5 + self.gathers(set(read) - turned, lane)
+        for target, _ in sweep.writes:
+            if isinstance(target, Definition) and lane and indices.stride(target.address, lane) != 1:
+                each += 3 * machine.lanes
+            elif isinstance(target, Term):
+                size = scratch.buffer_bytes(target, self.plan.buffers[target], tiles, machine)
+                each = each + (size > self.first_level) * 4 * machine.lanes / _SECOND_LEVEL_BYTES_PER_CYCLE
+        per_row = _LOOP_CYCLES + cost(*terms) - arithmetic
+        spent = {
+            "element-wise": each * self.vectors(sweep.axes, lane, tiles),
+            "overhead": _LOOP_CYCLES + per_row * self.vectors(sweep.axes[:-1], None, tiles),
+        }
+        if sweep.across:
+            padded = {**tiles, sweep.across: -(-tiles[sweep.across] // machine.lanes) * machine.lanes}
+            shuffles = math.log2(machine.lanes) + 3 / machine.load_rate
+            spent["transposes"] = len(sweep.crossed) * shuffles * self.vectors(sweep.axes, lane, padded)
+        return spent
+
+    def fold(self, fold: Fold) -> dict[str, Any]:
+        machine, tiles = self.machine, self.tiles
+        rows, columns, depth = (
+            np.broadcast_to(it, len(self.found)) for it in tile_counts(fold, tiles, machine)
+        )
+        step, packed = work(fold), reads_panels(fold, self.plan)
+        # A shape depends on the depth only weakly, so one power of four stands for its neighbours.
+        keys = (rows << 40) + (columns << 8) + np.log2(depth).astype(np.int64) // 2
+        _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+        shapes = [
+            register_tile(step, int(rows[i]), int(columns[i]), int(depth[i]), packed, machine) for i in first
+        ]
+        height, width, cycles, finish = np.array([(s.rows, s.columns, s.cycles, s.finish) for s in shapes])[
+            inverse
+        ].T
+        passes = np.ceil(rows / height) * np.ceil(columns / width)
+        deep = self.vectors(fold.depths, fold.lane, tiles)
+        cycles = cycles + self.gathers(leaves(fold.body), fold.lane) * columns * np.ceil(rows / height)
+        for leaf in leaves(fold.body):
+            if leaf.op == "state" and fold.lane in leaf.free:
+                size = (
+                    self.vectors(leaf.free & {fold.row, fold.column, *fold.depths}, fold.lane, tiles)
+                    * 4
+                    * machine.lanes
+                )
+                reads = (
+                    passes
+                    * (height if fold.row in leaf.free else 1)
+                    * (width if fold.column in leaf.free else 1)
+                )
+                far = (
+                    reads
+                    * 4
+                    * machine.lanes
+                    / _SECOND_LEVEL_BYTES_PER_CYCLE
+                    * (size > 0.75 * self.first_level)
+                )
+                cycles = np.maximum(cycles, far) + 0.08 * far
+        outer = self.vectors((axis for axis in fold.axes if axis not in (fold.row, fold.column)), None, tiles)
+        results = scratch.buffer_bytes(fold.target, self.plan.buffers[fold.target], tiles, machine)
+        spill = (results > self.first_level) * results / _SECOND_LEVEL_BYTES_PER_CYCLE
+        starts = passes * (self.vectors(fold.depths[:-1], None, tiles) - 1) * _LOOP_CYCLES
+        name = "contractions" if fold.body.op == "mul" and fold.reduction == "sum" else "reductions"
+        spent = {name: outer * cycles * deep, "overhead": outer * (finish + starts) + spill + _LOOP_CYCLES}
+        if fold.panel:
+            for name, more in self.sweep(fold.panel, tiles).items():
+                spent[name] = spent.get(name, 0) + more
+        return spent
+
+    def memory(self, step: Sweep | Fold, times: Any, loop: Loop | None) -> Any:
+        """Cycles for one run of a step to move its tiles of tensors between the core and the levels below."""
+        sweep = step if isinstance(step, Sweep) else step.panel
+        terms = [term for _, term in sweep.writes] if sweep else []
+        terms += [step.body, step.initial] if isinstance(step, Fold) else []
+        loads = [leaf for leaf in leaves(*terms) if leaf.op == "load"]
+        moved = [(leaf.attr, address(leaf), 1) for leaf in loads]
+        # A line that is written is first read.
+        moved += [
+            (it.tensor, it.address, 2)
+            for it, _ in (sweep.writes if sweep else ())
+            if isinstance(it, Definition)
+        ]
+        total: Any = 0.0
+        for tensor, position, trips in moved:
+            size = math.prod(self.tiles[axis] for axis in position.free) * tensor.dtype.bytes
+            whole = max(1, math.prod(map(self.value, tensor.shape))) * tensor.dtype.bytes
+            size = np.minimum(size, whole)
+            if (position, tensor, id(loop)) in self.touched:
+                continue
+            self.touched[position, tensor, id(loop)] = True
+            traffic = size * times * self.blocks * self.fill
+            fresh = 0 if (tensor, "seen") in self.touched else np.minimum(whole / traffic, 1)
+            self.touched[tensor, "seen"] = True
+            run = self.run_length(position) * tensor.dtype.bytes
+            padded = size * (np.maximum(run, LINE_BYTES) + _RUN_BYTES * (run < size)) / run
+            total = total + trips * padded * self.byte_cycles(whole, fresh, tensor.constant)
+        return total
+
+    def byte_cycles(self, whole: float, fresh: Any, constant: bool) -> Any:
+        """Cycles a byte, when the share `fresh` of a tensor's traffic is its first reading."""
+        device = self.device
+        shared = self.hertz * device.processors / device.cache_bandwidth
+        main = self.hertz * device.processors / device.memory_bandwidth
+        # A small tensor was just written by an earlier kernel; a weight has been evicted since its last use.
+        first = main if whole > device.cache_bytes / 16 or (constant and whole > self.first_level) else shared
+        near = 1 / _SECOND_LEVEL_BYTES_PER_CYCLE
+        again = (
+            near if whole <= device.block_bytes / 3 else shared if whole <= device.cache_bytes / 2 else main
+        )
+        return fresh * first + (1 - fresh) * again
+
+    def run_length(self, position: Term) -> Any:
+        """How many consecutive elements a tile covers."""
+        strides = {axis: indices.stride(position, axis) for axis in position.free}
+        known = {axis: 1 if it is None else abs(self.value(it)) for axis, it in strides.items()}
+        run: Any = 1
+        for axis in sorted(known, key=lambda it: (known[it], it.name)):
+            run = np.where(run >= known[axis], np.maximum(run, known[axis] * self.tiles[axis]), run)
+        return run
