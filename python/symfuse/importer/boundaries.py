@@ -35,10 +35,14 @@ class Access(NamedTuple):
 
 @dataclass(frozen=True)
 class Epilogue:
-    """A contraction and the element-wise work after it. All its data flows through each of the `gates`."""
+    """A contraction and the element-wise work after it. All its data flows through each of the `gates`.
+
+    It `branches` if the last gate has several users, as a residual stream has.
+    """
 
     members: tuple[Node, ...]
     gates: tuple[Node, ...]
+    branches: bool
 
 
 def choose_stored(nodes: list[Node], by_tensor: Mapping[Tensor, Node], outputs: set[Node]) -> list[Node]:
@@ -53,6 +57,11 @@ def choose_stored(nodes: list[Node], by_tensor: Mapping[Tensor, Node], outputs: 
             epilogue = _epilogue(node, users, outputs)
             ending[epilogue.gates[-1]].append(epilogue)
 
+    normalized, streams = set[Node](), set[Node]()
+    for node in nodes:
+        if not node.contracts and (node.reduces or not normalized.isdisjoint(node.reads)):
+            normalized.add(node)
+
     stored, accesses = set(outputs), defaultdict[Node, dict[Access, None]](dict)
     operations, contractions = Counter[Node](), Counter[Node]()
     for node in reversed(nodes):
@@ -60,12 +69,17 @@ def choose_stored(nodes: list[Node], by_tensor: Mapping[Tensor, Node], outputs: 
         if not found and node not in stored:
             continue
         if node not in stored:
-            crowded = any(contractions[access.root] >= _TERM_CONTRACTIONS for access in found)
+            crowded = any(
+                contractions[access.root] >= _TERM_CONTRACTIONS or access.root in streams for access in found
+            )
             for epilogue in ending[node]:
                 if boundary := _boundary(epilogue, found, by_tensor, crowded):
                     stored.add(boundary)
             if _is_too_much(node, found, operations):
                 stored.add(node)
+            if node in normalized and _is_stream(node, found):
+                stored.add(node)
+                streams.add(node)
         if node in stored:
             found = [Access(node, node.subscripts)]
         for root, _ in {access[:2] for access in found}:
@@ -110,6 +124,11 @@ def _is_too_much(node: Node, accesses: list[Access], operations: Counter[Node]) 
     return costly and len(copies) > _TERMS_THAT_REPEAT_WORK
 
 
+def _is_stream(node: Node, accesses: list[Access]) -> bool:
+    """Whether rows feed both a contraction and the residual around it, as after an encoder's norm."""
+    return not node.is_view and len(node.axes) > 1 and len({access.contracted for access in accesses}) > 1
+
+
 def _epilogue(contraction: Node, users: Mapping[Node, Mapping[Node, None]], outputs: set[Node]) -> Epilogue:
     members, gates, pending = [contraction], [contraction], set(users[contraction])
     tensors = {contraction.tensor}
@@ -128,7 +147,7 @@ def _epilogue(contraction: Node, users: Mapping[Node, Mapping[Node, None]], outp
         if not pending:
             gates.append(node)
         pending.update(users[node])
-    return Epilogue(tuple(members[: members.index(gates[-1]) + 1]), tuple(gates))
+    return Epilogue(tuple(members[: members.index(gates[-1]) + 1]), tuple(gates), len(users[gates[-1]]) > 1)
 
 
 def _boundary(
@@ -144,7 +163,7 @@ def _boundary(
     if any(_splits_a_reduction(access) for access in found):
         return last
     projects = _is_projection(contraction, by_tensor)
-    if not (crowded or _repeats(found) or (projects and any(map(_splits_into_heads, found)))):
+    if not (crowded or _repeats(found) or (projects and _stands_alone(epilogue, found))):
         return None
     boundary = contraction
     for gate in epilogue.gates[1:]:
@@ -153,6 +172,17 @@ def _boundary(
         elif not gate.is_reshape or (projects and _width(gate) != _width(contraction)):
             break
     return boundary
+
+
+def _stands_alone(epilogue: Epilogue, accesses: list[Access]) -> bool:
+    """Whether a projection is better off as a plain matrix than inside the reductions that read it."""
+    if any(access.contracted for access in accesses):
+        heads = any(gate.is_reshape and _width(gate) != _width(epilogue.gates[0]) for gate in epilogue.gates)
+        return epilogue.branches or heads or any(map(_splits_into_heads, accesses))
+    # Only a row that is normalized in place can be computed once for all its reads.
+    return len(accesses) > 1 and any(
+        sum(bool(_bound(each, i)) for i in each.subscripts) > 1 for each in accesses
+    )
 
 
 def _width(node: Node) -> object:

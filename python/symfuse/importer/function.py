@@ -1,7 +1,5 @@
 """A whole entry function as one program, for the checker and for references."""
 
-import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,12 +8,12 @@ from iree.compiler import ir
 from symfuse.algebra import DType, Program, Size, Tensor, Term, load, tensors_of
 from symfuse.errors import Unsupported, UsageError
 from symfuse.importer.assemble import assemble, inlined
-from symfuse.importer.attributes import is_tensor, location_of, number, operations, producer
+from symfuse.importer.attributes import is_tensor, location_of, operations, producer
 from symfuse.importer.boundaries import choose_stored
+from symfuse.importer.constants import Parameters, array_of
 from symfuse.importer.graph import Globals, Graph, read_block
 from symfuse.importer.nodes import Node
 
-_PARAMETER = re.compile(r'#(?:flow|stream)\.parameter\.named<(?:"(.*?)"::)?"(.*?)"[,>]')
 # These order work or check sizes, and change no value.
 _PLUMBING = (
     "cf.assert", "func.return", "hal.buffer_view.assert", "hal.tensor.barrier", "hal.tensor.export",
@@ -42,7 +40,7 @@ def function_program(module: ir.Module | ir.Operation, name: str | None = None) 
 def constant_data(
     module: ir.Module | ir.Operation,
     name: str | None = None,
-    parameters: Mapping[tuple[str, str], np.ndarray] | None = None,
+    parameters: Parameters | None = None,
 ) -> list[np.ndarray]:
     """The data of the inputs of `function_program` that follow the function's arguments.
 
@@ -56,36 +54,14 @@ def constant_data(
             holder, key = node.op, "value"
         assert holder is not None
         data = (
-            _array(module.operation, holder.attributes[key], node.tensor)
+            array_of(module.operation, holder.attributes[key], parameters or {})
             if key in holder.attributes
             else None
         )
-        if (
-            data is None
-            and key in holder.attributes
-            and (named := _PARAMETER.match(str(holder.attributes[key])))
-        ):
-            data = (parameters or {}).get((named[1] or "", named[2]))
         if data is None:
             raise Unsupported("the module does not hold this constant's data", location_of(holder))
         arrays.append(data)
     return arrays
-
-
-def _array(module: ir.Operation, attribute: ir.Attribute, tensor: Tensor) -> np.ndarray | None:
-    dtype, shape = tensor.dtype, attribute.type.shape
-    if (splat := number(attribute)) is not None:
-        return np.full(shape, splat.attr, dtype.numpy)
-    if isinstance(attribute, ir.DenseResourceElementsAttr) and dtype.bits >= 8:
-        # The bindings cannot reach a resource's bytes, but print them, after four bytes of alignment.
-        key = re.escape(str(attribute).partition("<")[2].partition(">")[0])
-        blob = re.search(rf'\s{key}: "0x[0-9A-F]{{8}}([0-9A-F]*)"', module.get_asm())
-        return np.frombuffer(bytes.fromhex(blob[1]), dtype.numpy).reshape(shape) if blob else None
-    if not isinstance(attribute, ir.DenseElementsAttr):
-        return None
-    if dtype in (DType.F32, DType.F64, DType.F16) or (dtype.is_integer and dtype.bits >= 8):
-        return np.array(attribute).reshape(shape)
-    return np.array([attribute[place] for place in range(len(attribute))]).astype(dtype.numpy).reshape(shape)
 
 
 def _entry(module: ir.Operation, name: str | None) -> ir.Operation:

@@ -27,6 +27,7 @@ _VIEWS = (
     "tensor.cast",
     "tensor.collapse_shape",
     "tensor.expand_shape",
+    "tensor.reshape",
     "flow.tensor.reshape",
     "flow.tensor.tie_shape",
 )

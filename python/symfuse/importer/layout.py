@@ -7,7 +7,7 @@ from iree.compiler import ir
 
 from symfuse.algebra import DType, Size, Term, apply, as_size, const, index, indices, select
 from symfuse.errors import Unsupported
-from symfuse.importer.attributes import DYNAMIC, dtype_of, number
+from symfuse.importer.attributes import DYNAMIC, dtype_of, number, producer
 from symfuse.importer.nodes import own_subscripts
 from symfuse.importer.scope import Scope
 from symfuse.importer.structured import Result, read_body
@@ -57,6 +57,18 @@ def _expand(scope: Scope, op: ir.Operation) -> list[Result]:
 
 def _cast(scope: Scope, op: ir.Operation) -> list[Result]:
     return _reshaped(scope, op, _refined(scope, op, scope.shape(op.operands[0])))
+
+
+def _reshape(scope: Scope, op: ir.Operation) -> list[Result]:
+    extents, static = producer(op.operands[1]), op.results[0].type.shape
+    if DYNAMIC not in static:
+        return _reshaped(scope, op, static)
+    if extents is None or extents.name != "tensor.from_elements":
+        raise Unsupported("the new shape depends on data")
+    shape = [
+        scope.extent(value) if n == DYNAMIC else n for n, value in zip(static, extents.operands, strict=True)
+    ]
+    return _reshaped(scope, op, shape)
 
 
 def _trailing_shape(scope: Scope, op: ir.Operation) -> list[Size]:
@@ -198,5 +210,6 @@ LAYOUT_OPS: dict[str, Callable[[Scope, ir.Operation], list[Result]]] = {
     "tensor.generate": _generate,
     "tensor.insert_slice": _insert_slice,
     "tensor.pad": _pad,
+    "tensor.reshape": _reshape,
     "tensor.splat": _splat,
 }

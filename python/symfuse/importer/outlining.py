@@ -30,17 +30,26 @@ def outline(cut: Cut) -> ir.Operation:
 
 
 def _bypass_dimensions(cut: Cut) -> None:
-    """Compute the extents of the cut's values from their symbols, so that asking for one needs no data."""
-    for result in (result for op in cut.ops for result in op.results):
-        for user in [use.owner.operation for use in result.uses]:
-            if user.name == "tensor.dim" and (extent := cut.scope.hosts.get(user.result)) is not None:
-                with ir.InsertionPoint(user):
-                    computed = _compute(cut.scope, extent)
-                for scope in cut.all_scopes:
-                    scope.redirect(user.result)(computed)
-                user.result.replace_all_uses_with(computed)
-                del cut.scope.hosts[user.result]
-                user.erase()
+    """Compute the block's extents from their symbols, so that asking for one keeps no tensor alive."""
+    scope = cut.scope
+    while scope.dimension_ops:
+        op = scope.dimension_ops.pop()
+        source = scope.nodes[op.operands[0]]
+        if source.term is None:
+            continue
+        with ir.InsertionPoint(op):
+            computed = _compute(scope, scope.hosts.pop(op.result))
+        for each in cut.all_scopes:
+            each.redirect(op.result)(computed)
+        op.result.replace_all_uses_with(computed)
+        op.erase()
+        # A view that was made only to be measured would still hold on to its operand.
+        while source.is_view and source.op is not None and next(iter(source.value.uses), None) is None:
+            if len(source.op.results) > 1:
+                break
+            del scope.nodes[source.value]
+            source.op.erase()
+            source = source.reads[0]
 
 
 def _index_op(name: str, *operands: ir.Value, **attributes: ir.Attribute) -> ir.Value:

@@ -3,18 +3,49 @@
 from collections.abc import Iterator
 from itertools import count
 
-from symfuse.algebra import Axis, DType, Size, Term, as_size, canonical, index, indices, rebuild, reduce, walk
+from symfuse.algebra import (
+    Axis,
+    DType,
+    Size,
+    Term,
+    as_size,
+    canonical,
+    index,
+    indices,
+    rebuild,
+    reduce,
+    substitute,
+    walk,
+)
 
 
 def refine(axes: tuple[Axis, ...], term: Term) -> tuple[tuple[Axis, ...], Term]:
-    """The same elements in the same order, over finer axes that are named i0, i1, ..."""
+    """The same elements in the same order, over the fewest axes that need no division, named i0, i1, ..."""
     names = (f"part{n}" for n in count())
     while split := next(_splits(term), None):
         axis, high, low = split[0], Axis(next(names), split[1]), Axis(next(names), split[2])
         term = _divide_axis(term, axis, high, low)
         axes = tuple(new for old in axes for new in ((high, low) if old == axis else (old,)))
+    for place in reversed(range(len(axes) - 1)):
+        high, low = axes[place : place + 2]
+        whole = Axis(next(names), indices.volume([high.extent, low.extent]))
+        if (merged := _merge_axes(term, high, low, whole)) is not None:
+            axes, term = (*axes[:place], whole, *axes[place + 2 :]), merged
     renaming = {axis: Axis(f"i{place}", axis.extent) for place, axis in enumerate(axes)}
     return tuple(renaming.values()), canonical(term, renaming)
+
+
+def _merge_axes(term: Term, high: Axis, low: Axis, whole: Axis) -> Term | None:
+    """The term over one axis in place of two, if it only ever uses them as the digits of one index."""
+    if not {high, low} <= term.free or any(high in i.free and low not in i.free for i in _subscripts(term)):
+        return None
+    merged = substitute(term, {high: whole // low.extent, low: whole % low.extent})
+    divided = any(node.op in ("floordiv", "mod") and whole in node.free for node in walk(merged))
+    return None if divided else merged
+
+
+def _subscripts(term: Term) -> Iterator[Term]:
+    return (subscript for node in walk(term) if node.op == "load" for subscript in node.args)
 
 
 def _exact_quotient(a: Size, b: Size) -> Size | None:

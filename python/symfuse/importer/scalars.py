@@ -179,8 +179,22 @@ def _position(value: Term) -> Term | None:
     return index(value) if value.dtype is DType.I64 and value.op == "const" else None
 
 
+def divide_sizes(a: Term, b: Term) -> Term | None:
+    """The unsigned quotient of two sizes held in i64, which is how frontends infer an extent."""
+    dividend, divisor = _position(a), _position(b)
+    if dividend is None or divisor is None or min(dividend.bounds[0], divisor.bounds[0]) < 0:
+        return None
+    return cast(dividend // divisor, DType.I64)
+
+
 def as_index_arithmetic(node: Term) -> Term:
     """A rewrite rule: `index` is 64 bits wide, so arithmetic on indices held in i64 is index arithmetic."""
+    if node.dtype is DType.INDEX and node.op == "cast" and node.args[0].dtype is DType.I64:
+        inner = node.args[0]
+        if inner.op in ("add", "sub") and any(_position(arg) is not None for arg in inner.args):
+            return apply(inner.op, *(as_index_arithmetic(index(arg)) for arg in inner.args))
+    if node.op in ("lt", "le", "eq", "ne") and node.args[0].dtype is DType.INDEX:
+        return apply(node.op, *map(as_index_arithmetic, node.args))
     operands = node.args[1:] if node.op == "select" else node.args
     positions = [position for position in map(_position, operands) if position is not None]
     if not positions or len(positions) < len(operands):

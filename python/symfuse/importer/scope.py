@@ -25,7 +25,7 @@ from symfuse.algebra import (
 from symfuse.errors import Unsupported
 from symfuse.importer.attributes import DYNAMIC, dtype_of, is_tensor, producer
 from symfuse.importer.nodes import Node
-from symfuse.importer.scalars import as_index_arithmetic, scalar_result
+from symfuse.importer.scalars import as_index_arithmetic, divide_sizes, scalar_result
 
 _INDEX_EXPRESSION = ("const", "size", "scalar", "add", "mul", "floordiv", "mod")
 
@@ -66,6 +66,7 @@ class Scope:
         self.nodes: dict[ir.Value, Node] = {}
         self.by_tensor: dict[Tensor, Node] = {}
         self.hosts: dict[ir.Value, Term] = {}
+        self.dimension_ops: list[ir.Operation] = []
         self.reads: dict[Node, None] = {}
         self._extents: dict[Term, Term] = {}
 
@@ -164,10 +165,12 @@ class Scope:
 
     def extent(self, value: ir.Value) -> Size:
         """A host scalar that is used as a tensor's extent, and so is not negative."""
-        term = self.host(value)
+        term = as_index_arithmetic(index(self.host(value)))
         plain = all(node.op in _INDEX_EXPRESSION and node.op != "scalar" for node in walk(term))
         if plain or (self.whole and term.op != "scalar"):
             return as_size(term)
+        if self.host(value).dtype is not DType.INDEX:
+            raise Unsupported("an extent is computed on the host")
         if term not in self._extents:
             origin = self.origins[term] if term.op == "scalar" else Origin(value)
             self._extents[term] = self.symbol(origin, "size")
@@ -195,11 +198,15 @@ class Scope:
             term = self.read(operands[0], [self.host(operand) for operand in operands[1:]])
         elif any(map(is_tensor, operands)):
             raise Unsupported(f"{op.name} is not supported")
+        elif op.name == "arith.divui" and (quotient := divide_sizes(*map(self.host, operands))) is not None:
+            term = quotient
         else:
             term = rewrite(scalar_result(op, [self.host(each) for each in operands]), as_index_arithmetic)
         if not self.whole and not _is_index_expression(term):
             raise Unsupported("the scalar is computed on the host")
         self.hosts[op.results[0]] = term
+        if op.name == "tensor.dim":
+            self.dimension_ops.append(op)
 
 
 def _is_index_expression(term: Term) -> bool:
