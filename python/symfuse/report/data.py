@@ -17,7 +17,10 @@ Record = dict[str, Any]
 
 
 def describe(
-    regions: Sequence[Region], left_alone: Sequence[tuple[str, str]], device: Device, sizes: Mapping[str, int]
+    regions: Sequence[Region],
+    left_alone: Sequence[tuple[str, str]],
+    device: Device | None,
+    sizes: Mapping[str, int],
 ) -> Record:
     uses: dict[object, list[Region]] = {}
     for region in regions:
@@ -28,7 +31,8 @@ def describe(
 
     return {
         "version": VERSION,
-        "device": {
+        "device": device
+        and {
             key: getattr(device, key) for key in ("name", "kind", "memory_bandwidth", "flops", "tensor_flops")
         },
         "totals": {

@@ -27,11 +27,12 @@ def write(
     path: str | os.PathLike[str],
     regions: Sequence[Region],
     left_alone: Sequence[tuple[str, str]],
-    device: Device,
+    device: Device | None,
     sizes: Mapping[str, int] | None = None,
 ) -> None:
     """Report on tuned `regions`, one for each use. `left_alone` has a location and a reason for the rest.
 
+    There is no `device`, and no region, if symfuse has no back end for the module's target.
     `sizes` has typical values of run-time sizes, without which a dynamic kernel has no place on the roofline.
     """
     save(path, describe(regions, left_alone, device, sizes or {}))
