@@ -1,0 +1,6 @@
+"""The CUDA back end: a tile compiler from scheduled kernels to IREE executables."""
+
+from symfuse.lower.cuda.kernel import emit
+from symfuse.lower.cuda.target import retarget
+
+__all__ = ["emit", "retarget"]

@@ -1,0 +1,255 @@
+"""The cost model: seconds for every candidate in one pass, with no training and nothing timed.
+
+A block fills its pipeline, streams, and finishes. While it streams, four things overlap, and the slowest sets
+the pace: device memory, L2, the multiprocessor's own units, and the latency that its loads in flight leave
+uncovered. Occupancy decides how well the units are used, and how many waves of blocks pay for filling.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from symfuse.lower.cuda.access import SECTOR_BYTES
+from symfuse.sgraph.device import Device
+from symfuse.tune.cuda import resources
+from symfuse.tune.cuda.anatomy import Reduction, Section, Transfer
+from symfuse.tune.cuda.candidates import Candidates
+from symfuse.tune.cuda.resources import Dealt
+
+REGISTER_FILE = 65536
+_RESERVED_SHARED_BYTES = 1024
+_SCHEDULERS = 4
+_SHARED_BYTES_PER_CYCLE = 128
+_L2_BYTES_PER_CYCLE = 48
+_SUSTAINED_BANDWIDTH = 0.93
+# Bytes' worth of time that device memory loses on each contiguous piece.
+_BURST_OVERHEAD = 12
+_BARRIER_CYCLES = 40
+_STEP_INSTRUCTIONS = 12
+_BLOCK_INSTRUCTIONS = 60
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """`terms` are in seconds. `loaded_bytes` is what all blocks together request from global memory."""
+
+    seconds: np.ndarray
+    terms: dict[str, np.ndarray]
+    loaded_bytes: np.ndarray
+
+
+def _overlapped(*times: np.ndarray) -> np.ndarray:
+    """The longest of things that run together, and a little more where others come close."""
+    return sum(time**3 for time in times) ** (1 / 3)  # type: ignore[return-value]
+
+
+def occupancy(device: Device, threads: np.ndarray, registers: np.ndarray, shared: np.ndarray) -> np.ndarray:
+    """The blocks that fit a multiprocessor at once."""
+    limits = [
+        float(device.details["threads"]) / threads,
+        REGISTER_FILE / (np.ceil(registers / 8) * 8 * threads),
+        float(device.details["shared_bytes"]) / (shared + _RESERVED_SHARED_BYTES),
+    ]
+    return np.clip(np.floor(np.min(limits, axis=0)), 1, float(device.details["blocks"]))
+
+
+def piece_bytes(each: Candidates, transfer: Transfer) -> np.ndarray:
+    """The length of a tile's contiguous pieces."""
+    piece, whole = np.full(each.count, transfer.access.tensor.dtype.bytes, float), np.ones(each.count, bool)
+    for axis in transfer.access.axes if transfer.access.contiguous else ():
+        piece = np.where(whole, piece * np.minimum(each[axis], each.extent(axis)), piece)
+        whole &= each[axis] >= each.extent(axis)
+    return piece
+
+
+def distinct_bytes(each: Candidates, transfer: Transfer) -> np.ndarray:
+    """The bytes that a transfer touches in the whole grid."""
+    elements = np.prod(
+        [np.ones(each.count), *(each.extent(axis) * np.ones(each.count) for axis in transfer.axes)], 0
+    )
+    total = elements * transfer.access.tensor.dtype.bytes
+    return total if transfer.is_store else np.minimum(total, each.anatomy.tensor_bytes(transfer))
+
+
+def repeats(each: Candidates, transfer: Transfer) -> np.ndarray:
+    """How many blocks read each element."""
+    kernel, axes = each.anatomy.kernel, transfer.axes
+    if kernel.split and kernel.split.axis in axes:
+        axes |= {kernel.split.part}
+    return np.prod([np.ones(each.count), *(each.tiles(axis) for axis in kernel.grid if axis not in axes)], 0)
+
+
+class _Tally:
+    """One block's demands. The units' are in cycles of a multiprocessor that has nothing else to do."""
+
+    def __init__(self, each: Candidates, device: Device, dealt: dict[Reduction, Dealt]) -> None:
+        self.each, self.device, self.dealt = each, device, dealt
+        self.clock = float(device.details["cycles_per_second"])
+        self.cycles: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(each.count))
+        self.loaded, self.stored, self.round_trips, self.waits, self.barriers = np.zeros((5, each.count))
+        self.longest = np.ones(each.count)
+        self.issue(_BLOCK_INSTRUCTIONS)
+        for section in each.anatomy.sections:
+            self.section(section)
+
+    def issue(self, instructions: np.ndarray | float) -> None:
+        """So many instructions from every thread."""
+        self.cycles["issue"] += instructions * self.each["warps"] / _SCHEDULERS
+
+    def section(self, section: Section) -> None:
+        each, axis = self.each, section.axis
+        full = each.trips([axis] if axis else [])
+        # A window's ends fall inside tiles, and move across the block's own.
+        overhang = 0.0 if section.share == 1 else self._overhang(section)
+        steps = np.minimum(full, full * section.share + overhang)
+        self.longest = np.maximum(
+            self.longest, np.minimum(full, full * section.longest_share + overhang) / steps
+        )
+
+        def times(axes: frozenset, varies: bool) -> np.ndarray:
+            return each.trips(axes - {axis}) * (steps if varies else 1)
+
+        staged = (each["stages"] > 0) & any(map(resources.is_stageable, section.transfers))
+        walks = np.zeros(each.count)
+        for transfer in section.transfers:
+            count = times(transfer.axes, transfer.streams) * resources.is_fresh(each, transfer)
+            self.transfer(transfer, count, steps / full if transfer.streams else 1, staged)
+            if not transfer.is_store:
+                ahead = np.where(
+                    staged & resources.is_stageable(transfer), np.maximum(each["stages"] - 1, 0.8), 1
+                )
+                narrow = (
+                    transfer.access.width * transfer.access.tensor.dtype.bytes < 4
+                    and transfer.access.contiguous
+                )
+                walks = np.maximum(walks, np.maximum(count / (1 if narrow else ahead), np.minimum(count, 1)))
+        self.round_trips += np.minimum(walks, 1)
+        self.waits += np.maximum(walks - 1, 0)
+        self.barriers += np.where(staged, steps, 0)
+        self.issue(steps * _STEP_INSTRUCTIONS)
+        for (axes, varies), instructions in section.work.items():
+            self.issue(instructions * np.maximum(1, each.volume(axes) / each.threads) * times(axes, varies))
+        for reduction in section.reductions:
+            self.reduction(
+                reduction, times(reduction.result | reduction.depth, reduction.varies), staged, steps
+            )
+
+    def _overhang(self, section: Section) -> np.ndarray:
+        each, loop = self.each, next(it for it in self.each.anatomy.kernel.loops if it.axis == section.axis)
+        moving = [each[axis] for end in loop.window or () for axis in end.free]
+        return 0.5 + sum(moving) / (2 * each[loop.axis])
+
+    def transfer(
+        self, transfer: Transfer, count: np.ndarray, share: np.ndarray | float, staged: np.ndarray
+    ) -> None:
+        each, found = self.each, transfer.access
+        width = np.minimum(found.width, each[found.axes[0]]) if found.contiguous else 1
+        self.issue(2 * count * np.maximum(1, each.volume(transfer.axes) / (each.threads * width)))
+        piece = piece_bytes(each, transfer) if found.contiguous else SECTOR_BYTES
+        total = distinct_bytes(each, transfer) * repeats(each, transfer) * np.maximum(1, SECTOR_BYTES / piece)
+        moved = total * share * (count > 0) / each.blocks
+        if transfer.is_store:
+            self.stored += moved
+        else:
+            self.loaded += moved
+        passes = np.where(staged & resources.is_stageable(transfer), 2, 1)
+        self.cycles["shared memory"] += passes * moved / _SHARED_BYTES_PER_CYCLE
+
+    def reduction(
+        self, reduction: Reduction, count: np.ndarray, staged: np.ndarray, steps: np.ndarray
+    ) -> None:
+        each, found, device = self.each, self.dealt[reduction], self.device
+        is_tf32, instructions = reduction.kind == "tf32", found.instructions * count
+        tensor_rate = device.tensor_flops * float(device.details["mma_share"]) / (1 + is_tf32)
+        per_cycle = 2 * self.clock * device.processors
+        self.cycles["tensor cores"] += (
+            found.on_cores * instructions * each["warps"] * 2048 * per_cycle / tensor_rate
+        )
+        self.cycles["fma"] += ~found.on_cores * instructions * each.threads * per_cycle / device.flops
+        sides = [
+            found.batch * side * found.depth * count / found.lanes for side in (found.rows, found.columns)
+        ]
+        operand_words = sum(sides) * np.where(found.on_cores & (not is_tf32), 0.5, 1)
+        is_product = bool(reduction.left or reduction.right)
+        # A quarter of a warp reads at once, and lanes that want the same vector share it.
+        reads = operand_words * np.where(found.on_cores, 1, 0.5) * is_product
+        reads = reads * np.where(
+            found.on_cores & (reduction.is_fed or reduction.feeds), sides[1] / sum(sides), 1
+        )
+        self.cycles["shared memory"] += reads * 4 * each.threads / _SHARED_BYTES_PER_CYCLE
+        widening = ~found.on_cores * (reduction.kind in ("f16", "bf16")) + found.on_cores * is_tf32
+        repeated = sum(
+            side * min(work, 4) * np.where(found.on_cores, 0.5, 1)
+            for side, work in zip(sides, reduction.operand_work)
+        )
+        self.issue(instructions + operand_words * (0.25 + widening) * is_product + repeated)
+        # Without a pipeline, each worker fetches its own operands, and waits for them.
+        self.waits += np.where(
+            ~staged & is_product & reduction.varies, count * np.minimum(1, operand_words / count / 64), 0
+        )
+        folds = count / steps if reduction.accumulates else count
+        lanes = np.where(found.on_cores, 0, np.log2(np.minimum(found.slices, 32)))
+        warps = found.slices * found.lanes / 32
+        self.issue(folds * found.accumulators * (3 * lanes + np.where(warps > 1, 3, 0)))
+        self.barriers += folds * (lanes / 2 + 2 * (warps > 1) + 2 * (~found.on_cores & reduction.feeds))
+
+
+def predict(
+    each: Candidates, device: Device, registers: np.ndarray | None = None, shared: np.ndarray | None = None
+) -> Prediction:
+    """`registers` and `shared` replace the model's own estimates."""
+    dealt = resources.deal_all(each)
+    registers = resources.registers(each, dealt) if registers is None else registers
+    shared = resources.shared_bytes(each, dealt) if shared is None else shared
+    block, blocks = _Tally(each, device, dealt), each.blocks
+    queued = np.ceil(blocks / device.processors)
+    resident = np.minimum(occupancy(device, each.threads, registers, shared), queued)
+    waves = np.ceil(queued / resident)
+    # Blocks of unequal length even out, but the longest cannot be shared.
+    load = np.where(block.longest > 1, np.maximum(blocks / device.processors + 0.25, block.longest), queued)
+
+    warps = resident * each["warps"]
+    used = np.minimum(1, warps / _SCHEDULERS) * (1 - 0.35 * np.minimum(1, _SCHEDULERS / warps))
+    units = {name: cycles * load / (used * block.clock) for name, cycles in block.cycles.items()}
+    stalls = block.barriers * _BARRIER_CYCLES / block.clock * waves * block.longest / resident
+
+    requested = (block.loaded + block.stored) * blocks
+    compulsory = _compulsory(each)
+    # What does not fit L2 comes again from memory, once for each patch of blocks that run together.
+    missed = np.where(
+        compulsory > device.cache_bytes / 2, requested / np.sqrt(resident * device.processors), 0
+    )
+    latency = float(device.details["memory_latency"])
+    streaming = {
+        "device memory": np.maximum(compulsory, missed) / (device.memory_bandwidth * _SUSTAINED_BANDWIDTH),
+        "L2": np.maximum(
+            requested / device.cache_bandwidth,
+            requested / blocks * load / (_L2_BYTES_PER_CYCLE * block.clock),
+        ),
+        "arithmetic": _overlapped(*units.values()) + stalls,
+        "exposed latency": (block.waits * np.maximum(waves, block.longest) + block.round_trips * (waves - 1))
+        * latency,
+    }
+    fixed = {
+        "launch": np.full(each.count, device.launch_seconds),
+        "pipeline fill": block.round_trips * latency * (1 + (waves - 1) / resident**2),
+    }
+    if each.anatomy.kernel.split:
+        fixed["reading the parts back"] = block.stored * blocks / device.cache_bandwidth
+    seconds = sum(fixed.values()) + _overlapped(*streaming.values())
+    # Between equals, take the one that leaves most room on a device that is not quite as described.
+    seconds = seconds * (1 + 0.02 * shared / device.block_bytes + 0.01 * registers / 255)
+    return Prediction(seconds, {**fixed, **streaming, **units}, block.loaded * blocks)
+
+
+def _compulsory(each: Candidates) -> np.ndarray:
+    """The bytes' worth of time that device memory spends on touching every tensor once."""
+    touched: dict[object, np.ndarray] = {}
+    for transfer in each.anatomy.transfers:
+        piece = piece_bytes(each, transfer) if transfer.access.contiguous else SECTOR_BYTES
+        cost = distinct_bytes(each, transfer) * (1 + _BURST_OVERHEAD / np.maximum(piece, 8))
+        tensor, whole = transfer.access.tensor, np.maximum(cost, each.anatomy.tensor_bytes(transfer))
+        if transfer.again is None:
+            touched[tensor] = np.minimum(touched.get(tensor, 0) + cost, whole)
+    return sum(touched.values(), np.zeros(each.count))

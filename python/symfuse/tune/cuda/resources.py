@@ -1,0 +1,164 @@
+"""How a schedule deals a block's work to its threads, and the registers and shared memory that this takes.
+
+These follow the planner's choices in closed form, for all candidates at once. The best few are then planned.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from symfuse.lower.cuda.plan import RESIDENT_WORDS
+from symfuse.lower.cuda.settings import MMA_DEPTH
+from symfuse.tune.cuda.anatomy import Reduction, Section, Transfer
+from symfuse.tune.cuda.candidates import Candidates
+
+_BASE_REGISTERS = 28
+
+
+@dataclass(frozen=True)
+class Dealt:
+    """A reduction's tile, by worker: a warp where it runs on tensor cores, and otherwise a thread.
+
+    A worker has `batch` tiles of `rows` x `columns` results, and one of `slices` parts of the depth. `forced` is
+    how many slices it takes to keep all workers busy.
+    """
+
+    on_cores: np.ndarray
+    workers: np.ndarray
+    batch: np.ndarray
+    rows: np.ndarray
+    columns: np.ndarray
+    depth: np.ndarray
+    slices: np.ndarray
+    forced: np.ndarray
+
+    @property
+    def lanes(self) -> np.ndarray:
+        return np.where(self.on_cores, 32, 1)
+
+    @property
+    def accumulators(self) -> np.ndarray:
+        return self.batch * self.rows * self.columns / self.lanes
+
+    @property
+    def instructions(self) -> np.ndarray:
+        """A thread's mma or fma instructions for one tile."""
+        return (
+            self.batch
+            * self.rows
+            * self.columns
+            * self.depth
+            / np.where(self.on_cores, 16 * 8 * MMA_DEPTH, 1)
+        )
+
+
+def deal(each: Candidates, reduction: Reduction) -> Dealt:
+    left, right, depth = (
+        each.volume(reduction.left),
+        each.volume(reduction.right),
+        each.volume(reduction.depth),
+    )
+    batch = each.volume(reduction.result) / (left * right)
+    on_cores = (each["mma"] > 0) & (depth >= MMA_DEPTH) & (left * right > 1) & (reduction.kind is not None)
+    chained = on_cores & (reduction.feeds or reduction.is_fed)
+    swapped = on_cores & ~chained & (left < np.minimum(right, 16))
+    left, right = np.where(swapped, right, left), np.where(swapped, left, right)
+    fewest_rows, fewest_columns = (
+        np.where(on_cores, 16, 1),
+        np.where(on_cores, 16 if reduction.feeds else 8, 1),
+    )
+    left, right = np.maximum(left, fewest_rows), np.maximum(right, np.where(on_cores, 8, 1))
+    workers = np.where(on_cores, each["warps"], each.threads)
+    row_room = left / fewest_rows
+    column_room = np.where(on_cores & reduction.is_fed, 1, np.maximum(1, right / fewest_columns))
+    is_outer = (left > 1) & (right > 1)
+    fewest_results = np.where(~on_cores & is_outer & (not reduction.accumulates), 4, 1)
+    forced = np.maximum(1, workers * fewest_results / (batch * row_room * column_room))
+    chosen = np.where(is_outer & ~chained & reduction.accumulates, each["slices"], 1)
+    slices = np.minimum(
+        np.maximum(forced, chosen), np.minimum(workers, depth / np.where(on_cores, MMA_DEPTH, 1))
+    )
+    rest = workers / slices
+    across = np.maximum(1, rest / batch)
+    square = 2 ** np.ceil(np.log2(across * left / right) / 2)
+    down = np.clip(np.where(chained, across, square), np.maximum(1, across / column_room), None)
+    down = np.minimum(down, np.minimum(across, row_room))
+    columns = right / np.minimum(across / down, column_room)
+    return Dealt(
+        on_cores, workers, np.maximum(1, batch / rest), left / down, columns, depth / slices, slices, forced
+    )
+
+
+def tile_bytes(each: Candidates, transfer: Transfer) -> np.ndarray:
+    return each.volume(transfer.axes) * transfer.access.tensor.dtype.bytes
+
+
+def is_stageable(transfer: Transfer) -> bool:
+    return transfer.streams and not transfer.is_store and transfer.access.contiguous
+
+
+def is_fresh(each: Candidates, transfer: Transfer) -> np.ndarray:
+    """Whether a transfer happens at all, or finds its tile in registers."""
+    if transfer.again is None:
+        return np.ones(each.count, bool)
+    return (each.trips([transfer.again]) > 1) | (
+        (each["stages"] > 0) & transfer.streams & (transfer.again in _loops(each))
+    )
+
+
+def _loops(each: Candidates) -> set[object]:
+    return {loop.axis for loop in each.anatomy.kernel.loops[1:]}
+
+
+def stage_bytes(each: Candidates, section: Section) -> np.ndarray:
+    staged = (tile_bytes(each, it) * is_fresh(each, it) for it in section.transfers if is_stageable(it))
+    return sum(staged, np.zeros(each.count))
+
+
+def shared_bytes(each: Candidates, dealt: dict[Reduction, Dealt]) -> np.ndarray:
+    most, partial = np.zeros(each.count), np.zeros(each.count)
+    for section in each.anatomy.sections:
+        slots = np.minimum(each["stages"], each.trips([section.axis] if section.axis else []))
+        total = stage_bytes(each, section) * slots + partial
+        partial = np.zeros(each.count)
+        for reduction in section.reductions:
+            found, result = dealt[reduction], 4 * each.volume(reduction.result)
+            warps = np.where(found.on_cores, found.slices, found.slices / 32)
+            if reduction.accumulates:
+                partial = partial + np.where(warps > 1, result * warps, 0)
+            elif reduction.feeds:
+                total = total + np.where(found.on_cores, 0, result)
+            if reduction.feeds and reduction.varies:
+                total = total + each.volume(reduction.left | reduction.depth) * np.where(found.on_cores, 2, 4)
+        most = np.maximum(most, total)
+    return most
+
+
+def registers(each: Candidates, dealt: dict[Reduction, Dealt]) -> np.ndarray:
+    kept, most = np.zeros(each.count), np.zeros(each.count)
+    for section in each.anatomy.sections:
+        working, operands = np.zeros(each.count), np.zeros(each.count)
+        for reduction in section.reductions:
+            found = dealt[reduction]
+            if reduction.accumulates:
+                kept = kept + found.accumulators
+            else:
+                working = working + found.accumulators
+            sides = (found.rows + found.columns) * np.where(found.on_cores, 0.25, np.minimum(4, found.depth))
+            operands = np.maximum(operands, np.minimum(64, sides))
+            if reduction.feeds and reduction.varies:
+                resident = found.rows * found.depth / np.where(found.on_cores, 64, 1)
+                working = working + np.where(resident <= RESIDENT_WORDS, resident, 0)
+        for transfer in section.transfers:
+            words = each.volume(transfer.axes) / each.threads * max(transfer.access.tensor.dtype.bytes, 1) / 4
+            words = words * max(1, 4 / (transfer.access.width * transfer.access.tensor.dtype.bytes))
+            staged = (each["stages"] > 0) & is_stageable(transfer)
+            once = section.axis is not None and not transfer.streams
+            held = np.where(staged, 6, 0 if once else words / (1 + transfer.is_store))
+            working = working + held * is_fresh(each, transfer)
+        most = np.maximum(most, kept + working + operands)
+    return _BASE_REGISTERS + most
+
+
+def deal_all(each: Candidates) -> dict[Reduction, Dealt]:
+    return {reduction: deal(each, reduction) for reduction in dict.fromkeys(each.anatomy.reductions)}

@@ -1,0 +1,134 @@
+"""Devices as data: the descriptions that ship with symfuse, and users' own files."""
+
+import math
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from symfuse.errors import UsageError
+from symfuse.sgraph.device import Device
+
+VERSION = 1
+_FOLDER = Path(__file__).with_name("descriptions")
+_FIGURES: Mapping[str, type] = {
+    "processors": int,
+    "memory_bandwidth": float,
+    "cache_bandwidth": float,
+    "cache_bytes": int,
+    "block_bytes": int,
+    "flops": float,
+    "tensor_flops": float,
+    "launch_seconds": float,
+}
+# What a file may leave out of `[details]`. A default also gives its figure's type.
+_CUDA_DETAILS: Mapping[str, float] = {
+    "architecture": 80,
+    "cycles_per_second": 1.5e9,
+    "shared_bytes": 102_400,
+    "threads": 1536,
+    "blocks": 16,
+    "memory_latency": 6e-7,
+    "mma_share": 1.0,
+}
+
+
+def names() -> list[str]:
+    """The devices that ship with symfuse."""
+    return sorted(path.stem for path in _FOLDER.glob("*.toml"))
+
+
+def load(name_or_path: str | Path) -> Device:
+    """A shipped device by its name, such as `h100`, or the device that a TOML file describes."""
+    path = _path(name_or_path, Path())
+    return _device(_table(path, ()), path)
+
+
+def _path(name_or_path: str | Path, folder: Path) -> Path:
+    spelling = str(name_or_path).lower().replace(" ", "").replace("-", "")
+    if isinstance(name_or_path, str) and spelling in names():
+        return _FOLDER / f"{spelling}.toml"
+    path = folder / name_or_path
+    if not path.exists() and not path.suffix and len(Path(name_or_path).parts) < 2:
+        raise UsageError(
+            f"unknown device '{name_or_path}'; choose one of {', '.join(names())}, or give a TOML file"
+        )
+    return path
+
+
+def _table(path: Path, including: tuple[Path, ...]) -> dict[str, Any]:
+    """The file's keys, over those of the device that it is `like`."""
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"cannot read the device file: {error.strerror}", str(path)) from error
+    except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+        raise UsageError(f"the device file is not TOML in UTF-8: {error}", str(path)) from error
+    if (version := table.pop("version", None)) != VERSION:
+        found = "has no version" if version is None else f"has version {version!r}"
+        raise UsageError(f"the device file {found}; this symfuse reads `version = {VERSION}`", str(path))
+    if not isinstance(table.setdefault("details", {}), dict):
+        raise UsageError("`details` must be a table", str(path))
+    table.setdefault("name", path.stem)
+    if "like" not in table:
+        return table
+    if path.resolve() in including:
+        raise UsageError("`like` leads back to this file", str(path))
+    base = _table(_path(str(table.pop("like")), path.parent), (*including, path.resolve()))
+    return {**base, **table, "details": base["details"] | table["details"]}
+
+
+def _figures(
+    table: Mapping[str, Any], types: Mapping[str, type], path: Path, prefix: str = ""
+) -> dict[str, Any]:
+    for key in table:
+        if key not in types:
+            raise UsageError(f"unknown key `{prefix}{key}`; the figures are {', '.join(types)}", str(path))
+    if missing := [key for key in types if key not in table]:
+        raise UsageError(
+            f'the device lacks {", ".join(missing)}; give each, or add `like = "NAME"`', str(path)
+        )
+    for key, value in table.items():
+        is_number = isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+        if not is_number or value < 0 or (value == 0 and key != "predicated") or types[key](value) != value:
+            wanted = "whole number" if types[key] is int else "number"
+            raise UsageError(f"`{prefix}{key}` must be a positive {wanted}, not {value!r}", str(path))
+    return {key: kind(table[key]) for key, kind in types.items()}
+
+
+def _device(table: dict[str, Any], path: Path) -> Device:
+    name, kind, given = str(table.pop("name")), table.pop("kind", None), table.pop("details")
+    if kind not in ("cpu", "cuda"):
+        raise UsageError(
+            f'`kind` must be "cpu" or "cuda"{"" if kind is None else f", not {kind!r}"}', str(path)
+        )
+    if "flops" in table:
+        table.setdefault("tensor_flops", table["flops"])
+    figures = _figures(table, _FIGURES, path)
+    if kind == "cpu":
+        from symfuse.tune.cpu import describe
+
+        defaults: Mapping[str, Any] = describe("x86-64-v3", "+avx2").details
+        types = {key: float if key.endswith("_rate") else type(value) for key, value in defaults.items()}
+    else:
+        defaults = {**_CUDA_DETAILS, "shared_bytes": figures["block_bytes"] + 1024}
+        types = {key: type(value) for key, value in defaults.items()}
+    details = _figures({**defaults, **given}, types, path, "details.")
+    _check_details(kind, figures, details, path)
+    return Device(name, kind, details=details, **figures)
+
+
+def _check_details(kind: str, figures: Mapping[str, Any], details: Mapping[str, Any], path: Path) -> None:
+    if kind == "cpu":
+        if details["lanes"] not in (4, 8, 16):
+            raise UsageError(f"`details.lanes` must be 4, 8 or 16, not {details['lanes']}", str(path))
+        return
+    from symfuse.lower.cuda.target import PTX_VERSIONS
+
+    if details["architecture"] not in PTX_VERSIONS:
+        known = ", ".join(map(str, PTX_VERSIONS))
+        raise UsageError(
+            f"`details.architecture` must be one of {known}, not {details['architecture']}", str(path)
+        )
+    if details["shared_bytes"] < figures["block_bytes"]:
+        raise UsageError("`block_bytes` exceeds `details.shared_bytes`, a whole multiprocessor's", str(path))

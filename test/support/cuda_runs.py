@@ -1,0 +1,112 @@
+"""Tunes and compiles hand-written kernels for CUDA, and runs their PTX in the interpreter."""
+
+import re
+import subprocess
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import iree.compiler
+import numpy as np
+
+from support.cpu_runs import arguments
+from symfuse.algebra import DType
+from symfuse.algebra.evaluate import evaluate
+from symfuse.lower import standalone
+from symfuse.ptx.hal import plan_of
+from symfuse.ptx.plan import run_plan
+from symfuse.search.rounding import rounded
+from symfuse.sgraph.instantiate import instantiate, part_counts
+from symfuse.sgraph.ir import Family
+from symfuse.toolkit import find_tool
+from symfuse.tune import devices
+from symfuse.tune.cuda import rank
+
+SM_80 = devices.load("sm_80")
+FLAGS = ["--iree-hal-target-device=cuda", "--iree-cuda-target=sm_80"]
+
+
+def on_tensor_cores(case, dtype):
+    """The case with its first kernel's operands rounded, as the search does for 16-bit sources."""
+    return replace(case, kernels=(rounded(case.kernels[0], dtype), *case.kernels[1:]))
+
+
+def edited(layout=None, parts=None, options=None, **tiles):
+    def edit(schedule):
+        changed = {"tiles": {**schedule.tiles, **tiles}, "options": {**schedule.options, **(options or {})}}
+        return replace(schedule, layout=layout or schedule.layout, parts=parts or schedule.parts, **changed)
+
+    return edit
+
+
+def scheduled(case, device=SM_80, edit=None):
+    """The case's kernels with their best schedules, the first of them changed by `edit`."""
+    done = []
+    for kernel in case.kernels:
+        best = rank(kernel, device, {**case.values, **part_counts(done)}, 1).schedules[0]
+        done.append(replace(kernel, schedule=edit(best) if edit and not done else best))
+    return instantiate(Family((), tuple(done)))
+
+
+def compiled(case, kernels, device=SM_80):
+    text = standalone.module_text(kernels, case.program.inputs, case.program.outputs, device)
+    options = [*FLAGS, "--compile-to=hal"]
+    return iree.compiler.compile_str(text, extra_args=options, output_format="mlir-text").decode()
+
+
+@dataclass
+class Outcome:
+    kernels: tuple
+    plan: object
+    outputs: list
+    profiles: list
+
+    @property
+    def ptx(self):
+        return "\n".join(self.plan.ptx)
+
+
+def run(case, device=SM_80, edit=None, arrays=None, **options):
+    kernels = scheduled(case, device, edit)
+    arrays = arguments(case) if arrays is None else arrays
+    extra = standalone.scalar_arguments(kernels, case.program.inputs)
+    dtypes = [DType.I64 if term.dtype is DType.INDEX else term.dtype for term in extra]
+    given = [*arrays, *(np.array(case.values[term.attr], it.numpy) for term, it in zip(extra, dtypes))]
+    plan = plan_of(compiled(case, kernels, device), [array.shape for array in given])
+    result = run_plan(plan, given, profile=True, **options)
+    return Outcome(kernels, plan, result.outputs, [each.profile for each in result.runs])
+
+
+def check(case, device=SM_80, edit=None, arrays=None, tolerance=2e-5):
+    """Run under the sanitizer, and compare with float64."""
+    arrays = arguments(case) if arrays is None else arrays
+    outcome = run(case, device, edit, arrays)
+    for tensor, found, wanted in zip(
+        case.program.outputs, outcome.outputs, evaluate(case.program, arrays, case.values), strict=True
+    ):
+        if tensor.dtype.is_float:
+            scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
+            allowed = max(2 * tensor.dtype.epsilon, tolerance) * scale
+            np.testing.assert_allclose(found.astype(np.float64), wanted, 0, allowed, err_msg=tensor.name)
+        else:
+            np.testing.assert_array_equal(found.astype(tensor.dtype.numpy), wanted, tensor.name)
+    return outcome
+
+
+def assembled(ptx, architecture="sm_80"):
+    """What ptxas reports: (registers, bytes spilled)."""
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "kernel.ptx")
+        source.write_text(ptx, encoding="utf-8")
+        command = [
+            find_tool("ptxas"),
+            f"-arch={architecture}",
+            "-v",
+            source,
+            "-o",
+            source.with_suffix(".cubin"),
+        ]
+        report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    return int(re.search(r"Used (\d+) registers", report)[1]), int(
+        re.search(r"(\d+) bytes spill stores", report)[1]
+    )
