@@ -21,7 +21,7 @@ def run(text, *arrays, **scalars):
 
 
 def generic(result, maps, ins, out, body):
-    """`maps` is as for einsum. Operands are "%name: type". The body has %a, %b, ... and %out, and gives %r."""
+    """`maps` as for einsum. Operands are "%name: type". The body has %a, %b, ... and %out, and gives %r."""
     sources, target = maps.split("->")
     loops = sorted(set(maps) - set(",->0"))
     indexing = ", ".join(

@@ -86,9 +86,9 @@ def find_demand(graph: Graph) -> Demand:
             demand.outputs[node] = needed[node]
             continue
         assert node.op is not None
-        need(node.op, needed[node])
         if is_compute(node.op) and node.op.name != "linalg.fill" and not node.is_reshape:
             demand.left.append((node.position, node.op, reason))
         if node in reading and node in computing and not node.is_view:
             node.make_opaque()
+        need(node.op, node.position if node.term is None else needed[node])
     return demand

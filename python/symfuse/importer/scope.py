@@ -167,7 +167,7 @@ class Scope:
         """A host scalar that is used as a tensor's extent, and so is not negative."""
         term = as_index_arithmetic(index(self.host(value)))
         plain = all(node.op in _INDEX_EXPRESSION and node.op != "scalar" for node in walk(term))
-        if plain or (self.whole and term.op != "scalar"):
+        if plain or self.whole:
             return as_size(term)
         if self.host(value).dtype is not DType.INDEX:
             raise Unsupported("an extent is computed on the host")
