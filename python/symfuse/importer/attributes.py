@@ -1,6 +1,5 @@
 """MLIR's types, attributes and locations as plain Python values."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from iree.compiler import ir
@@ -68,17 +67,3 @@ def affine(expression: ir.AffineExpr, dimensions: Sequence[Term], symbols: Seque
     if isinstance(expression, ir.AffineModExpr):
         return a % b
     return (a + b - 1) // b if isinstance(expression, ir.AffineCeilDivExpr) else a // b
-
-
-def location_of(op: ir.Operation) -> str:
-    """`file:line:column` of the first place that the op's location names, or nothing."""
-    found = re.search(r'"((?:[^"\\]|\\.)*)":(\d+):(\d+)', str(op.location))
-    if not found:
-        return ""
-    # MLIR prints each byte outside ASCII as a backslash and two hex digits.
-    name = re.sub(rb"\\([0-9A-F]{2}|\\)", _unescape, found[1].encode()).decode(errors="replace")
-    return f"{name}:{found[2]}:{found[3]}"
-
-
-def _unescape(escape: re.Match[bytes]) -> bytes:
-    return b"\\" if escape[1] == b"\\" else bytes.fromhex(escape[1].decode())

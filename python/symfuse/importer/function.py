@@ -8,11 +8,12 @@ from iree.compiler import ir
 from symfuse.algebra import DType, Program, Size, Tensor, Term, load, tensors_of
 from symfuse.errors import Unsupported, UsageError
 from symfuse.importer.assemble import assemble, inlined
-from symfuse.importer.attributes import is_tensor, location_of, operations, producer
+from symfuse.importer.attributes import is_tensor, operations, producer
 from symfuse.importer.boundaries import choose_stored
 from symfuse.importer.constants import Parameters, array_of
 from symfuse.importer.graph import Globals, Graph, read_block
 from symfuse.importer.nodes import Node
+from symfuse.sgraph.dialect.syntax import place_of
 
 # These order work or check sizes, and change no value.
 _PLUMBING = (
@@ -59,7 +60,7 @@ def constant_data(
             else None
         )
         if data is None:
-            raise Unsupported("the module does not hold this constant's data", location_of(holder))
+            raise Unsupported("the module does not hold this constant's data", place_of(holder.location))
         arrays.append(data)
     return arrays
 
@@ -126,7 +127,7 @@ def _read_function(module: ir.Operation, name: str | None) -> _Function:
     try:
         return _read_body(function, Globals(module))
     except Unsupported as error:
-        raise Unsupported(error.message, error.location or location_of(function)) from None
+        raise Unsupported(error.message, error.location or place_of(function.location)) from None
 
 
 def _read_body(function: ir.Operation, constants: Globals) -> _Function:
@@ -137,7 +138,7 @@ def _read_body(function: ir.Operation, constants: Globals) -> _Function:
     scope = graph.scope
     for _, op, reason in graph.unread:
         if op.name not in _PLUMBING:
-            raise Unsupported(reason, location_of(op))
+            raise Unsupported(reason, place_of(op.location))
     arguments, scalars = _arguments(graph, block)
 
     nodes, outputs = list(graph.nodes), list[Node]()
@@ -159,11 +160,11 @@ def _read_body(function: ir.Operation, constants: Globals) -> _Function:
     for node in others:
         if not node.tensor.constant:
             raise Unsupported(
-                "it reads a value that is no argument or constant", node.op and location_of(node.op)
+                "it reads a value that is no argument or constant", node.op and place_of(node.op.location)
             )
     assembly = assemble(terms, [*arguments, *others], outputs, scalars)
     for symbol in assembly.symbols:
         origin = producer(scope.origins[symbol].value)
         if origin is not None and origin.name != "hal.buffer_view.dim":
-            raise Unsupported("it reads a scalar that is no argument", location_of(origin))
+            raise Unsupported("it reads a scalar that is no argument", place_of(origin.location))
     return _Function(assembly.program, others)

@@ -6,6 +6,7 @@ from symfuse.algebra import Term, walk
 from symfuse.importer.regions import Cut
 from symfuse.importer.scope import Origin, Scope
 from symfuse.sgraph import dialect
+from symfuse.sgraph.dialect.syntax import place_of
 from symfuse.sgraph.ir import Region
 
 _INDEX_OPS = {"add": "arith.addi", "mul": "arith.muli", "floordiv": "arith.floordivsi"}
@@ -14,15 +15,14 @@ _INDEX_OPS = {"add": "arith.addi", "mul": "arith.muli", "floordiv": "arith.floor
 def outline(cut: Cut) -> ir.Operation:
     """Put a `sgraph.region` op in the place of the cut's ops, which it keeps as its source."""
     ops = cut.ops
-    location = next((node.op for node in cut.source if node.reduces), None) or ops[0]
-    with location.context, location.location:
+    with cut.location.context, cut.location:
         _bypass_dimensions(cut)
         with ir.InsertionPoint(ops[-1]):
             scalars = [_value_of(origin) for origin in cut.scalars]
-        region = Region(cut.program, location=cut.location)
+        region = Region(cut.program, location=place_of(cut.location))
         types = [value.type for value in cut.outputs]
         redirections = [[scope.redirect(value) for scope in cut.all_scopes] for value in cut.outputs]
-        op = dialect.create(region, cut.inputs + scalars, types, ops, cut.outputs, location.location)
+        op = dialect.create(region, cut.inputs + scalars, types, ops, cut.outputs, cut.location)
     for handle, pending in zip(op.results, redirections, strict=True):
         for point_at in pending:
             point_at(next(iter(handle.uses)).owner.result)

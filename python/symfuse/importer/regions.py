@@ -8,7 +8,7 @@ from iree.compiler import ir
 
 from symfuse.algebra import Program, Term, tensors_of
 from symfuse.importer.assemble import assemble, inlined
-from symfuse.importer.attributes import location_of, operations
+from symfuse.importer.attributes import operations
 from symfuse.importer.boundaries import choose_stored
 from symfuse.importer.demand import Demand, find_demand, is_compute
 from symfuse.importer.graph import Globals, Graph, read_block
@@ -36,7 +36,7 @@ class Cut:
     """
 
     program: Program
-    location: str
+    location: ir.Location
     input_nodes: tuple[Node, ...]
     output_nodes: tuple[Node, ...]
     source: tuple[Node, ...]
@@ -64,11 +64,11 @@ class Cut:
         return list(dict.fromkeys(node.op for node in self.source if node.position >= 0))
 
 
-def find_regions(module: ir.Module | ir.Operation) -> tuple[list[Cut], list[tuple[str, str]]]:
+def find_regions(module: ir.Module | ir.Operation) -> tuple[list[Cut], list[tuple[ir.Location, str]]]:
     """The regions of every function, and the location and reason of each compute op that stays with IREE."""
     cuts: list[Cut] = []
     scopes: list[Scope] = []
-    left_alone: list[tuple[str, str]] = []
+    left_alone: list[tuple[ir.Location, str]] = []
     for block, constants in _blocks(module.operation, None):
         graph = read_block(block, constants, whole=False)
         demand = find_demand(graph)
@@ -76,7 +76,7 @@ def find_regions(module: ir.Module | ir.Operation) -> tuple[list[Cut], list[tupl
         cuts += _cuts(graph, demand, scopes)
         left = [(position, op, reason) for position, op, reason in graph.unread if is_compute(op)]
         left_alone += [
-            (location_of(op), reason) for _, op, reason in sorted(left + demand.left, key=lambda x: x[0])
+            (op.location, reason) for _, op, reason in sorted(left + demand.left, key=lambda x: x[0])
         ]
     return cuts, left_alone
 
@@ -117,7 +117,7 @@ def _cuts(graph: Graph, demand: Demand, scopes: list[Scope]) -> list[Cut]:
             key=lambda node: int(node.tensor.name[1:]),
         )
         assembly = assemble(terms, inputs, outputs)
-        location = location_of(next((node for node in source if node.reduces), group[0]).op)
+        location = next((node for node in source if node.reduces), group[0]).value.location
         cuts.append(
             Cut(
                 assembly.program,
