@@ -8,8 +8,9 @@ from symfuse.algebra import OPERATORS, Axis, DType, Term, indices, ordered
 
 # An extent that is known only at run time is planned for as a long one.
 UNKNOWN_EXTENT = 512
-# While planning, vectors are taken to start at multiples of this. The emitter checks, and gathers if not.
-USUAL_ALIGNMENT = 16
+# While planning, vectors are taken to be this wide and aligned. The emitter checks, and gathers if it must.
+_USUAL_WIDTH = 16
+_CACHED_BYTES = 1 << 17
 
 
 def length(axis: Axis) -> int:
@@ -24,42 +25,58 @@ def longest(axes: Iterable[Axis]) -> Axis | None:
     return max(ordered(axes), key=length, default=None)
 
 
-@lru_cache(maxsize=1 << 14)
-def lane_stride(position: Term, axis: Axis, alignment: int) -> int | None:
-    """How far an index moves from one lane to the next, if that is one number.
+Offsets = tuple[int, ...]
 
-    A nonzero `alignment` says that the lanes lie within one run of that many indices, starting at a multiple
-    of it. Then `k // 32` does not move within a vector, and `k % 32` moves by one.
+
+@lru_cache(maxsize=1 << 14)
+def lane_offsets(position: Term, axis: Axis, width: int, aligned: bool) -> Offsets | None:
+    """How far an index in each lane is from that in the first, if that is the same for every vector.
+
+    If vectors are `aligned` to multiples of their width, `k // 32` does not move within one, `k % 32` moves
+    by one, and `k // 2` by one in every other lane.
     """
-    total = 0
+    total = (0,) * width
     for monomial, coefficient in indices.polynomial(position).items():
         for atom in monomial:
-            step = _atom_stride(atom, axis, alignment)
-            if step is None or (step and len(monomial) > 1):
+            offsets = _atom_offsets(atom, axis, width, aligned)
+            if offsets is None or (any(offsets) and len(monomial) > 1):
                 return None
-            total += step * coefficient
+            total = tuple(a + coefficient * b for a, b in zip(total, offsets))
     return total
 
 
-def _atom_stride(atom: Term, axis: Axis, alignment: int) -> int | None:
+def _atom_offsets(atom: Term, axis: Axis, width: int, aligned: bool) -> Offsets | None:
     if axis not in atom.free or atom.op == "axis":
-        return int(axis in atom.free)
-    if atom.op not in ("floordiv", "mod") or atom.args[1].op != "const":
+        return tuple(range(width)) if axis in atom.free else (0,) * width
+    if atom.op not in ("floordiv", "mod") or atom.args[1].op != "const" or atom.args[1].attr <= 0:
         return None
-    if lane_stride(atom.args[0], axis, alignment) == 0:
-        return 0
-    whole_runs = alignment and atom.args[1].attr > 0 and atom.args[1].attr % alignment == 0
-    return int(atom.op == "mod") if whole_runs and starts_aligned(atom.args[0], axis, alignment) else None
+    inner, divisor = lane_offsets(atom.args[0], axis, width, aligned), atom.args[1].attr
+    if inner is None or not any(inner):
+        return inner
+    common = math.gcd(first_multiple(atom.args[0], axis, width if aligned else 1), divisor)
+    if common != divisor and not 0 <= min(inner) <= max(inner) < common:
+        return None
+    return tuple(offset // divisor if atom.op == "floordiv" else offset % divisor for offset in inner)
 
 
-def starts_aligned(position: Term, axis: Axis, alignment: int) -> bool:
-    """Whether an index moves by one from lane to lane, from a multiple of `alignment`."""
+def first_multiple(position: Term, axis: Axis, multiple: int) -> int:
+    """A number that divides an index wherever the axis is at a multiple of `multiple`; 0 if it is zero there."""
+
+    def of(atom: Term) -> int:
+        if atom.op in ("floordiv", "mod") and atom.args[1].op == "const" and atom.args[1].attr > 0:
+            inner, divisor = first_multiple(atom.args[0], axis, multiple), atom.args[1].attr
+            if inner % divisor == 0:
+                return inner // divisor if atom.op == "floordiv" else 0
+            return 1 if atom.op == "floordiv" else math.gcd(inner, divisor)
+        return multiple if atom.op == "axis" and atom.attr == axis else 1
+
     terms = indices.polynomial(position).items()
-    uneven = [(monomial, coefficient) for monomial, coefficient in terms if coefficient % alignment]
-    if lane_stride(position, axis, alignment) != 1 or len(uneven) != 1:
-        return False
-    ((monomial, coefficient),) = uneven
-    return coefficient == 1 and len(monomial) == 1 and _atom_stride(monomial[0], axis, alignment) == 1
+    return math.gcd(*(coefficient * math.prod(map(of, monomial)) for monomial, coefficient in terms))
+
+
+def is_dense(offsets: Offsets | None) -> bool:
+    """Whether the lanes' elements are close enough for one contiguous load and a shuffle."""
+    return offsets is not None and max(offsets) - min(offsets) < 2 * len(offsets)
 
 
 @lru_cache(maxsize=1 << 14)
@@ -67,12 +84,32 @@ def address(load: Term) -> Term:
     return indices.address(load)
 
 
-def load_stride(load: Term, axis: Axis) -> int | None:
-    return lane_stride(address(load), axis, USUAL_ALIGNMENT)
+def _usual_offsets(load: Term, axis: Axis) -> Offsets | None:
+    return lane_offsets(address(load), axis, _USUAL_WIDTH, True)
+
+
+def needs_gather(load: Term, axis: Axis) -> bool:
+    return not is_dense(_usual_offsets(load, axis))
+
+
+def density(load: Term, axis: Axis) -> float:
+    """The elements that a load passes for each index along an axis; 0 if it stands still or jumps."""
+    offsets = _usual_offsets(load, axis)
+    if offsets is None or not any(offsets) or not is_dense(offsets):
+        return 0
+    return (1 << (max(offsets) - min(offsets)).bit_length()) / _USUAL_WIDTH
+
+
+def is_large(leaf: Term) -> bool:
+    """Whether a leaf is a load of more data than stays in a core's own caches."""
+    return leaf.op == "load" and volume(leaf.free) * leaf.dtype.bytes > _CACHED_BYTES
 
 
 def contiguous_axis(load: Term) -> Axis | None:
-    return longest(axis for axis in load.free if load_stride(load, axis) == 1)
+    dense = [axis for axis in load.free if density(load, axis)]
+    return max(
+        ordered(dense), key=lambda it: (min(length(it), _USUAL_WIDTH), density(load, it) == 1), default=None
+    )
 
 
 def nodes(*roots: Term) -> Iterator[Term]:
@@ -98,7 +135,7 @@ def leaves(*roots: Term) -> list[Term]:
 def own_cost(term: Term) -> float:
     """One node's arithmetic, in fused multiply-adds. Index arithmetic is scalar, and nearly free."""
     if term.op == "cast":
-        return 1 if term.args[0].dtype.is_float else 1.5 if term.args[0].dtype.bits > 4 else 3
+        return 0.6 if term.args[0].dtype.is_float else 1.2 if term.args[0].dtype.bits > 4 else 3
     if term.op not in OPERATORS or (term.dtype is DType.INDEX and term.op in ("add", "mul")):
         return 0
     return 1 if term.op == "div" and _is_power_of_two(term.args[1]) else OPERATORS[term.op].cost

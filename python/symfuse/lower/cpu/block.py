@@ -12,7 +12,7 @@ from symfuse.lower.builder import Elementwise, Index, Value, compute, create, el
 from symfuse.lower.cpu import scratch
 from symfuse.lower.cpu.machine import LINE_BYTES, Machine
 from symfuse.lower.cpu.plan import Plan
-from symfuse.lower.cpu.registers import panel_vectors
+from symfuse.lower.cpu.registers import MOST_ROWS, panel_vectors
 from symfuse.lower.executable import Entry
 
 _LOCAL = "#iree_codegen.workgroup_local"
@@ -84,7 +84,7 @@ class Block:
 
     def _allocate(self, dtype: DType) -> None:
         sizes = {
-            leaf: scratch.buffer_bytes(leaf, buffer, self.tiles, self.machine)
+            leaf: int(scratch.buffer_bytes(leaf, buffer, self.tiles, self.machine))
             for leaf, buffer in self.plan.buffers.items()
             if scratch.buffer_type(leaf.dtype) is dtype
         }
@@ -112,7 +112,7 @@ class Block:
         rows = 1
         for axis in buffer.axes[:-1]:
             narrow = axis == buffer.narrow
-            count = scratch.PANEL_ROWS if narrow else self.tiles[axis]
+            count = MOST_ROWS if narrow else self.tiles[axis]
             row, rows = row * count + (at[axis] - self.origins[leaf] if narrow else at[axis]), rows * count
         if not buffer.panels:
             return (
@@ -121,5 +121,5 @@ class Block:
                 + at[buffer.lane]
             )
         lanes = self.machine.lanes
-        width = lanes * panel_vectors(-(-self.tiles[buffer.lane] // lanes), self.machine)
+        width = lanes * int(panel_vectors(-(-self.tiles[buffer.lane] // lanes), self.machine))
         return self.starts[leaf] + (at[buffer.lane] // width * rows + row) * width + at[buffer.lane] % width

@@ -1,30 +1,22 @@
 """Emits reductions and contractions as register-blocked inner loops."""
 
-import os
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
-from symfuse.algebra import REDUCTIONS, Axis, DType, Term, indices
+from symfuse.algebra import REDUCTIONS, Axis, DType
 from symfuse.lower.builder import Index, Value, fma, loop, minimum, select
-from symfuse.lower.cpu import memory, vectors
-from symfuse.lower.cpu.access import address, load_stride
+from symfuse.lower.cpu import prefetch, vectors
 from symfuse.lower.cpu.block import Block, chunks
 from symfuse.lower.cpu.machine import LINE_BYTES
 from symfuse.lower.cpu.plan import Fold, nothing
 from symfuse.lower.cpu.point import Memo, Point
-from symfuse.lower.cpu.registers import RegisterTile, reads_panels, register_tile, tile_counts, work
+from symfuse.lower.cpu.registers import RegisterTile, register_tile
 from symfuse.lower.cpu.sweeps import At, each_index, emit_sweep
 
-# A prefetch runs at least this far ahead of the load that it serves.
-_PREFETCH_BYTES = int(os.environ.get("PFB", 4096))
+InnerLoop = Callable[[At, Sequence[Value]], Sequence[Value]]
 
 
 def emit_fold(block: Block, fold: Fold) -> None:
-    counts = tile_counts(fold, block.tiles, block.machine)
-    shape = register_tile(work(fold), *counts, reads_panels(fold, block.plan), block.machine)
-    if "RT" in os.environ and fold.row is not None:
-        shape = RegisterTile(*map(int, os.environ["RT"].split(",")), 0, 0)
-    _Fold(block, fold, shape).nest({}, 1, 1, None)
+    _Fold(block, fold, register_tile(fold, block.plan, block.tiles, block.machine)).nest({}, 1, 1, None)
 
 
 class _Fold:
@@ -73,7 +65,7 @@ class _Fold:
             new = self.combine(total, point.vector(body))
         return select(point.mask, new, total) if self.fold.horizontal and point.mask is not None else new
 
-    def over_depths(self, at: At, totals: Sequence[Value], innermost: Any) -> Sequence[Value]:
+    def over_depths(self, at: At, totals: Sequence[Value], innermost: InnerLoop) -> Sequence[Value]:
         """The loops over all depths but the last."""
         axis = next(axis for axis in self.fold.depths if axis not in at)
         if axis == self.fold.depths[-1]:
@@ -82,25 +74,13 @@ class _Fold:
             each.keep(*self.over_depths({**at, axis: each.index}, each.carried, innermost))
         return each.results
 
-    def prefetch(self, point: Point, load: Term, axis: Axis | None, least: int) -> None:
-        """Ask for what the load will read at least `least` indices further along an axis."""
-        stride = axis and indices.stride(address(load), axis)
-        if stride is None or stride == 0:
-            return
-        depth = self.block.tiles[self.fold.depths[-1]] * load.dtype.bytes
-        steps = least * (
-            max(1, int(_PREFETCH_BYTES // (least * depth))) if axis not in self.fold.depths else 1
-        )
-        position = point.first(address(load) + stride * steps)
-        memory.prefetch(
-            self.block.entry.buffers[load.attr], position // 2 if load.dtype.bits == 4 else position
-        )
-
-    def starts_line(self, load: Term, vector: int) -> bool:
-        return (
-            load_stride(load, self.fold.lane) == 1
-            and vector * self.lanes * load.dtype.bytes % LINE_BYTES == 0
-        )
+    def paced(self, at: At) -> At:
+        """The depth to prefetch at. Each pass over a group of rows asks for its share of the next columns."""
+        fold, spans = self.fold, self.block.spans
+        if fold.row is None or not isinstance(rows := spans[fold.row].count, int):
+            return at
+        done = at[fold.row] // self.shape.rows * spans[fold.lane].count + at[fold.lane]
+        return {**at, fold.lane: done // -(-rows // self.shape.rows)}
 
     def vertical(self, at: At, rows: int, columns: int, valid: Index | None) -> None:
         """Each lane has its own result: a row's scalar meets a column's vector."""
@@ -118,25 +98,17 @@ class _Fold:
         def run(at: At, start: Index, stop: Index, totals: Sequence[Value]) -> Sequence[Value]:
             with loop(start, stop, carry=totals) as each:
                 here = points({**at, depth: each.index})
-                for load in fold.streams:
-                    for number in range(columns):
-                        if fold.lane in load.free and self.starts_line(load, number):
-                            self.prefetch(here[number], load, depth, block.tiles[depth])
+                prefetch.next_depths(fold, here[:columns])
                 each.keep(*map(self.accumulate, each.carried, here))
             return each.results
 
         def innermost(at: At, totals: Sequence[Value]) -> Sequence[Value]:
             count = block.spans[depth].count
-            along = [
-                load for load in fold.streams if fold.lane not in load.free and load_stride(load, depth) == 1
-            ]
-            if not along or fold.row is None:
+            if not (streams := prefetch.broadcast_streams(fold)):
                 return run(at, 0, count, totals)
-            line = int(LINE_BYTES / max(load.dtype.bytes for load in along))
+            line = int(LINE_BYTES / max(load.dtype.bytes for load in streams))
             with loop(0, count, line, totals) as each:
-                for point in points({**at, depth: each.index})[::columns]:
-                    for load in along:
-                        self.prefetch(point, load, fold.row, self.shape.rows)
+                prefetch.next_rows(fold, points({**at, depth: each.index})[::columns], self.shape.rows)
                 stop = each.index + line
                 whole = block.spans[depth].divisor % line == 0
                 each.keep(*run(at, each.index, stop if whole else minimum(stop, count), each.carried))
@@ -164,9 +136,10 @@ class _Fold:
                     here = {**at, fold.lane: offset + step * self.lanes}
                     left = None if ragged is None else ragged - step * self.lanes
                     points = [Point(block, {**here, **place}, fold.lane, left, memo) for place in places]
-                    for load in fold.streams:
-                        for point in points[:columns] if self.starts_line(load, step) else ():
-                            self.prefetch(point, load, fold.column, self.shape.columns)
+                    if fold.streams:
+                        paced = self.paced(here)
+                        ahead = [Point(block, {**paced, **column}, fold.lane, memo=memo) for column in across]
+                        prefetch.next_columns(fold, ahead, step, self.shape.columns)
                     for number, point in enumerate(points, step % sets * len(places)):
                         totals[number] = self.accumulate(totals[number], point)
                 return totals

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from symfuse.sgraph.device import Device
 
 LINE_BYTES = 64
+SECOND_LEVEL_BYTES_PER_CYCLE = 24
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Machine:
     predicated: bool
     fma_rate: float
     load_rate: float
+    first_level_bytes: int
     scratch_bytes: int
 
     @staticmethod
@@ -30,5 +32,6 @@ class Machine:
             bool(details["predicated"]),
             float(details["fma_rate"]),
             float(details["load_rate"]),
+            int(details["first_level_bytes"]),
             device.block_bytes,
         )

@@ -1,5 +1,6 @@
 """Loads and stores of scalars and vectors, with masks, for every element type."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from iree.compiler import ir
@@ -47,6 +48,19 @@ def read(buffer: Any, position: Index, stored: DType, width: int | None = None) 
     if width is None:
         return compute("memref.load", [buffer, as_value(position)], stored)
     return compute("vector.load", [buffer, as_value(position)], stored, (width,))
+
+
+def read_pattern(buffer: Any, position: Value, stored: DType, offsets: Sequence[int]) -> Value:
+    """The elements at small offsets from a position. Nothing beyond the outermost of them is touched."""
+    low, span = min(offsets), max(offsets) - min(offsets) + 1
+    width = 1 << span.bit_length() - 1
+    first = read(buffer, position + low, stored, width)
+    if tuple(offsets) == tuple(range(width)):
+        return first
+    last = first if width == span else read(buffer, position + (low + span - width), stored, width)
+    return shuffle(
+        first, last, [at - low if at - low < width else at - low - span + 2 * width for at in offsets]
+    )
 
 
 def write(buffer: Any, position: Index, value: Value) -> None:
@@ -129,7 +143,9 @@ def read_nibbles(buffer: Any, position: Value, dtype: DType, width: int) -> Valu
     return (spread << numbers([28 - lane % 8 * 4 for lane in range(width)], spread.dtype)) >> 28
 
 
-def guarded(condition: Value | None, stored: DType, shape: tuple[int, ...], load: Any) -> Value:
+def guarded(
+    condition: Value | None, stored: DType, shape: tuple[int, ...], load: Callable[[], Value]
+) -> Value:
     """What `load()` gives, or zero without touching memory if a scalar condition fails."""
     if condition is None:
         return load()
@@ -147,11 +163,6 @@ def prefetch(buffer: Any, position: Value) -> None:
         "memref.prefetch",
         [buffer, position],
         isWrite="false",
-        localityHint=f"{LOCALITY} : i32",
+        localityHint="2 : i32",
         isDataCache="true",
     )
-
-
-import os
-
-LOCALITY = int(os.environ.get("LOC", 2))

@@ -19,7 +19,17 @@ from symfuse.algebra import (
     walk,
 )
 from symfuse.lower import tile
-from symfuse.lower.cpu.access import cost, is_leaf, leaves, length, load_stride, longest, nodes, volume
+from symfuse.lower.cpu.access import (
+    cost,
+    is_large,
+    is_leaf,
+    leaves,
+    length,
+    longest,
+    needs_gather,
+    nodes,
+    volume,
+)
 from symfuse.lower.cpu.binding import separate_axes
 from symfuse.lower.cpu.orientation import SHORT_AXIS, Form, Orientation
 from symfuse.lower.cpu.plan import Buffer, Fold, Plan, Repeat, Step, Strategy, Sweep, nothing
@@ -217,7 +227,7 @@ class _Planner:
         """The axis along which a leaf can be read as a vector: `lane` if possible."""
         if leaf.op == "state":
             return self.buffers[leaf].lane
-        return lane if load_stride(leaf, lane) in (0, 1) else self.orientation.lane(leaf)
+        return self.orientation.lane(leaf) if needs_gather(leaf, lane) else lane
 
     def crossings(self, root: Term, lane: Axis | None) -> list[tuple[Term, Axis]]:
         """The largest subterms that move with `lane` but lie along one other axis, each with that axis."""
@@ -256,7 +266,7 @@ class _Planner:
             streamed = panel.writes[0][1] if panel else streamed
         if initial is not target:
             initial = self.in_line(initial, term.free, form.column or form.lane)
-        streams = tuple(leaf for leaf in leaves(streamed) if leaf.op == "load" and leaf.free == streamed.free)
+        streams = tuple(leaf for leaf in leaves(streamed) if leaf.free == streamed.free and is_large(leaf))
         fold = Fold(
             term.op,
             target,

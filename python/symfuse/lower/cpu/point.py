@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any
 
-from symfuse.algebra import Axis, Definition, DType, Term, indices
+from symfuse.algebra import OPERATORS, Axis, Definition, DType, Term, indices
 from symfuse.lower.builder import Elementwise, Index, Value, apply, as_value, cast, constant, minimum
 from symfuse.lower.cpu import memory, vectors
-from symfuse.lower.cpu.access import address, lane_stride, starts_aligned
+from symfuse.lower.cpu.access import Offsets, address, first_multiple, is_dense, lane_offsets
 from symfuse.lower.cpu.block import Block
 from symfuse.lower.cpu.scratch import buffer_type, held_type
 
 Memo = dict[tuple[Any, ...], Value]
+_SMALL = 1 << 29
+
+
+def _indices(values: Sequence[int]) -> Value:
+    return cast(vectors.numbers(values, DType.I64), DType.INDEX)
 
 
 class Point(Elementwise):
@@ -38,9 +43,9 @@ class Point(Elementwise):
         self.width = width or block.machine.lanes
         self.valid = None if isinstance(valid, int) and valid >= self.width else valid
         self.memo = {} if memo is None else memo
-        whole = lane is not None and self.width == block.machine.lanes
-        aligned = lane is not None and whole and block.spans[lane].alignment % self.width == 0
-        self.alignment = self.width if aligned else 0
+        self.aligned = lane is not None and block.spans[lane].alignment % self.width == 0
+        # A horizontal fold's results are narrower than a register, and start anywhere.
+        self.aligned &= width is None
 
     def __call__(self, term: Term) -> Value:
         if term in self.known:
@@ -59,27 +64,25 @@ class Point(Elementwise):
     def mask(self) -> Value | None:
         if self.valid is None:
             return None
-        return self._iota(DType.I32) < cast(as_value(minimum(self.valid, self.width)), DType.I32)
+        return vectors.numbers(range(self.width), DType.I32) < cast(
+            as_value(minimum(self.valid, self.width)), DType.I32
+        )
 
     def vector(self, term: Term) -> Value:
         return as_value(self(term), shape=(self.width,) if self.lane else ())
 
-    def _iota(self, dtype: DType, step: int = 1) -> Value:
-        lanes = vectors.numbers(
-            range(0, step * self.width, step), DType.I64 if dtype is DType.INDEX else dtype
-        )
-        return cast(lanes, dtype)
-
-    def stride(self, position: Term) -> int | None:
-        return 0 if self.lane is None else lane_stride(position, self.lane, self.alignment)
+    def offsets(self, position: Term) -> Offsets | None:
+        if self.lane is None:
+            return (0,)
+        return lane_offsets(position, self.lane, self.width, self.aligned)
 
     def _emit(self, term: Term) -> Value:
         if term.op == "const":
             return constant(term.attr, held_type(term.dtype))
         if term.op in ("size", "scalar"):
             return cast(self.block.scalars(term), held_type(term.dtype))
-        if self.lane in term.free and term.dtype is DType.INDEX and (step := self.stride(term)) is not None:
-            return self.first(term) + self._iota(DType.INDEX, step) if step else self.first(term)
+        if self.lane in term.free and term.dtype is DType.INDEX and (offsets := self.offsets(term)):
+            return self.first(term) + _indices(offsets) if any(offsets) else self.first(term)
         if term.op == "axis":
             return as_value(self.block.spans[term.attr].start + self.at[term.attr])
         if term.op == "state":
@@ -87,21 +90,31 @@ class Point(Elementwise):
         if term.op == "load":
             return self._load(term)
         if term.op == "cast":
-            value, source = cast(self(term.args[0]), held_type(term.dtype)), term.args[0].dtype
-            return value if source is term.dtype else vectors.rounded(value, term.dtype)
+            return vectors.rounded(cast(self._narrowed(term.args[0]), held_type(term.dtype)), term.dtype)
         if term.args[0].dtype is DType.INDEX:
-            near = term.op in ("lt", "le", "eq", "ne") and self._compare(term)
-            return near[0] if near else self.operate(term)
+            return self._compare(term) if OPERATORS[term.op].compares else self.operate(term)
         return vectors.rounded(vectors.operate(term.op, *map(self, term.args)), term.dtype)
 
-    def _compare(self, term: Term) -> tuple[Value] | None:
-        """A comparison of indices that move evenly, in 32-bit lanes: their gap matters only when small."""
+    def _narrowed(self, term: Term) -> Value:
+        """A term's value, in 32-bit lanes if it is a small index."""
+        small = term.dtype is DType.INDEX and max(map(abs, term.bounds)) < _SMALL
+        offsets = self.offsets(term) if small else None
+        if offsets is None or not any(offsets) or max(map(abs, offsets)) >= _SMALL:
+            return self(term)
+        return cast(self.first(term), DType.I32) + vectors.numbers(offsets, DType.I32)
+
+    def _compare(self, term: Term) -> Value:
+        """A comparison of indices, in 32-bit lanes where it can be: their gap matters only when it is small."""
         gap = term.args[1] - term.args[0]
-        step = self.stride(gap)
-        if not step or abs(step) >= 1 << 20:
-            return None
-        near = apply("maximum", apply("minimum", self.first(gap), 1 << 30), -(1 << 30))
-        return (apply(term.op, self._iota(DType.I32, -step), cast(near, DType.I32)),)
+        offsets = self.offsets(gap)
+        if offsets is None or not any(offsets) or max(map(abs, offsets)) >= _SMALL:
+            return self.operate(term)
+        first = self.first(gap)
+        if max(map(abs, gap.bounds)) >= _SMALL:
+            first = apply("maximum", apply("minimum", first, _SMALL), -_SMALL)
+        return apply(
+            term.op, vectors.numbers([-offset for offset in offsets], DType.I32), cast(first, DType.I32)
+        )
 
     def _fetch(self, leaf: Term) -> Value:
         block, stored = self.block, buffer_type(leaf.dtype)
@@ -111,7 +124,7 @@ class Point(Elementwise):
             value = memory.read(block.memory[leaf], block.position(leaf, self.at), stored, self.width)
         else:
             positions = block.position(
-                leaf, {**self.at, self.lane: self._iota(DType.INDEX) + self.at[self.lane]}
+                leaf, {**self.at, self.lane: _indices(range(self.width)) + self.at[self.lane]}
             )
             value = memory.gather(block.memory[leaf], as_value(positions), stored, self.mask)
         return cast(value, held_type(leaf.dtype))
@@ -128,33 +141,37 @@ class Point(Elementwise):
         return parts[False], parts[True]
 
     def _load(self, load: Term) -> Value:
-        dtype, buffer, where = load.dtype, self.block.entry.buffers[load.attr], address(load)
-        stored, packed = memory.storage_type(dtype), dtype.bits == 4
+        stored, buffer, where = (
+            memory.storage_type(load.dtype),
+            self.block.entry.buffers[load.attr],
+            address(load),
+        )
         shared, each = self._inside(load)
-        step = self.stride(where)
-        if step == 0 and each is None:
-            position = self.first(where)
-            raw = memory.guarded(
-                shared, stored, (), lambda: memory.read(buffer, position // (1 + packed), stored)
+        offsets, mask = self.offsets(where), memory.both(self.mask, each)
+        uniform = offsets is not None and not any(offsets) and each is None
+        contiguous = offsets == tuple(range(self.width)) and not uniform
+        if load.dtype.bits == 4:
+            even = self.lane and self.aligned and first_multiple(where, self.lane, self.width) % 2 == 0
+            if contiguous and even and mask is None and shared is None:
+                return memory.read_nibbles(buffer, self.first(where), load.dtype, self.width)
+            position = self.first(where) if uniform else self.vector(where)
+            read = partial(
+                memory.read if uniform else partial(memory.gather, mask=mask), buffer, position // 2, stored
             )
-            return memory.nibble(raw, position, dtype) if packed else memory.decode(raw, dtype)
-        assert self.lane is not None
-        mask, shape = memory.both(self.mask, each), (self.width,)
-        even = self.alignment and self.block.spans[self.lane].alignment % 2 == 0
-        if packed and mask is None and shared is None and even and starts_aligned(where, self.lane, 2):
-            return memory.read_nibbles(buffer, self.first(where), dtype, self.width)
-        contiguous = step == 1 and not packed
-        position = self.first(where) if contiguous else self.vector(where)
-
-        def fetch() -> Value:
-            if not contiguous:
-                return memory.gather(buffer, position // (1 + packed), stored, mask)
-            if mask is None:
-                return memory.read(buffer, position, stored, self.width)
-            return memory.masked_read(buffer, position, stored, mask, self.block.machine.predicated)
-
-        raw = memory.guarded(shared, stored, shape, fetch)
-        return memory.nibble(raw, position, dtype) if packed else memory.decode(raw, dtype)
+            return memory.nibble(memory.guarded(shared, stored, position.shape, read), position, load.dtype)
+        if uniform:
+            read = partial(memory.read, buffer, self.first(where), stored)
+        elif contiguous and mask is not None:
+            read = partial(
+                memory.masked_read, buffer, self.first(where), stored, mask, self.block.machine.predicated
+            )
+        elif offsets and is_dense(offsets) and mask is None:
+            read = partial(memory.read_pattern, buffer, self.first(where), stored, offsets)
+        else:
+            read = partial(memory.gather, buffer, self.vector(where), stored, mask)
+        return memory.decode(
+            memory.guarded(shared, stored, () if uniform else (self.width,), read), load.dtype
+        )
 
     def put(self, target: Term | Definition, value: Value) -> None:
         """Write a value, which has this point's shape, to a buffer or a tensor."""

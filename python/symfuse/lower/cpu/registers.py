@@ -1,24 +1,31 @@
-"""The register tile of a fold: how many rows and columns of accumulators one pass of its inner loop keeps."""
+"""The register tile of a fold: how many rows and columns of accumulators its inner loop keeps.
+
+The emitter asks for one tile's shape, and the cost model for those of many tiles at once.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from symfuse.algebra import Axis
-from symfuse.lower.cpu.access import cost, leaves, nodes, own_cost
-from symfuse.lower.cpu.machine import Machine
+from symfuse.lower.cpu.access import is_leaf, leaves, nodes, own_cost
+from symfuse.lower.cpu.machine import SECOND_LEVEL_BYTES_PER_CYCLE, Machine
 from symfuse.lower.cpu.plan import Fold, Plan
 
+# More rows than a first-level cache has ways evict one another when their stride is a power of two.
+MOST_ROWS = 8
 # Cycles from one use of an accumulator to the next.
 _LATENCY = 4
-# More rows than a first-level cache has ways evict one another when their stride is a power of two.
-_MOST_ROWS = 8
+# A body with more arithmetic than this needs registers of its own, and hides latency without help.
+_COSTLY = 8
 
 
 @dataclass(frozen=True)
-class Work:
-    """One step of a fold's inner loop: (arithmetic, loads) for each row, for each column, and for each pair."""
+class _Work:
+    """One step of an inner loop: (arithmetic, loads) for each row, for each column, and for each pair."""
 
     row: tuple[float, int]
     column: tuple[float, int]
@@ -30,34 +37,83 @@ class Work:
 class RegisterTile:
     """`columns` counts vectors, or points in a horizontal fold. The inner loop takes `unroll` steps a pass.
 
-    `cycles` is what one step of depth takes over all rows and columns, and `finish` what is spent on
-    setting up and storing the accumulators.
+    `cycles` is what one step of depth takes over the whole tile, and `finish` what is spent on setting up
+    and storing the accumulators. Each is a number, or an array with an entry for each tile.
     """
 
-    rows: int
-    columns: int
-    unroll: int
-    cycles: float
-    finish: float
+    rows: Any
+    columns: Any
+    unroll: Any
+    cycles: Any
+    finish: Any
 
 
 @lru_cache(maxsize=1024)
-def work(fold: Fold) -> Work:
+def _work(fold: Fold) -> _Work:
     fused = fold.reduction == "sum" and fold.body.op == "mul"
-    roots = fold.body.args if fused else (fold.body,)
+    moving = [
+        term for term in nodes(*(fold.body.args if fused else [fold.body])) if fold.depths[-1] in term.free
+    ]
 
     def part(by_row: bool, by_column: bool) -> tuple[float, int]:
-        def belongs(free: frozenset[object]) -> bool:
-            return (fold.row in free, fold.column is None or fold.column in free) == (by_row, by_column)
+        own = [
+            term
+            for term in moving
+            if (fold.row in term.free, fold.column in term.free) == (by_row, by_column)
+        ]
+        return sum(map(own_cost, own)), sum(map(is_leaf, own))
 
-        moving = [term for term in nodes(*roots) if belongs(term.free) and fold.depths[-1] in term.free]
-        return sum(map(own_cost, moving)), len(set(moving) & set(leaves(*roots)))
+    row, column, pair = part(fold.row is not None, False), part(False, True), part(True, True)
+    combine = 1.5 if fold.reduction in ("max", "min") else 1 if fused else 0.5
+    return _Work(row, column, (pair[0] + combine, pair[1]), fold.horizontal)
 
-    row, column, pair = part(True, False), part(False, True), part(True, True)
-    if fold.row is None:
-        row = part(False, False)
-    combine = 1.5 if fold.reduction in ("max", "min") else 1 if fused or cost(fold.body) else 0.5
-    return Work(row, column, (pair[0] + combine, pair[1]), fold.horizontal)
+
+def panel_vectors(vectors: Any, machine: Machine) -> Any:
+    """The width of packed panels for a tile of so many vectors."""
+    usual = 4 if machine.registers > 16 else 2
+    return np.minimum(vectors, np.where((vectors % usual > 0) & (vectors % 3 == 0), 3, usual))
+
+
+@dataclass(frozen=True)
+class _Tables:
+    """By rows and columns: the unrolling, and the cycles of a step and of finishing. `shapes` fit the registers."""
+
+    shapes: np.ndarray
+    unroll: np.ndarray
+    cycles: np.ndarray
+    finish: np.ndarray
+
+
+@lru_cache(maxsize=256)
+def _tables(work: _Work, machine: Machine) -> _Tables:
+    rows, columns = np.indices((MOST_ROWS + 1, MOST_ROWS + 1))
+    points, costly = rows * columns, work.column[0] + work.pair[0] > _COSTLY
+    unrolled = work.horizontal & (columns * work.column[0] <= 3 * _COSTLY)
+    unroll = np.where(unrolled & (points <= 8), np.where(points <= 4, 4, 2), 1)
+    arithmetic = (rows * work.row[0] + columns * work.column[0] + points * work.pair[0]) / machine.fma_rate
+    row_rate = machine.load_rate if work.horizontal else max(machine.load_rate, 2)
+    loads = (
+        rows * work.row[1] / row_rate + (columns * work.column[1] + points * work.pair[1]) / machine.load_rate
+    )
+    near = (
+        np.maximum(np.maximum(arithmetic, loads), _LATENCY / unroll)
+        + 0.15 * np.minimum(arithmetic, loads)
+        + 0.3
+    )
+    # The operand that is read as vectors again and again may not fit the first-level cache.
+    again = rows * work.row[1] if work.horizontal else columns * work.column[1]
+    fetch = again * 4 * machine.lanes / SECOND_LEVEL_BYTES_PER_CYCLE
+    cycles = np.stack([near, np.maximum(near, fetch) + 0.06 * np.minimum(near, fetch)])
+    if work.horizontal:
+        finish = 20 + rows * (2 + 2 ** np.ceil(np.log2(np.maximum(columns, 1))) * 1.5 / machine.fma_rate)
+    else:
+        finish = 20 + points * 3 / machine.load_rate
+    spare = 1 + (work.row[0] + work.column[0] > 1) + 4 * costly
+    widest = 2 if costly else np.where(rows <= 2, 4 if work.horizontal else 8, 6)
+    fits = (
+        (points > 0) & (columns <= widest) & ((points + columns + spare <= machine.registers) | (points == 1))
+    )
+    return _Tables(np.argwhere(fits), unroll, cycles * (points > 0), finish * (points > 0))
 
 
 def tile_counts(fold: Fold, tiles: Mapping[Axis, Any], machine: Machine) -> tuple[Any, Any, Any]:
@@ -69,56 +125,28 @@ def tile_counts(fold: Fold, tiles: Mapping[Axis, Any], machine: Machine) -> tupl
     return count(fold.row), count(fold.column), count(fold.depths[-1])
 
 
-def reads_panels(fold: Fold, plan: Plan) -> bool:
-    return any(leaf.op == "state" and plan.buffers[leaf].panels for leaf in leaves(fold.body))
-
-
-def panel_vectors(vectors: int, machine: Machine) -> int:
-    """The width of packed panels for a tile of so many vectors."""
-    widths = (4, 3) if machine.registers > 16 else (2, 3)
-    return min(vectors, next((width for width in widths if vectors % width == 0), widths[0]))
-
-
-def _pass_cycles(step: Work, rows: int, columns: int, machine: Machine) -> float:
-    counts = (rows, step.row), (columns, step.column), (rows * columns, step.pair)
-    arithmetic = sum(count * each[0] for count, each in counts) / machine.fma_rate
-    loads = sum(count * each[1] for count, each in counts) / machine.load_rate
-    chain = _LATENCY / (_unroll(step, rows, columns) if rows * columns < 8 else 1)
-    return max(arithmetic, loads, chain) + 0.15 * min(arithmetic, loads) + 0.3
-
-
-def _finish_cycles(step: Work, rows: int, columns: int, machine: Machine) -> float:
-    if not step.horizontal:
-        return 12 + rows * columns * 2 / machine.fma_rate
-    return 20 + rows * (2 + (1 << (columns - 1).bit_length()) * 1.5 / machine.fma_rate)
-
-
-def _unroll(step: Work, rows: int, columns: int) -> int:
-    small = step.horizontal and columns * step.column[0] <= 24
-    return 1 if not small or rows * columns > 8 else 4 if rows * columns <= 4 else 2
-
-
-def _pieces(total: int, size: int) -> list[tuple[int, int]]:
-    return [(count, each) for count, each in ((total // size, size), (1, total % size)) if count and each]
-
-
-@lru_cache(maxsize=1 << 16)
-def register_tile(
-    step: Work, rows: int, columns: int, depth: int, packed: bool, machine: Machine
-) -> RegisterTile:
-    """The fastest shape for a tile of `rows` by `columns`, whose inner loop takes `depth` steps."""
-    # A costly body needs registers of its own, and hides latency without help.
-    spare = 1 + (step.row[0] + step.column[0] > 1) + 4 * (step.column[0] + step.pair[0] > 8)
-    widest = 2 if step.column[0] + step.pair[0] > 8 else 4 if step.horizontal or rows > 4 else 8
-    widths = [panel_vectors(columns, machine)] if packed else range(1, min(columns, widest) + 1)
-    shapes = []
-    for width in widths:
-        tallest = max(1, min(rows, _MOST_ROWS, (machine.registers - spare - width) // width))
-        for height in range(max(1, tallest // 2), tallest + 1):
-            parts = [(a * b, r, c) for a, r in _pieces(rows, height) for b, c in _pieces(columns, width)]
-            cycles = sum(count * _pass_cycles(step, r, c, machine) for count, r, c in parts)
-            finish = sum(count * _finish_cycles(step, r, c, machine) for count, r, c in parts)
-            shapes.append(
-                RegisterTile(height, width, min(depth, _unroll(step, height, width)), cycles, finish)
-            )
-    return min(shapes, key=lambda shape: shape.cycles * depth + shape.finish)
+def register_tile(fold: Fold, plan: Plan, tiles: Mapping[Axis, Any], machine: Machine) -> RegisterTile:
+    """The fastest shape for a fold over tiles of the given sizes."""
+    counts = np.broadcast_arrays(*tile_counts(fold, tiles, machine))
+    keys = (counts[0] << 42) + (counts[1] << 21) + counts[2]
+    _, first, inverse = np.unique(keys.reshape(-1), return_index=True, return_inverse=True)
+    rows, columns, depth = (count.reshape(-1, 1)[first] for count in counts)
+    tables = _tables(_work(fold), machine)
+    height, width = tables.shapes.T
+    resident = (rows if fold.horizontal else columns) * depth * 4 * machine.lanes
+    far = (resident > 0.75 * machine.first_level_bytes).astype(int)
+    pieces = [
+        (across * down, r, c)
+        for down, r in ((rows // height, height), (1, rows % height))
+        for across, c in ((columns // width, width), (1, columns % width))
+    ]
+    cycles = sum(count * tables.cycles[far, r, c] for count, r, c in pieces)
+    finish = sum(count * tables.finish[r, c] for count, r, c in pieces)
+    allowed = (height <= rows) & (width <= columns)
+    if any(leaf.op == "state" and plan.buffers[leaf].panels for leaf in leaves(fold.body)):
+        allowed &= width == panel_vectors(columns, machine)
+    best = np.argmin(np.where(allowed, cycles * depth + finish, np.inf), axis=1)
+    each = np.arange(len(best))
+    unroll = np.minimum(tables.unroll[height[best], width[best]], depth[:, 0])
+    chosen = height[best], width[best], unroll, np.asarray(cycles)[each, best], np.asarray(finish)[each, best]
+    return RegisterTile(*(it[inverse] if keys.shape else it.item() for it in chosen))

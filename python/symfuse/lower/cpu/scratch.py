@@ -6,10 +6,7 @@ from typing import Any
 from symfuse.algebra import Axis, DType, Term
 from symfuse.lower.cpu.machine import LINE_BYTES, Machine
 from symfuse.lower.cpu.plan import Buffer, Plan, Sweep, flattened
-
-# No register tile has more rows, and no panel more vectors.
-PANEL_ROWS = 8
-_PANEL_VECTORS = 4
+from symfuse.lower.cpu.registers import MOST_ROWS, panel_vectors
 
 
 def held_type(dtype: DType) -> DType:
@@ -29,9 +26,7 @@ def row_length(buffer: Buffer, tiles: Mapping[Axis, Any], machine: Machine) -> A
         return machine.lanes
     vectors = -(-tiles[buffer.lane] // machine.lanes)
     if buffer.panels:
-        return (
-            vectors + (vectors > _PANEL_VECTORS - 2) * (vectors % 4 > 0) * (_PANEL_VECTORS - 1)
-        ) * machine.lanes
+        return (vectors + -vectors % panel_vectors(vectors, machine)) * machine.lanes
     # Rows a multiple of 1 KB apart would crowd into a few cache sets.
     return vectors * machine.lanes + (vectors * machine.lanes % 256 == 0) * (LINE_BYTES // 4)
 
@@ -39,7 +34,7 @@ def row_length(buffer: Buffer, tiles: Mapping[Axis, Any], machine: Machine) -> A
 def buffer_bytes(leaf: Term, buffer: Buffer, tiles: Mapping[Axis, Any], machine: Machine) -> Any:
     elements = row_length(buffer, tiles, machine)
     for axis in buffer.axes[:-1]:
-        elements = elements * (PANEL_ROWS if axis == buffer.narrow else tiles[axis])
+        elements = elements * (MOST_ROWS if axis == buffer.narrow else tiles[axis])
     return -(-elements * (buffer_type(leaf.dtype).bits // 8) // LINE_BYTES) * LINE_BYTES
 
 

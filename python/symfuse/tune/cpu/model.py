@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from symfuse.algebra import Axis, Definition, Size, Term, indices
+from symfuse.algebra import Axis, Definition, Size, Tensor, Term, indices
 from symfuse.lower.cpu import scratch
-from symfuse.lower.cpu.access import address, cost, leaves, load_stride, nodes, own_cost
-from symfuse.lower.cpu.machine import LINE_BYTES, Machine
+from symfuse.lower.cpu.access import address, cost, leaves, needs_gather, nodes, own_cost
+from symfuse.lower.cpu.machine import LINE_BYTES, SECOND_LEVEL_BYTES_PER_CYCLE, Machine
 from symfuse.lower.cpu.plan import Fold, Plan, Repeat, Step, Sweep
-from symfuse.lower.cpu.registers import reads_panels, register_tile, tile_counts, work
+from symfuse.lower.cpu.registers import register_tile, tile_counts
 from symfuse.sgraph.device import Device
 from symfuse.sgraph.ir import Kernel, Loop
 from symfuse.tune.cpu.space import Candidates
@@ -35,9 +35,12 @@ TERMS = (
 # Cycles to enter and leave a loop, and to hand a block to a worker.
 _LOOP_CYCLES = 4
 _BLOCK_CYCLES = 200
-_SECOND_LEVEL_BYTES_PER_CYCLE = 24
+_PAGE_BYTES = 4096
+_TRACKED_PAGES = 32
+_SCATTERED_BYTES_PER_CYCLE = 8
 # Each run of consecutive bytes starts with a page walk and a cold prefetcher, worth this many more bytes.
-_RUN_BYTES = 192
+_RUN_BYTES = 256
+_LATENCY_BYTES = 1024
 # Cores do not run in step, so on average the last finishes this share of a block after the others.
 _STRAGGLE = 0.25
 # The share of the shorter of arithmetic and memory time that fails to hide behind the longer.
@@ -55,7 +58,6 @@ class Model:
         self.kernel, self.plan, self.found, self.device, self.value = kernel, plan, found, device, value
         self.machine = Machine.of(device)
         self.hertz = float(device.details["cycles_per_second"])
-        self.first_level = int(device.details["first_level_bytes"])
         part = kernel.split.part if kernel.split else None
         self.extents = {
             axis: found.parts if axis == part else max(1, value(axis.extent)) for axis in found.tiles
@@ -65,7 +67,8 @@ class Model:
         self.blocks = math.prod(counts) * np.ones(len(found))
         self.fill = math.prod(self.extents[it] / (n * self.tiles[it]) for it, n in zip(kernel.grid, counts))
         self.cycles: dict[str, Any] = defaultdict(float)
-        self.touched: dict[Any, bool] = {}
+        self.loaded: set[tuple[Term, int]] = set()
+        self.seen: set[Tensor] = set()
 
     def predict(self) -> dict[str, np.ndarray]:
         """Seconds for each of TERMS; they add up to the kernel's time."""
@@ -126,11 +129,7 @@ class Model:
         def strided(leaf: Term) -> bool:
             if lane is None or lane not in leaf.free:
                 return False
-            return (
-                self.plan.buffers[leaf].lane != lane
-                if leaf.op == "state"
-                else load_stride(leaf, lane) not in (0, 1)
-            )
+            return self.plan.buffers[leaf].lane != lane if leaf.op == "state" else needs_gather(leaf, lane)
 
         return 3.0 * self.machine.lanes * sum(map(strided, terms))
 
@@ -146,7 +145,13 @@ class Model:
                 each += 3 * machine.lanes
             elif isinstance(target, Term):
                 size = scratch.buffer_bytes(target, self.plan.buffers[target], tiles, machine)
-                each = each + (size > self.first_level) * 4 * machine.lanes / _SECOND_LEVEL_BYTES_PER_CYCLE
+                each = (
+                    each
+                    + (size > self.machine.first_level_bytes)
+                    * 4
+                    * machine.lanes
+                    / SECOND_LEVEL_BYTES_PER_CYCLE
+                )
         per_row = _LOOP_CYCLES + cost(*terms) - arithmetic
         spent = {
             "element-wise": each * self.vectors(sweep.axes, lane, tiles),
@@ -160,81 +165,65 @@ class Model:
 
     def fold(self, fold: Fold) -> dict[str, Any]:
         machine, tiles = self.machine, self.tiles
-        rows, columns, depth = (
-            np.broadcast_to(it, len(self.found)) for it in tile_counts(fold, tiles, machine)
-        )
-        step, packed = work(fold), reads_panels(fold, self.plan)
-        # A shape depends on the depth only weakly, so one power of four stands for its neighbours.
-        keys = (rows << 40) + (columns << 8) + np.log2(depth).astype(np.int64) // 2
-        _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-        shapes = [
-            register_tile(step, int(rows[i]), int(columns[i]), int(depth[i]), packed, machine) for i in first
-        ]
-        height, width, cycles, finish = np.array([(s.rows, s.columns, s.cycles, s.finish) for s in shapes])[
-            inverse
-        ].T
-        passes = np.ceil(rows / height) * np.ceil(columns / width)
-        deep = self.vectors(fold.depths, fold.lane, tiles)
-        cycles = cycles + self.gathers(leaves(fold.body), fold.lane) * columns * np.ceil(rows / height)
-        for leaf in leaves(fold.body):
-            if leaf.op == "state" and fold.lane in leaf.free:
-                size = (
-                    self.vectors(leaf.free & {fold.row, fold.column, *fold.depths}, fold.lane, tiles)
-                    * 4
-                    * machine.lanes
-                )
-                reads = (
-                    passes
-                    * (height if fold.row in leaf.free else 1)
-                    * (width if fold.column in leaf.free else 1)
-                )
-                far = (
-                    reads
-                    * 4
-                    * machine.lanes
-                    / _SECOND_LEVEL_BYTES_PER_CYCLE
-                    * (size > 0.75 * self.first_level)
-                )
-                cycles = np.maximum(cycles, far) + 0.08 * far
+        rows, columns, _ = tile_counts(fold, tiles, machine)
+        shape = register_tile(fold, self.plan, tiles, machine)
+        row_passes = np.ceil(rows / shape.rows)
+        cycles = shape.cycles + self.gathers(leaves(fold.body), fold.lane) * columns * row_passes
+        for load in fold.streams:
+            # Every later group of rows reads the strip again, slowly if even its pages have been forgotten.
+            again = (row_passes - 1) * columns * machine.lanes * load.dtype.bytes / _SCATTERED_BYTES_PER_CYCLE
+            if fold.lane in load.free and not fold.horizontal:
+                cycles = cycles + np.where(self.scattered(fold, load), 1, 0.06) * again
         outer = self.vectors((axis for axis in fold.axes if axis not in (fold.row, fold.column)), None, tiles)
         results = scratch.buffer_bytes(fold.target, self.plan.buffers[fold.target], tiles, machine)
-        spill = (results > self.first_level) * results / _SECOND_LEVEL_BYTES_PER_CYCLE
+        spill = (results > machine.first_level_bytes) * results / SECOND_LEVEL_BYTES_PER_CYCLE
+        passes = row_passes * np.ceil(columns / shape.columns)
         starts = passes * (self.vectors(fold.depths[:-1], None, tiles) - 1) * _LOOP_CYCLES
-        name = "contractions" if fold.body.op == "mul" and fold.reduction == "sum" else "reductions"
-        spent = {name: outer * cycles * deep, "overhead": outer * (finish + starts) + spill + _LOOP_CYCLES}
-        if fold.panel:
-            for name, more in self.sweep(fold.panel, tiles).items():
-                spent[name] = spent.get(name, 0) + more
+        kind = "contractions" if fold.body.op == "mul" and fold.reduction == "sum" else "reductions"
+        spent = {
+            kind: outer * cycles * self.vectors(fold.depths, fold.lane, tiles),
+            "overhead": outer * (shape.finish + starts) + spill + _LOOP_CYCLES,
+        }
+        for name, more in self.sweep(fold.panel, tiles).items() if fold.panel else ():
+            spent[name] = spent.get(name, 0) + more
         return spent
+
+    def scattered(self, step: Sweep | Fold, load: Term) -> Any:
+        """Whether an inner loop walks down a strip of the load that spans more pages than a core tracks."""
+        if not isinstance(step, Fold) or step.horizontal or load.op != "load":
+            return False
+        stride = indices.stride(address(load), step.depths[-1])
+        step_bytes = 0 if stride is None else abs(self.value(stride)) * load.dtype.bytes
+        return self.tiles[step.depths[-1]] * min(step_bytes, _PAGE_BYTES) > _TRACKED_PAGES * _PAGE_BYTES
 
     def memory(self, step: Sweep | Fold, times: Any, loop: Loop | None) -> Any:
         """Cycles for one run of a step to move its tiles of tensors between the core and the levels below."""
         sweep = step if isinstance(step, Sweep) else step.panel
-        terms = [term for _, term in sweep.writes] if sweep else []
-        terms += [step.body, step.initial] if isinstance(step, Fold) else []
-        loads = [leaf for leaf in leaves(*terms) if leaf.op == "load"]
-        moved = [(leaf.attr, address(leaf), 1) for leaf in loads]
-        # A line that is written is first read.
-        moved += [
-            (it.tensor, it.address, 2)
-            for it, _ in (sweep.writes if sweep else ())
-            if isinstance(it, Definition)
-        ]
+        writes = sweep.writes if sweep else ()
+        terms = [term for _, term in writes] + ([step.body, step.initial] if isinstance(step, Fold) else [])
         total: Any = 0.0
-        for tensor, position, trips in moved:
-            size = math.prod(self.tiles[axis] for axis in position.free) * tensor.dtype.bytes
-            whole = max(1, math.prod(map(self.value, tensor.shape))) * tensor.dtype.bytes
-            size = np.minimum(size, whole)
-            if (position, tensor, id(loop)) in self.touched:
-                continue
-            self.touched[position, tensor, id(loop)] = True
-            traffic = size * times * self.blocks * self.fill
-            fresh = 0 if (tensor, "seen") in self.touched else np.minimum(whole / traffic, 1)
-            self.touched[tensor, "seen"] = True
-            run = self.run_length(position) * tensor.dtype.bytes
-            padded = size * (np.maximum(run, LINE_BYTES) + _RUN_BYTES * (run < size)) / run
-            total = total + trips * padded * self.byte_cycles(whole, fresh, tensor.constant)
+        for load in leaves(*terms):
+            if load.op == "load" and (load, id(loop)) not in self.loaded:
+                self.loaded.add((load, id(loop)))
+                cycles = self.transfer(load.attr, address(load), times)
+                total = total + cycles * (1 + self.scattered(step, load))
+        for target, _ in writes:
+            if isinstance(target, Definition):
+                # A line that is written is first read.
+                total = total + 2 * self.transfer(target.tensor, target.address, times)
         return total
+
+    def transfer(self, tensor: Tensor, position: Term, times: Any) -> Any:
+        whole = max(1, math.prod(map(self.value, tensor.shape))) * tensor.dtype.bytes
+        size = np.minimum(math.prod(self.tiles[axis] for axis in position.free) * tensor.dtype.bytes, whole)
+        fresh = 0 if tensor in self.seen else np.minimum(whole / (size * times * self.blocks * self.fill), 1)
+        self.seen.add(tensor)
+        run = np.minimum(self.run_length(position) * tensor.dtype.bytes, size)
+        wasted = (np.maximum(run, LINE_BYTES) - run + _RUN_BYTES) * (run < whole) * size / run
+        if whole > self.device.block_bytes:
+            # Too small a tile leaves too few requests in flight.
+            wasted = wasted + _LATENCY_BYTES * (size < 16 * _LATENCY_BYTES)
+        return (size + wasted) * self.byte_cycles(whole, fresh, tensor.constant)
 
     def byte_cycles(self, whole: float, fresh: Any, constant: bool) -> Any:
         """Cycles a byte, when the share `fresh` of a tensor's traffic is its first reading."""
@@ -242,8 +231,12 @@ class Model:
         shared = self.hertz * device.processors / device.cache_bandwidth
         main = self.hertz * device.processors / device.memory_bandwidth
         # A small tensor was just written by an earlier kernel; a weight has been evicted since its last use.
-        first = main if whole > device.cache_bytes / 16 or (constant and whole > self.first_level) else shared
-        near = 1 / _SECOND_LEVEL_BYTES_PER_CYCLE
+        first = (
+            main
+            if whole > device.cache_bytes / 16 or (constant and whole > self.machine.first_level_bytes)
+            else shared
+        )
+        near = 1 / SECOND_LEVEL_BYTES_PER_CYCLE
         again = (
             near if whole <= device.block_bytes / 3 else shared if whole <= device.cache_bytes / 2 else main
         )
