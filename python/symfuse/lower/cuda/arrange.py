@@ -34,13 +34,7 @@ class Arranger:
     def __init__(self, kernel: Kernel, settings: Settings, space: Space) -> None:
         self.settings, self.space = settings, space
         self.grid_axes, self.grid = kernel.grid, space.mask(kernel.grid)
-        products = (operands.reduced(term) for term in walk(*kernel.terms) if term.is_reduction)
-        self.depths = space.mask(
-            axis
-            for each in products
-            if len({factor.free for factor in each.factors}) == 2
-            for axis in each.axes
-        )
+        self.feeding = operands.feeding(kernel)
         self.states: dict[Term, Layout] = {}
         self.loop: Loop | None = None
         self.accumulated: set[Term] = set()
@@ -169,10 +163,11 @@ class Arranger:
             natural = self.natural(a) if large else None
             if natural and (fragments := layouts.continuing(walks[a], walks[b], depth, natural)):
                 return Arrangement(fragments.c, depth, (a, b), (fragments.a, fragments.b), fragments, kind)
+        later = self.space.mask(self.feeding[term])
         # A has 16 rows to B's 8 columns, so a few rows do better as B, unless the other side feeds a contraction.
-        a, b = sorted(pair, key=lambda each: (bool(own[each] & self.depths), -min(4, own[each].bit_count())))
+        a, b = sorted(pair, key=lambda each: (bool(own[each] & later), -min(4, own[each].bit_count())))
         slices = log2(self.settings.slices) if accumulated else 0
-        feeds = bool(own[b] & self.depths)
+        feeds = bool(own[b] & later)
         fragments = layouts.tensor_core(
             self.space, walks[a], walks[b], depth, slices, feeds, self._skip(term)
         )

@@ -34,6 +34,7 @@ class Evaluator(Memory):
         frame, point = frame.owner(node), point & node.mask
         known = frame.known.get(node)
         if known is None:
+            assert not isinstance(node, nodes.State), "a state is used outside its loop"
             known = frame.known[node] = {}
             with self.code.at(frame.block):
                 if isinstance(node, nodes.Load):
@@ -88,6 +89,8 @@ class Evaluator(Memory):
                 if term.dtype is DType.INDEX
                 else elements.constant(code, term.attr, term.dtype)
             )
+        if term in frame.assumed:
+            return code.constant(frame.assumed[term], DType.BOOL)
         if term.op == "axis":
             return self.thread.coordinate(frame, node.layout, point, term.attr)
         if term.op in ("size", "scalar"):

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from iree.compiler import ir
 
-from symfuse.algebra import Axis, DType, indices
+from symfuse.algebra import Axis, DType, Term, indices
 from symfuse.errors import Unsupported
 from symfuse.lower import builder
 from symfuse.lower.builder import Index
@@ -14,6 +14,7 @@ from symfuse.lower.cuda import instructions, linear, nodes
 from symfuse.lower.cuda.code import Code, Register
 from symfuse.lower.cuda.evaluate import Evaluator
 from symfuse.lower.cuda.linear import Linear
+from symfuse.lower.cuda.pipeline import Pipeline
 from symfuse.lower.cuda.plan import Plan, plan
 from symfuse.lower.cuda.threads import Frame, Thread
 from symfuse.lower.executable import executable
@@ -21,6 +22,7 @@ from symfuse.sgraph.device import Device
 from symfuse.sgraph.ir import Kernel
 
 MOST_BLOCKS = (1 << 31) - 1
+_FEWEST_STEPS_TO_PEEL = 4
 _STORAGE = {16: DType.U16, 32: DType.U32, 64: DType.U64}
 
 
@@ -134,94 +136,59 @@ class _Block:
             start = linear.extreme(code, "maximum", start, linear.extreme(code, "minimum", skipped, stop))
         return linear.count(code, start), linear.count(code, stop), longest.bounds[1]
 
-    def _fetch(self, phase: nodes.Phase, axis: Axis, number: Linear, stop: Linear, slot: Linear) -> None:
-        """Start the copies of one tile, as one group; past the end the group is empty."""
-        ahead = self.frame.step(self.code, axis, number * self.space.sizes[axis])
-        wanted = linear.compare(self.code, "lt", number, stop)
-        for write in phase.staged:
-            self.evaluator.stage(ahead, write, slot, wanted)
-
     def _loop(self, phase: nodes.Phase, axis: Axis) -> None:
-        code, evaluator = self.code, self.evaluator
+        code, evaluator, size = self.code, self.evaluator, self.space.sizes[axis]
         start, stop, most_steps = self._steps(phase, axis)
-        # The ring: while a step reads one slot, the copies of the next steps fill the others. If the ring has room
-        # for every step, they all start at once.
-        slots = phase.staged[0].tile.copies if phase.staged else 0
-        refills = most_steps > slots
-        ahead = slots - refills
-        for slot in range(ahead):
-            self._fetch(phase, axis, start + slot, stop, Linear.of(slot))
-            instructions.commit_copies(code)
+        pipeline = Pipeline(evaluator, self.frame, phase, axis, stop, most_steps)
+        pipeline.fill(start)
         held = [
             (each, point) for each in phase.carried for point in self.space.live_points(each.during.registers)
         ]
-        initial = [evaluator.element(self.frame, each.initial, point) for each, point in held]
 
-        def step(number: Linear, slot: Linear, carried: Sequence[Register]) -> tuple[Frame, list[Register]]:
-            frame = self.frame.step(code, axis, number * self.space.sizes[axis])
-            frame.slot = slot
-            frame.known |= {each.during: {} for each in phase.carried}
+        def step(number: Linear, carried: Sequence[Register], assumed: Mapping[Term, bool]) -> list[Register]:
+            frame = self.frame.step(code, axis, number * size)
+            frame.assumed, frame.known = assumed, {each.during: {} for each in phase.carried}
             for (each, point), value in zip(held, carried):
                 frame.known[each.during][point] = value
-            if slots:
-                frame.tokens |= dict.fromkeys(
-                    phase.staged, self._advance(phase, axis, number, stop, slot, ahead, refills)
-                )
+            next_slot = pipeline.advance(frame, number, carried[-1])
             kept = [evaluator.element(frame, each.update, point) for each, point in held]
             self._store(frame, phase)
-            return frame, kept
+            if frame.tokens and not phase.staged and code.current is not code.root:
+                instructions.barrier(code)  # The next step writes where this one has read.
+            return [*kept, next_slot]
 
-        if (stop - start).bounds == (1, 1):
-            results: Sequence[Register] = step(start, Linear.of(0), initial)[1]
-        else:
-            ends = (linear.value(code, end, DType.I32) for end in (start, stop))
-            with code.loop(*ends, [*initial, code.constant(0)]) as loop:  # type: ignore[call-arg]
-                number = Linear.of(loop.index, (max(0, start.bounds[0]), stop.bounds[1] - 1))
-                slot_number = loop.carried[-1]
-                frame, kept = step(
-                    number,
-                    Linear.of(slot_number, (0, slots - 1)) if slots > 1 else Linear.of(0),
-                    loop.carried,
+        def steps(
+            first: Linear, end: Linear, carried: Sequence[Register], assumed: Mapping[Term, bool]
+        ) -> Sequence[Register]:
+            if (end - first).bounds == (1, 1):
+                return step(first, carried, assumed)
+            with code.loop(
+                linear.value(code, first, DType.I32), linear.value(code, end, DType.I32), carried
+            ) as loop:
+                loop.kept = step(
+                    Linear.of(loop.index, (max(0, first.bounds[0]), end.bounds[1] - 1)), loop.carried, assumed
                 )
-                if frame.tokens and not slots:
-                    instructions.barrier(code)  # The next step writes where this one has read.
-                following = code.apply("add", slot_number, 1)
-                loop.kept = [
-                    *kept,
-                    code.select(code.apply("eq", following, slots), code.constant(0), following),
-                ]
-            results = loop.results
-        self.frame.known |= {each.after: {} for each in phase.carried}
-        for (each, point), value in zip(held, results):
-            self.frame.known[each.after][point] = value
+            return loop.results
 
-    def _advance(
-        self,
-        phase: nodes.Phase,
-        axis: Axis,
-        number: Linear,
-        stop: Linear,
-        slot: Linear,
-        ahead: int,
-        refills: bool,
-    ) -> Register:
-        """Wait for a step's tile, and refill the slot that the step before it read. One barrier serves both."""
-        code = self.code
-        if not ahead:
-            instructions.barrier(code)
-            self._fetch(phase, axis, number, stop, slot)
-            instructions.commit_copies(code)
-        instructions.wait_for_copies(code, max(0, ahead - 1))
-        token = instructions.barrier(code)
-        if ahead and refills:
-            current = linear.value(code, slot, DType.I32)
-            previous = code.select(
-                code.apply("eq", current, 0), code.constant(ahead), code.apply("sub", current, 1)
-            )
-            self._fetch(phase, axis, number + ahead, stop, Linear.of(previous, (0, ahead)))
-        if ahead:
-            instructions.commit_copies(code)
-        return token
+        values: Sequence[Register] = [
+            *(evaluator.element(self.frame, each.initial, point) for each, point in held),
+            code.constant(0),
+        ]
+        if phase.masks and most_steps >= _FEWEST_STEPS_TO_PEEL:
+            edge = stop
+            for _, limit in phase.masks.values():
+                unmasked = linear.extreme(code, "maximum", evaluator.index(self.frame, *limit), Linear.of(0))
+                edge = linear.extreme(
+                    code, "minimum", edge, linear.divide(code, unmasked, Linear.of(size))[0]
+                )
+            edge = linear.count(code, linear.extreme(code, "maximum", edge, start))
+            if (edge - start).bounds[1] > 0:
+                values = steps(start, edge, values, {test: early for test, (early, _) in phase.masks.items()})
+                start = edge
+        values = steps(start, stop, values, {})
+        self.frame.known |= {each.after: {} for each in phase.carried}
+        for (each, point), value in zip(held, values):
+            self.frame.known[each.after][point] = value
 
     def _store(self, frame: Frame, phase: nodes.Phase) -> None:
         for store in phase.stores:

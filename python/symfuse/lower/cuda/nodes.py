@@ -133,12 +133,14 @@ class Store:
 class Phase:
     """A loop, or with no `axis` the final stores. Phases take turns to use the same shared memory.
 
-    `staged` are the loads that run `stages - 1` tiles ahead of the arithmetic.
+    `staged` are the loads that run ahead of the arithmetic. The ends of the `window`, and the limits of the `masks`,
+    are indices of the axis: each is a node and the point at which to take it. Below its limit, a mask has one
+    value throughout the block, so the steps there run a copy of the loop without it.
     """
 
     axis: Axis | None
-    stages: int = 0
     window: Sequence[tuple[Node, int] | None] = (None, None)
+    masks: dict[Term, tuple[bool, tuple[Node, int]]] = field(default_factory=dict)
     carried: list[Carried] = field(default_factory=list)
     stores: list[Store] = field(default_factory=list)
     staged: list[Write] = field(default_factory=list)

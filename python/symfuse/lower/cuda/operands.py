@@ -1,5 +1,6 @@
 """Facts about terms that the planner and the cost model share."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -7,7 +8,7 @@ from functools import lru_cache
 from symfuse.algebra import OPERATORS, Axis, DType, Term, cast, const, index, select, walk
 from symfuse.lower import tile
 from symfuse.lower.cuda.elements import HALVES
-from symfuse.sgraph.ir import Carry, Loop
+from symfuse.sgraph.ir import Carry, Kernel, Loop
 
 
 def surface(term: Term) -> Iterator[Term]:
@@ -53,6 +54,22 @@ def reduced(term: Term) -> Reduced:
     if is_product and len(axes) > 1 and tile.contraction(term.args[0]):
         return Reduced(term.op, (term.attr,), term.args[0], (term.args[0],))
     return Reduced(term.op, tuple(axes), body, (body,))
+
+
+def feeding(kernel: Kernel) -> dict[Term, frozenset[Axis]]:
+    """For each reduction that is an operand of a contraction, its axes that are that contraction's depth."""
+    totals = {
+        carry.state: found[1]
+        for loop in kernel.loops
+        for carry in loop.carries
+        if (found := tile.accumulation(loop, carry))
+    }
+    fed: dict[Term, frozenset[Axis]] = defaultdict(frozenset)
+    for product in (reduced(term) for term in walk(*kernel.terms) if term.is_reduction):
+        if len({factor.free for factor in product.factors}) == 2:
+            for node in surface(product.body):
+                fed[totals.get(node, node)] |= node.free.intersection(product.axes)
+    return fed
 
 
 def narrowed(term: Term, dtype: DType) -> Term | None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from symfuse.algebra import REDUCTIONS, Axis, Definition, DType, Term, index, indices, ordered
+from symfuse.algebra import REDUCTIONS, Axis, Definition, DType, Term, index, indices, ordered, walk
 from symfuse.errors import Unsupported
 from symfuse.lower import tile
 from symfuse.lower.cuda import access, elements, layouts, nodes, operands, settings
@@ -28,6 +28,7 @@ RESIDENT_WORDS = 32
 # The most instructions an element that threads may repeat, before one computes it for all.
 _REPEATED_INSTRUCTIONS = 16
 _MOST_UNROLLED_BITS = 13
+_FEWEST_MASKED_BITS = 4
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ class _Planner:
         with self._walking([loop.axis]):
             self.results |= {carry.state: _Result(state) for carry, state in states.items()}
             for carry, state in states.items():
-                after = nodes.State(state.dtype, state.mask, state.layout, frozenset(carry.state.free))
+                after = nodes.State(state.dtype, state.mask, state.layout, frozenset())
                 if found := partial[carry]:
                     update: Node = self._fold(found[1], self._repaired(state, carry.state, found[0]))
                     finals[carry.state] = self._combined(found[1], after)
@@ -100,7 +101,7 @@ class _Planner:
             phase.stores += map(self._store, loop.stores)
         self.results |= finals
         self.arranger.states |= {term: each.node.layout for term, each in finals.items() if not each.parts}
-        phase.stages = self.settings.stages if phase.staged else 0
+        self._find_masks(loop)
         return phase
 
     def finish(self) -> Phase:
@@ -122,7 +123,7 @@ class _Planner:
 
         def forget() -> None:
             self.values = {key: it for key, it in self.values.items() if it.depends.isdisjoint(axes)}
-            self.results = {key: it for key, it in self.results.items() if self._outlives(key, it, axes)}
+            self.results = {key: it for key, it in self.results.items() if it.node.depends.isdisjoint(axes)}
 
         if axes:
             forget()
@@ -132,10 +133,6 @@ class _Planner:
             del self.scope[-len(axes) :]
             forget()
             self.values, self.results = self.values | values, self.results | results
-
-    @staticmethod
-    def _outlives(term: Term, result: _Result, axes: Sequence[Axis]) -> bool:
-        return result.node.depends.isdisjoint(set(axes) - term.free if term.op == "state" else axes)
 
     def _add(self, node: Node) -> Node:
         if node.registers.bit_count() > _MOST_UNROLLED_BITS - 3 and node.layout != self.space.everywhere:
@@ -155,6 +152,28 @@ class _Planner:
             corner |= self.space.mask([axis]) if (step > 0) == highest else 0
         return self.value(end, self.space.everywhere, direct=True), corner
 
+    def _find_masks(self, loop: Loop) -> None:
+        """Comparisons of the loop's index that cost a thread many selections in each step."""
+        if not self.phase.staged:
+            return
+        for node in list(self.phase.nodes):
+            if not isinstance(node, nodes.Map) or node.term.op != "select":
+                continue
+            if node.registers.bit_count() < _FEWEST_MASKED_BITS:
+                continue
+            for test in operands.surface(node.term.args[0]):
+                if test.op in ("lt", "le") and test.args[0].dtype is DType.INDEX:
+                    gap = test.args[0] - test.args[1] - int(test.op == "le")  # Negative where the test holds.
+                    step = indices.stride(gap, loop.axis)
+                    limit = loop.axis - (gap if step == 1 else -gap - 1)
+                    known = not any(each.op == "state" or each.is_reduction for each in walk(limit))
+                    if (
+                        known
+                        and limit.free <= {*self.kernel.grid}
+                        and (end := self._bound(limit, highest=False))
+                    ):
+                        self.phase.masks[test] = step == 1, end
+
     def _state(self, loop: Loop, carry: Carry, partial: bool) -> nodes.State:
         mask, found = self.space.mask(carry.state.free), tile.accumulation(loop, carry)
         if found:
@@ -163,7 +182,7 @@ class _Planner:
             layout = layouts.coalesced(self.space, self.arranger.walk_through(carry.state), fill=True)
         if not partial:
             self.arranger.states[carry.state] = layout
-        state = nodes.State(carry.state.dtype, mask, layout, carry.state.free | {loop.axis})
+        state = nodes.State(carry.state.dtype, mask, layout, frozenset([loop.axis]))
         self._add(state)
         return state
 

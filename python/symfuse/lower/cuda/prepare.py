@@ -70,16 +70,18 @@ def _separate_whole_reductions(kernel: Kernel) -> Kernel:
 @lru_cache(maxsize=4096)
 def _factored(term: Term) -> tuple[float, Term]:
     """(c, x) with term = c * x, for a positive constant c that is drawn out of maxima, masks and differences."""
-    if term.dtype is not DType.F32 or not term.args or term.op in ("load", "state", "cast"):
+    if term.dtype is not DType.F32:
         return 1.0, term
     if term.op in ("mul", "div"):
         for value, factor in (term.args, term.args[::-1])[: 1 + (term.op == "mul")]:
-            if factor.op == "const" and 1e-20 < factor.attr < 1e20:
+            if factor.op == "const" and 1e-10 < factor.attr < 1e10:
                 scale, rest = _factored(value)
-                return scale * (factor.attr if term.op == "mul" else 1 / factor.attr), rest
+                return DType.F32.fit(scale * (factor.attr if term.op == "mul" else 1 / factor.attr)), rest
     if term.op in ("max", "maximum", "sub", "select"):
+        # A floor at the lowest finite value only stands in for -inf, and does that at any scale.
+        floor = DType.F32.limits[0] if term.op == "maximum" else -math.inf
         values = term.args[term.op == "select" :]
-        parts = {each: _factored(each) for each in values if each.op != "const" or math.isfinite(each.attr)}
+        parts = {each: _factored(each) for each in values if each.op != "const" or each.attr > floor}
         if len(scales := {scale for scale, _ in parts.values()}) == 1:
             return scales.pop(), rebuild(
                 term, (parts[each][1] if each in parts else each for each in term.args)
@@ -95,39 +97,24 @@ def _unscale_maximum(kernel: Kernel, at: int, position: int) -> Kernel:
     """
     loop = kernel.loops[at]
     carry = loop.carries[position]
-    found, lowest = tile.accumulation(loop, carry), DType.F32.limits[0]
-    if not found or found[0] is not carry.state or found[1].op != "max" or carry.initial.op != "const":
+    found = tile.accumulation(loop, carry)
+    if not found or found[0] is not carry.state or found[1].op != "max" or carry.initial.attr != -math.inf:
         return kernel
     scale, unscaled = _factored(found[1])
-    if not scale < 1 or carry.initial.attr > lowest:
+    if not scale < 1:
         return kernel
-    factor, state = const(scale, DType.F32), carry.state
-    raised = apply("maximum", state, unscaled)
+
+    def scaled(term: Term) -> Term:
+        return algebra.replace(term, {carry.state: carry.state * scale})
 
     def exponent(node: Term) -> Term:
-        """exp(c * x - maximum), for the old or the new maximum, as exp(c * (x - unscaled maximum))."""
         if node.op != "exp" or node.args[0].op != "sub":
             return node
-        sides = [unscale.get(side) for side in node.args[0].args]
-        if sides[1] is not None and sides[0] is None and _factored(node.args[0].args[0])[0] == scale:
-            sides[0] = _factored(node.args[0].args[0])[1]
-        return node if sides[0] is None or sides[1] is None else apply("exp", (sides[0] - sides[1]) * factor)
+        factor, rest = _factored(node.args[0])
+        return apply("exp", rest * scale) if factor == scale else node
 
-    # The stand-ins show whether any use of the maximum is left that needs its true value.
-    old, new = (algebra.state(f"{state.attr} {age}", algebra.ordered(state.free), DType.F32) for age in "01")
-    unscale = {state: old, carry.update: new}
-    others = []
-    for other in loop.carries:
-        exponents = {node: exponent(node) for node in walk(other.update) if node.op == "exp"}
-        update = algebra.replace(other.update, {key: it for key, it in exponents.items() if it is not key})
-        if other is not carry and state in set(walk(update)):
-            return kernel
-        others.append(replace(other, update=algebra.replace(update, {old: state, new: raised})))
-    others[position] = Carry(state, carry.initial, raised, carry.meaning)
-
-    def final(term: Term) -> Term:
-        return algebra.replace(term, {state: select(state <= lowest, state, state * factor)})
-
-    later = (_each_loop(each, final, final) for each in kernel.loops[at + 1 :])
-    loops = (*kernel.loops[:at], replace(loop, carries=tuple(others)), *later)
-    return replace(kernel, loops=loops, stores=_each_store(kernel.stores, final))
+    carries = [replace(each, update=rewrite(scaled(each.update), exponent)) for each in loop.carries]
+    carries[position] = replace(carry, update=apply("maximum", carry.state, unscaled))
+    later = (_each_loop(each, scaled, scaled) for each in kernel.loops[at + 1 :])
+    loops = (*kernel.loops[:at], replace(loop, carries=tuple(carries)), *later)
+    return replace(kernel, loops=loops, stores=_each_store(kernel.stores, scaled))

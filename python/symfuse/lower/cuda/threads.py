@@ -25,7 +25,8 @@ from symfuse.lower.executable import Entry
 class Frame:
     """The block itself, or one step of a walk along `axis`. It remembers the elements that were made for it.
 
-    `slot` is the stage of the pipeline that the step reads. `marker` keeps a read inside the step.
+    `slot` is the stage of the pipeline that the step reads. `marker` keeps a read inside the step. `assumed`
+    are comparisons whose value is known for all of it.
     """
 
     parent: Frame | None
@@ -34,6 +35,7 @@ class Frame:
     block: Block
     marker: Register
     slot: Linear = field(default_factory=lambda: Linear.of(0))
+    assumed: Mapping[Term, bool] = field(default_factory=dict)
     known: dict[Node, dict[int, Register | Linear]] = field(default_factory=dict)
     tokens: dict[Node, Register] = field(default_factory=dict)
 

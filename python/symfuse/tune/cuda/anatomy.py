@@ -64,10 +64,7 @@ class Anatomy:
             lambda tensor, at: np.zeros(()), defaultdict(lambda: _TYPICAL_SIZE, sizes)
         )
         self._extents: dict[Size, int] = {}
-        found = (operands.reduced(term) for term in walk(*kernel.terms) if term.is_reduction)
-        self._depths = {
-            axis for each in found if len({f.free for f in each.factors}) == 2 for axis in each.axes
-        }
+        self._feeding = operands.feeding(kernel)
         self._walkers: dict[Term, set[object]] = defaultdict(set)
         self._done: set[Term] = set()
         self.sections = [*map(self._section, kernel.loops), self._section(None)]
@@ -151,7 +148,7 @@ class Anatomy:
         def is_result(factor: Term) -> bool:
             return any(node.is_reduction and node.free == factor.free for node in operands.surface(factor))
 
-        if is_result(b) or (a.free - b.free) & self._depths:
+        if is_result(b) or (a.free - b.free) & self._feeding[term]:
             a, b = b, a
         work = [
             sum(
@@ -166,7 +163,7 @@ class Anatomy:
         fed = is_result(a)
         return Reduction(
             term.free, frozenset(reduced.axes), left, right, kind, varies, accumulates,
-            bool(right & self._depths), fed, (0 if fed else work[0], work[1]),
+            bool(right & self._feeding[term]), fed, (0 if fed else work[0], work[1]),
         )  # fmt: skip
 
 

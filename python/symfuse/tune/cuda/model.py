@@ -88,7 +88,7 @@ class _Tally:
         self.clock = float(device.details["cycles_per_second"])
         self.cycles: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(each.count))
         self.loaded, self.stored, self.round_trips, self.waits, self.barriers = np.zeros((5, each.count))
-        self.longest = np.ones(each.count)
+        self.longest, self.steps = np.ones((2, each.count))
         self.issue(_BLOCK_INSTRUCTIONS)
         for section in each.anatomy.sections:
             self.section(section)
@@ -114,7 +114,7 @@ class _Tally:
         walks = np.zeros(each.count)
         for transfer in section.transfers:
             count = times(transfer.axes, transfer.streams) * resources.is_fresh(each, transfer)
-            self.transfer(transfer, count, steps / full if transfer.streams else 1, staged)
+            self.transfer(transfer, count, steps / full if transfer.streams else 1)
             if not transfer.is_store:
                 ahead = np.where(
                     staged & resources.is_stageable(transfer), np.maximum(each["stages"] - 1, 0.8), 1
@@ -123,6 +123,7 @@ class _Tally:
                     transfer.access.width * transfer.access.tensor.dtype.bytes < 4
                     and transfer.access.contiguous
                 )
+                self.steps = np.maximum(self.steps, count)
                 walks = np.maximum(walks, np.maximum(count / (1 if narrow else ahead), np.minimum(count, 1)))
         self.round_trips += np.minimum(walks, 1)
         self.waits += np.maximum(walks - 1, 0)
@@ -140,9 +141,7 @@ class _Tally:
         moving = [each[axis] for end in loop.window or () for axis in end.free]
         return 0.5 + sum(moving) / (2 * each[loop.axis])
 
-    def transfer(
-        self, transfer: Transfer, count: np.ndarray, share: np.ndarray | float, staged: np.ndarray
-    ) -> None:
+    def transfer(self, transfer: Transfer, count: np.ndarray, share: np.ndarray | float) -> None:
         each, found = self.each, transfer.access
         width = np.minimum(found.width, each[found.axes[0]]) if found.contiguous else 1
         self.issue(2 * count * np.maximum(1, each.volume(transfer.axes) / (each.threads * width)))
@@ -153,8 +152,7 @@ class _Tally:
             self.stored += moved
         else:
             self.loaded += moved
-        passes = np.where(staged & resources.is_stageable(transfer), 2, 1)
-        self.cycles["shared memory"] += passes * moved / _SHARED_BYTES_PER_CYCLE
+        self.cycles["shared memory"] += moved / _SHARED_BYTES_PER_CYCLE
 
     def reduction(
         self, reduction: Reduction, count: np.ndarray, staged: np.ndarray, steps: np.ndarray
@@ -220,20 +218,28 @@ def predict(
     missed = np.where(
         compulsory > device.cache_bytes / 2, requested / np.sqrt(resident * device.processors), 0
     )
+    from_memory = np.maximum(compulsory, missed)
+    memory = from_memory / (device.memory_bandwidth * _SUSTAINED_BANDWIDTH)
+    cache = requested * np.maximum(
+        1 / device.cache_bandwidth, load / (blocks * _L2_BYTES_PER_CYCLE * block.clock)
+    )
+    arithmetic = _overlapped(*units.values()) + stalls
     latency = float(device.details["memory_latency"])
+    # A tile arrives a latency after it is asked for, plus the time of its own bytes. L2 answers in half the time.
+    arrival = latency * (0.5 + 0.5 * np.minimum(1, from_memory / requested))
+    arrival = arrival + np.maximum(memory, cache) / (queued * block.steps)
     streaming = {
-        "device memory": np.maximum(compulsory, missed) / (device.memory_bandwidth * _SUSTAINED_BANDWIDTH),
-        "L2": np.maximum(
-            requested / device.cache_bandwidth,
-            requested / blocks * load / (_L2_BYTES_PER_CYCLE * block.clock),
-        ),
-        "arithmetic": _overlapped(*units.values()) + stalls,
+        "device memory": memory,
+        "L2": cache,
+        "arithmetic": arithmetic,
         "exposed latency": (block.waits * np.maximum(waves, block.longest) + block.round_trips * (waves - 1))
-        * latency,
+        * arrival,
     }
     fixed = {
         "launch": np.full(each.count, device.launch_seconds),
         "pipeline fill": block.round_trips * latency * (1 + (waves - 1) / resident**2),
+        "pipeline drain": (np.minimum(arithmetic, np.maximum(memory, cache)) + 0.1 * memory)
+        / (2 * waves * block.steps),
     }
     if each.anatomy.kernel.split:
         fixed["reading the parts back"] = block.stored * blocks / device.cache_bandwidth
