@@ -13,7 +13,19 @@ from iree.compiler import ir
 from symfuse.algebra import DType
 from symfuse.errors import CompileError, Unsupported, UsageError
 from symfuse.ptx.executable import Export, read_executable
-from symfuse.ptx.plan import Buffer, Command, Copy, Dispatch, Fill, LoadParameter, Plan, Range, View
+from symfuse.ptx.plan import (
+    Buffer,
+    Command,
+    Copy,
+    Dispatch,
+    Fill,
+    LoadParameter,
+    Plan,
+    Range,
+    View,
+    packed_size,
+    run_plan,
+)
 
 _SIGNED: dict[str, Callable[..., int]] = {
     "addi": operator.add,
@@ -49,6 +61,7 @@ _IGNORED = re.compile(
     r"|hal\.command_buffer\.(execution_barrier|finalize|.*_debug_group)|util\.(null|assert)"
 )
 _DEVICE = "device"
+Given = np.ndarray | Sequence[int] | int | float
 
 
 @dataclass
@@ -57,18 +70,23 @@ class _Argument:
 
     index: int
     shape: Sequence[int] | None
+    array: np.ndarray | None = None
     view: View | None = None
 
 
-def plan_of(hal_ir: str, shapes: Sequence[Sequence[int]] | None = None, function: str | None = None) -> Plan:
-    """The plan of one call. `shapes` are those of the inputs, and are needed only where sizes are dynamic."""
+def plan_of(hal_ir: str, inputs: Sequence[Given] | None = None, function: str | None = None) -> Plan:
+    """The plan of one call.
+
+    `inputs` has an array, a shape or a scalar for each argument. Shapes are needed only where sizes are dynamic,
+    and arrays only where the host program reads data; the plan then holds for those values alone.
+    """
     with ir.Context():
         module = ir.Module.parse(hal_ir)
-        return _Host(module, hal_ir).record(shapes, function)
+        return _Host(module, hal_ir).record(inputs, function)
 
 
 def _width(type: ir.Type) -> int:
-    return 64 if isinstance(type, ir.IndexType) else int(ir.IntegerType(type).width)
+    return 64 if isinstance(type, ir.IndexType) else int(type.width)  # type: ignore[attr-defined]
 
 
 def _wrapped(value: int, type: ir.Type) -> int:
@@ -95,6 +113,7 @@ class _Host:
         self.globals: dict[str, Any] = {}
         self.functions: dict[str, Any] = {}
         self.exports: dict[str, Export] = {}
+        self.tensors: list[_Argument] = []
         self.initializers = []
         for op in (view.operation for view in module.body.operations):
             if op.name == "hal.executable":
@@ -112,7 +131,7 @@ class _Host:
                     op.attributes["initial_value"], "value", 0
                 )
 
-    def record(self, shapes: Sequence[Sequence[int]] | None, name: str | None) -> Plan:
+    def record(self, inputs: Sequence[Given] | None, name: str | None) -> Plan:
         public = [
             key
             for key, op in self.functions.items()
@@ -126,13 +145,59 @@ class _Host:
             self._call(initializer, [])
         self.queue = self.plan.commands
         parameters = self.functions[name].regions[0].blocks[0].arguments
-        if any(str(parameter.type) != "!hal.buffer_view" for parameter in parameters):
-            raise Unsupported(f"{name} takes an argument that is not a tensor")
-        arguments = [_Argument(index, shapes[index] if shapes else None) for index in range(len(parameters))]
+        if inputs is not None and len(inputs) != len(parameters):
+            raise UsageError(f"{name} takes {len(parameters)} arguments, not {len(inputs)}")
+        arguments = [
+            self._argument(item.type, inputs[i] if inputs else None) for i, item in enumerate(parameters)
+        ]
         results = self._call(self.functions[name], arguments)
-        self.plan.inputs = [self._view(argument) for argument in arguments]
+        for argument in self.tensors:
+            array = np.zeros(0, np.uint8) if argument.array is None else argument.array
+            self._declare(argument, array.dtype, array.shape)
+        self.plan.inputs = [self._view(argument) for argument in self.tensors]
         self.plan.outputs = [self._view(result) for result in results]
         return self.plan
+
+    def _argument(self, type: ir.Type, given: Any) -> Any:
+        if str(type) != "!hal.buffer_view":
+            if given is None:
+                raise UsageError(f"the function takes a scalar ({type}): give the values of its arguments")
+            return float(given) if isinstance(type, ir.FloatType) else _wrapped(int(given), type)
+        array = np.asarray(given) if isinstance(given, np.ndarray | np.generic) else None
+        self.tensors.append(_Argument(len(self.tensors), given if array is None else array.shape, array))
+        return self.tensors[-1]
+
+    def _read(self, where: Range) -> bytes:
+        """What the host finds in a buffer. Copies are followed back; anything else has to be run."""
+        for command in reversed(self.plan.setup + self.plan.commands):
+            targets = command.bindings if isinstance(command, Dispatch) else (command.target,)
+            if all(target.buffer != where.buffer for target in targets):
+                continue
+            if not isinstance(command, Copy):
+                break
+            start = where.offset - command.target.offset
+            if 0 <= start <= command.target.size - where.size:
+                where = _part(command.source, start, where.size)
+            elif -where.size < start < command.target.size:
+                break
+        else:
+            source = next(
+                (item for item in self.tensors if item.view and item.view.range.buffer == where.buffer), None
+            )
+            data = (
+                self.plan.buffers[where.buffer].data
+                if source is None or source.array is None
+                else source.array.tobytes()
+            )
+            if data is not None:
+                return data[where.offset : where.offset + where.size]
+        known = [(item.view, item.array) for item in self.tensors if item.view and item.array is not None]
+        if len(known) < sum(item.view is not None for item in self.tensors):
+            raise UsageError("the module's host program reads its data: give the arrays of its inputs")
+        partial = replace(
+            self.plan, inputs=[view for view, _ in known], outputs=[View(where, (where.size,), "uint8")]
+        )
+        return run_plan(partial, [array for _, array in known], sanitize=False).outputs[0].tobytes()
 
     def _view(self, value: _Argument | View) -> View:
         view = value.view if isinstance(value, _Argument) else value
@@ -237,6 +302,12 @@ class _Host:
                 return self._allocate("constants", operands[4], operands[2][operands[3] :][: operands[4]])
             case "hal.buffer.subspan":
                 return _part(*operands)
+            case "hal.buffer.load":
+                type = op.results[0].type
+                data = self._read(_part(operands[0], operands[1], -(-_width(type) // 8)))
+                if isinstance(type, ir.FloatType):
+                    return float(np.frombuffer(data, DType.parse(str(type)).numpy)[0])
+                return _wrapped(int.from_bytes(data, "little"), type)
             case "hal.buffer.length":
                 return operands[0].size
             case "hal.buffer_view.buffer":
@@ -255,7 +326,7 @@ class _Host:
 
     def _declare(self, argument: _Argument | View, dtype: np.dtype, shape: tuple[int, ...]) -> None:
         if isinstance(argument, _Argument) and argument.view is None:
-            where = self._allocate(f"input {argument.index}", math.prod(shape) * dtype.itemsize)
+            where = self._allocate(f"input {argument.index}", packed_size(shape, dtype.name))
             argument.view = View(where, shape, dtype.name)
 
     def _arithmetic(self, op: Any, name: str, operands: list[Any]) -> Any:
@@ -264,6 +335,12 @@ class _Host:
         if name == "constant":
             value = op.attributes["value"].value
             return value if isinstance(value, float) else _wrapped(int(value), type)
+        if name == "bitcast" and isinstance(operands[0], float):
+            bits = np.array(operands[0], DType.parse(str(op.operands[0].type)).numpy).tobytes()
+            return _wrapped(int.from_bytes(bits, "little"), type)
+        if name == "bitcast":
+            bits = operands[0].to_bytes(_width(type) // 8, "little", signed=True)
+            return float(np.frombuffer(bits, DType.parse(str(type)).numpy)[0])
         if name == "select":
             return operands[1] if operands[0] else operands[2]
         predicate = op.attributes["predicate"].value if name == "cmpi" else 0

@@ -48,6 +48,7 @@ def run(
     blocks: Iterable[int | Sequence[int]] | None = None,
     sanitize: bool = True,
     global_races: bool = False,
+    allow_early_exit: bool = False,
     profile: bool = False,
     raise_findings: bool = True,
     max_steps: int = 20_000_000,
@@ -58,6 +59,7 @@ def run(
     `blocks` chooses some blocks of the grid, by linear number or by (x, y, z). Bounds, alignment and barriers
     are always checked; `sanitize` adds races in shared memory and asynchronous copies, and `global_races` those
     in global memory. The first finding is raised as a `KernelFault` unless `raise_findings` is off.
+    `allow_early_exit` accepts a barrier that some threads of the block have exited before, as devices do.
     """
     if len(arguments) != len(kernel.parameters):
         raise UsageError(f"{kernel.name} takes {len(kernel.parameters)} arguments, not {len(arguments)}")
@@ -85,6 +87,7 @@ def run(
         encoded,
         shared_bytes,
         sanitize,
+        allow_early_exit,
         profile=Profile() if profile else None,
         max_steps=max_steps,
         deadline=deadline,

@@ -155,7 +155,7 @@ class Machine:
         while index != stop and index != flow.end and (released or index not in ready):
             self.index = index
             must_wait = index in program.barriers or index in program.members
-            if must_wait and not released and not self._arrived(threads, index).all():
+            if must_wait and not released and not self.partners_arrived(threads, index).all():
                 break
             released = False
             self.steps += 1
@@ -172,13 +172,13 @@ class Machine:
                 if guard and not truth.all():
                     return index, truth
                 if flow.targets[index] <= index:
-                    self._check_progress(threads)
+                    self.check_progress(threads)
                 index = flow.targets[index]
                 if ready and index != flow.end and flow.rank(index) > min(map(flow.rank, ready)):
                     break
             elif guard and not truth.all():
                 chosen = threads.subset(np.flatnonzero(truth))
-                if must_wait and not self._arrived(chosen, index).all():
+                if must_wait and not self.partners_arrived(chosen, index).all():
                     self.report("divergent-barrier", chosen.lanes[0], "waits here for threads that skip it")
                 program.steps[index](self, chosen)
                 chosen.close()
@@ -194,7 +194,7 @@ class Machine:
         """Run the current instruction under a condition that the domain cannot decide; return the next."""
         raise NotImplementedError
 
-    def _check_progress(self, threads: Threads) -> None:
+    def check_progress(self, threads: Threads) -> None:
         launch = self.launch
         if self.steps > launch.max_steps:
             message = f"a loop has not ended after {launch.max_steps:,} instructions a thread"
@@ -203,7 +203,7 @@ class Machine:
             message = f"time ran out in a loop that has not ended after {self.steps:,} instructions a thread"
             raise Endless(message, self.location)
 
-    def _arrived(self, threads: Threads, index: int) -> np.ndarray:
+    def partners_arrived(self, threads: Threads, index: int) -> np.ndarray:
         """For each thread, whether all of the living threads that it waits for are in the group."""
         if (
             threads.width == np.count_nonzero(self.alive)
@@ -223,7 +223,7 @@ class Machine:
         order = sorted(waiting, key=self.program.flow.rank)
         for index in order:
             self.index, positions = index, waiting[index]
-            arrived = spread(self._arrived(everyone.subset(positions), index), len(positions))
+            arrived = spread(self.partners_arrived(everyone.subset(positions), index), len(positions))
             if arrived.any():
                 del waiting[index]
                 if not arrived.all():

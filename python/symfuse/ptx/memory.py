@@ -79,7 +79,7 @@ class Memory:
     def load(self, lanes: np.ndarray, address: Value, space: str, bits: int, count: int) -> list[Value]:
         results = [self.domain.undefined(bits)] * count
         for access in self.locate("read", lanes, address, space, bits // 8 * count):
-            self._report(access, "read", self._track(access, "read"))
+            self.check_races(access, "read")
             values = self.read(access, bits, count)
             if access.positions is None:
                 return values
@@ -109,7 +109,7 @@ class Memory:
         bits = BITS[op.type]
         result = self.domain.undefined(bits)
         for access in self.locate("update", lanes, address, space, bits // 8):
-            self._report(access, "update", self._track(access, "update"))
+            self.check_races(access, "update")
             order = np.argsort(access.offsets, kind="stable")
             ordered = access.offsets[order]
             turn = np.arange(len(order)) - np.searchsorted(ordered, ordered)
@@ -236,6 +236,9 @@ class Memory:
             (profile.sectors_read if kind == "read" else profile.sectors_written)[access.region.name] += (
                 sectors
             )
+
+    def check_races(self, access: Access, kind: str) -> None:
+        self._report(access, kind, self._track(access, kind))
 
     def _restrict(self, value: Value, positions: np.ndarray | None) -> Value:
         return value if positions is None else self.domain.take(value, positions)

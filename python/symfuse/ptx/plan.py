@@ -12,6 +12,8 @@ from symfuse.ptx.interpreter import Argument, Pointer, Run, run
 from symfuse.ptx.parser import parse
 from symfuse.ptx.syntax import Kernel
 
+_NIBBLES = ("int4", "uint4")
+
 
 @dataclass(frozen=True)
 class Buffer:
@@ -128,10 +130,13 @@ def run_plan(
         return memory[where.buffer][where.offset : where.offset + where.size]
 
     for index, (view, array) in enumerate(zip(plan.inputs, inputs, strict=True)):
-        if array.shape != view.shape or array.dtype.name != view.dtype:
+        if view.dtype == "uint8" and view.shape == (0,):  # The module never looks at this input.
+            continue
+        # MLIR's integers have no sign.
+        if array.shape != view.shape or array.dtype.name.removeprefix("u") != view.dtype.removeprefix("u"):
             wanted, given = f"{view.dtype}{list(view.shape)}", f"{array.dtype}{list(array.shape)}"
             raise UsageError(f"input {index} must be {wanted}, not {given}")
-        span(view.range)[: array.nbytes] = _bytes(array)
+        span(view.range)[: packed_size(view.shape, view.dtype)] = _bytes(array)
     kernels, runs = plan.kernels(), []
     for position, command in enumerate(plan.setup + plan.commands):
         if isinstance(command, Fill):
@@ -159,11 +164,23 @@ def run_plan(
                 **options,
             )
             runs += [] if is_setup else [result]
-    outputs = [
-        span(v.range).view(v.dtype)[: math.prod(v.shape)].reshape(v.shape).copy() for v in plan.outputs
-    ]
-    return PlanRun(outputs, runs)
+    return PlanRun([_tensor(span(view.range), view) for view in plan.outputs], runs)
+
+
+def packed_size(shape: Sequence[int], dtype: str) -> int:
+    """The bytes of a tensor. 4-bit integers go two to a byte, the first in the low half."""
+    return -(-math.prod(shape) // 2) if dtype in _NIBBLES else math.prod(shape) * np.dtype(dtype).itemsize
 
 
 def _bytes(array: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    if array.dtype.name not in _NIBBLES:
+        return data
+    data = np.pad(data & 15, (0, len(data) % 2))
+    return data[::2] | data[1::2] << 4
+
+
+def _tensor(data: np.ndarray, view: View) -> np.ndarray:
+    if view.dtype in _NIBBLES:
+        data = np.stack([data & 15, data >> 4], axis=1).reshape(-1)
+    return data.view(view.dtype)[: math.prod(view.shape)].reshape(view.shape).copy()
