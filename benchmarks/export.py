@@ -69,10 +69,14 @@ def to_mlir(export: Export) -> str:
 
 
 def describe(export: Export, folder: Path) -> dict[str, Any]:
+    fused, is_torch = f"{export.function}_sdpa", export.frontend == "torch"
     entry = {
         "model": f"{export.model}.{export.dtype}",
         "source": f"{os.path.relpath(source_of(export), folder)}:{export.function}",
         "frontend": export.frontend,
+        "sdpa": fused
+        if f"def {fused}(" in source_of(export).read_text(encoding="utf-8") and is_torch
+        else None,
         "kernels": export.kernels,
         "flops": export.flops,
         "arguments": export.arguments,

@@ -11,8 +11,8 @@ Description = list[Any]
 class Export:
     """`function` is a name in `<frontend>_models.py` of the folder `models`.
 
-    `kernels` counts what an expert would write: a reduction that is split over the grid has a second one
-    that combines its parts. `flops` is given where a mask makes part of the contractions needless.
+    `kernels` counts what an expert would write, apart from those that only combine the parts of a reduction
+    that is split over the grid. `flops` is given where a mask makes part of the contractions needless.
     """
 
     function: str
@@ -67,7 +67,9 @@ def projection(function: str, frontend: str, dtype: str, m: int, k: int, n: int,
         "swiglu": [matrix, matrix],
         "lora": [matrix, weight(frontend, k, rank), weight(frontend, rank, n)],
     }
-    return Export(function, frontend, dtype, [act(m, k), *others[function]], 2, size)
+    return Export(
+        function, frontend, dtype, [act(m, k), *others[function]], 2 if function == "lora" else 1, size
+    )
 
 
 def decode(function: str, frontend: str, dtype: str, sizes: tuple[int, ...], size: str = "") -> Export:
@@ -75,13 +77,13 @@ def decode(function: str, frontend: str, dtype: str, sizes: tuple[int, ...], siz
     arguments = [heads(frontend, queries, 1, width), *[heads(frontend, shared, keys, width)] * 2]
     if function == "qknorm_attention":
         arguments += [gain(width)] * 2
-    return Export(function, frontend, dtype, arguments, 2, size)
+    return Export(function, frontend, dtype, arguments, 1, size)
 
 
 def prefill(function: str, frontend: str, dtype: str, sizes: tuple[int, ...], size: str = "") -> Export:
     count, tokens, width = sizes
     flops = 4 * count * width * tokens * (tokens + 1) // 2
-    return Export(function, frontend, dtype, [heads(frontend, *sizes)] * 3, 2, size, flops)
+    return Export(function, frontend, dtype, [heads(frontend, *sizes)] * 3, 1, size, flops)
 
 
 def decoder_block(frontend: str, dtype: str, sizes: tuple[int, ...], size: str = "") -> Export:

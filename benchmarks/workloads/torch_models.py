@@ -46,6 +46,10 @@ def qknorm_attention(q, k, v, gq, gk):
     return attend(rms(q, gq), rms(k, gk), v)
 
 
+def qknorm_attention_sdpa(q, k, v, gq, gk):
+    return gqa_decode_sdpa(rms(q, gq), rms(k, gk), v)
+
+
 def lora(x, w, a, b):
     return F.linear(x, w) + F.linear(F.linear(x, a), b) * 2.0
 
@@ -66,7 +70,7 @@ def rope(t, cos, sin):
     return t * cos + torch.cat([-hi, lo], dim=-1) * sin
 
 
-def llama_block_decode(x, cos, sin, k_cache, v_cache, g1, wq, wk, wv, wo, g2, wg, wu, wd):
+def llama_block_decode(x, cos, sin, k_cache, v_cache, g1, wq, wk, wv, wo, g2, wg, wu, wd, attend=attend):
     d = k_cache.shape[-1]
     h = rms(x, g1)
     q, k, v = (F.linear(h, w).view(1, 1, -1, d).transpose(1, 2) for w in (wq, wk, wv))
@@ -74,3 +78,7 @@ def llama_block_decode(x, cos, sin, k_cache, v_cache, g1, wq, wk, wv, wo, g2, wg
     k, v = torch.cat([k_cache, k], dim=2), torch.cat([v_cache, v], dim=2)
     x = x + F.linear(attend(q, k, v).transpose(1, 2).reshape(x.shape), wo)
     return x + F.linear(swiglu(rms(x, g2), wg, wu), wd), k, v
+
+
+def llama_block_decode_sdpa(*arguments):
+    return llama_block_decode(*arguments, attend=gqa_decode_sdpa)

@@ -18,6 +18,7 @@ from symfuse.ptx.hal import plan_of
 from symfuse.ptx.plan import run_plan
 from symfuse.runner import calls
 from symfuse.runner.accuracy import relative_error
+from symfuse.runner.arguments import Argument
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 _TEXTS = tempfile.TemporaryDirectory(prefix="symfuse-tests-")
@@ -46,8 +47,9 @@ def run(build, problem):
     if build.hal is None:
         return calls.outputs_of(build.module, problem)
     arrays, parameters = calls.inputs_of(problem)
-    plan = plan_of(build.hal, [array.shape for array in arrays], problem.function)
-    return run_plan(plan, arrays, {key: array for (_, key), array in parameters.items()}).outputs
+    plan = plan_of(build.hal, calls.as_values(problem, arrays), problem.function)
+    tensors = [array for each, array in zip(problem.arguments, arrays) if not each.scalar]
+    return run_plan(plan, tensors, {key: array for (_, key), array in parameters.items()}).outputs
 
 
 def assert_values(source, build, scale=1, size=DEFAULT_SIZE):
@@ -71,3 +73,24 @@ def assert_right(source, target="cpu", *, scales=(1,), size=DEFAULT_SIZE, iree_f
     for scale in scales:
         assert_values(source, build, scale, size)
     return build
+
+
+def with_weights(width):
+    """Two projections that hold their weights: one as a resource in a global, one as an inline constant."""
+    first, second = (
+        Argument("weight", (width, width), "f32", width).make(seed).tobytes().hex() for seed in (8, 9)
+    )
+    rows, square = f"tensor<4x{width}xf32>", f"tensor<{width}x{width}xf32>"
+    return f"""
+    util.global private @first = dense_resource<first> : {square}
+    func.func @main(%x: {rows}) -> {rows} {{
+      %first = util.global.load @first : {square}
+      %second = arith.constant dense<"0x{second}"> : {square}
+      %zero = arith.constant dense<0.0> : {rows}
+      %h = linalg.matmul ins(%x, %first : {rows}, {square}) outs(%zero : {rows}) -> {rows}
+      %g = math.tanh %h : {rows}
+      %y = linalg.matmul ins(%g, %second : {rows}, {square}) outs(%zero : {rows}) -> {rows}
+      return %y : {rows}
+    }}
+    {{-# dialect_resources: {{ builtin: {{ first: "0x04000000{first}" }} }} #-}}
+    """

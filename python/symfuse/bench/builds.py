@@ -6,7 +6,7 @@ import platform
 import re
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,16 +22,27 @@ class Build:
     """A `.vmfb`. `dispatches` counts the kernel launches in its code, and `transfers` its copies and fills.
 
     For CUDA, `hal` is the module's IR just before it became bytecode, from which its launches can be read.
+    `report` is the optimizer's.
     """
 
     module: bytes
     dispatches: int
     transfers: int
     hal: str | None
+    report: dict[str, Any] | None = None
+
+    @property
+    def kernels(self) -> list[dict[str, Any]]:
+        """What the report says of each of our kernels, region by region."""
+        regions = self.report["regions"] if self.report else []
+        return [kernel for region in regions for family in region["families"] for kernel in family["kernels"]]
 
 
 def build_ours(source: Source, target: str = "cpu", iree_flags: Sequence[str] = (), **options: Any) -> Build:
-    return _build(functools.partial(compile, source, **options), target, iree_flags)
+    with tempfile.TemporaryDirectory(prefix="symfuse-") as folder:
+        path = Path(folder, "report.json")
+        build = _build(functools.partial(compile, source, **{**options, "report": path}), target, iree_flags)
+        return replace(build, report=json.loads(path.read_text(encoding="utf-8")))
 
 
 def build_stock(

@@ -88,7 +88,7 @@ def _bind(text: str, problem: Problem) -> tuple[Program, list[np.ndarray], dict[
     with ir.Context():
         module = ir.Module.parse(text)
         program = function_program(module, problem.function)
-        constants = constant_data(module, problem.function, *([weights] if weights else []))
+        constants = constant_data(module, problem.function, weights)
     tensors = [array for each, array in zip(problem.arguments, arguments) if not each.scalar]
     scalars = [array.item() for each, array in zip(problem.arguments, arguments) if each.scalar]
     # An argument that nothing reads has lost its shape.

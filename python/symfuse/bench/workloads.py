@@ -29,8 +29,9 @@ class Described:
 class Workload:
     """A module to benchmark. Workloads of one folder with the same `model` share their peers.
 
-    `source` is a Python file and the name in it that `frontend` exported. `kernels` is the most dispatches
-    that the workload should take, and `flops` replaces the count of its contractions.
+    `source` is a Python file and the name in it that `frontend` exported, and `sdpa` names the same model
+    written with PyTorch's fused attention. `kernels` is the number that an expert would write, and `flops`
+    replaces the count of its contractions.
     """
 
     name: str
@@ -39,6 +40,7 @@ class Workload:
     model: str | None = None
     frontend: str | None = None
     source: tuple[Path, str] | None = None
+    sdpa: str | None = None
     kernels: int | None = None
     flops: float | None = None
 
@@ -49,7 +51,7 @@ class Workload:
 
 
 def default_folder() -> Path:
-    installed = Path(__file__).parent / "workloads"
+    installed = Path(__file__).parent / "default_workloads"
     return installed if installed.is_dir() else Path(__file__).parents[3] / "benchmarks" / "workloads"
 
 
@@ -104,6 +106,7 @@ def _workload(
     model: str | None = None,
     frontend: str | None = None,
     source: str | None = None,
+    sdpa: str | None = None,
     kernels: int | None = None,
     flops: float | None = None,
 ) -> Workload:
@@ -113,7 +116,7 @@ def _workload(
         raise ValueError(f"{name} needs its source as FILE:NAME, and a frontend of torch, jax or onnx")
     origin = (folder / file, entry) if source else None
     flops = None if flops is None else float(flops)
-    return Workload(name, folder / f"{name}.mlir", described, model, frontend, origin, kernels, flops)
+    return Workload(name, folder / f"{name}.mlir", described, model, frontend, origin, sdpa, kernels, flops)
 
 
 def _described(name: str, entry: Any) -> Described:

@@ -7,7 +7,8 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from symfuse.bench.bundle import IREE_CONTENDERS, PEERS, Request, write_bundle
+from symfuse.bench.bundle import write_bundle
+from symfuse.bench.cases import IREE_CONTENDERS, Request, peers_of
 from symfuse.bench.plot import check_plot, plot
 from symfuse.bench.reference import DEFAULT_SIZE
 from symfuse.bench.workloads import find_workloads
@@ -19,6 +20,8 @@ from symfuse.passes.options import options_of, parse_options
 from symfuse.passes.registry import pass_class
 from symfuse.runner import main as runner
 from symfuse.runner import manifest, peers, table
+from symfuse.runner.gpu.driver import describe_device
+from symfuse.runner.isolation import JobFailed, Worker
 
 FORWARDS_IREE_FLAGS = True
 
@@ -34,12 +37,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add = parser.add_argument_group("what to build").add_argument
     add("--target", default="cpu", help=f"{', '.join(TARGETS)} (default: cpu, the host's)")
-    add("--peers", action="store_true", help=f"also time those installed of {', '.join(PEERS)}")
+    add(
+        "--peers",
+        action="store_true",
+        help=f"also time those installed of {', '.join(peers_of('cpu'))}; on a GPU, always PyTorch's",
+    )
     add("--only", metavar="NAME,...", help=f"time only these of {', '.join(IREE_CONTENDERS)} and the peers")
     add("--module", type=Path, action="append", default=[], metavar="FILE", help="also time this .vmfb")
     add("--options", default="", metavar="TEXT", help=f"options of {PIPELINE}, such as 'budget=5 tf32'")
     add("--function", metavar="NAME", help="the entry point (default: main, or the only one)")
     add("--size", type=runner.positive(int), default=DEFAULT_SIZE, help="each run-time extent (%(default)s)")
+    add(
+        "--candidates",
+        type=runner.positive(int),
+        metavar="N",
+        help="time our best N schedules (1; on a GPU 3)",
+    )
     add("--bundle", type=Path, metavar="DIR", help="time nothing: write a folder that `python DIR` runs")
     timing = parser.add_argument_group("how to time it")
     runner.add_arguments(timing)
@@ -65,6 +78,8 @@ def run(args: argparse.Namespace) -> int:
             folder = Path(args.inputs[0])
         else:
             request, workloads = _request(args), find_workloads(args.inputs)
+            if args.target != "cpu":
+                _require_gpu()
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="symfuse-")))
             write_bundle(folder, workloads, request, progress)
         try:
@@ -81,22 +96,42 @@ def _is_bundle(folder: Path) -> bool:
     return (folder / manifest.FILE_NAME).is_file() and (folder / "runner").is_dir()
 
 
+def _require_gpu() -> None:
+    """Find out before the minutes of compiling."""
+    try:
+        with Worker() as worker:
+            worker.run(describe_device)
+    except JobFailed as failure:
+        raise UsageError(
+            f"cannot use a GPU ({failure}); --bundle DIR writes a folder to run elsewhere"
+        ) from None
+
+
 def _request(args: argparse.Namespace) -> Request:
     find_target(args.target)
+    on_cpu, known_peers = args.target == "cpu", peers_of(args.target)
     names = args.only.split(",") if args.only else list(IREE_CONTENDERS)
     for name in names:
-        if name not in (*IREE_CONTENDERS, *PEERS):
-            raise UsageError(
-                f"unknown contender '{name}'; choose from {', '.join((*IREE_CONTENDERS, *PEERS))}"
-            )
-        if name in PEERS and not args.bundle and not peers.is_installed(name):
+        if name not in (known := (*IREE_CONTENDERS, *known_peers)):
+            raise UsageError(f"unknown contender '{name}'; choose from {', '.join(known)}")
+        if name in known_peers and not args.bundle and not peers.is_installed(name):
             raise UsageError(f"{name} is not installed: pip install {' '.join(peers.REQUIREMENTS[name])}")
-    if args.peers:
-        names += [name for name in PEERS if args.bundle or peers.is_installed(name)]
+    if args.peers or not (on_cpu or args.only):
+        names += [name for name in known_peers if args.bundle or peers.is_installed(name)]
     options = parse_options(options_of(pass_class(PIPELINE)), args.options) if args.options else {}
     if manifest.OURS in names:
         Build(args.target, args.iree_flags, options)
-    return Request(args.target, names, options, args.iree_flags, args.module, args.function, args.size)
+    return Request(
+        target=args.target,
+        contenders=names,
+        options=options,
+        iree_flags=args.iree_flags,
+        modules=args.module,
+        function=args.function,
+        size=args.size,
+        candidates=args.candidates or (1 if on_cpu else 3),
+        portable=args.bundle is not None,
+    )
 
 
 def _write(args: argparse.Namespace, progress: Callable[[str], None]) -> int:

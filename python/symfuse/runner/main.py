@@ -9,6 +9,7 @@ from typing import Any
 
 from . import cpu, table
 from .calls import Place, available_threads
+from .gpu.run import run as run_on_gpu
 from .isolation import JobFailed
 from .manifest import BundleError, Manifest
 from .results import Results
@@ -46,7 +47,7 @@ def run_bundle(folder: Path, options: argparse.Namespace, progress: Callable[[st
     if limit := options.limit or (None if on_cpu else 450):
         session.deadline = time.monotonic() + limit
     try:
-        cpu.run(session)
+        (cpu.run if on_cpu else run_on_gpu)(session)
         session.finish()
     except JobFailed as failure:
         raise BundleError(f"cannot use the {'CPU' if on_cpu else 'GPU'}: {failure}") from None

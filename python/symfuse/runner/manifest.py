@@ -41,9 +41,9 @@ class Problem:
 class Contender:
     """One way to compute a problem.
 
-    `role` is `ours`, `stock`, `candidate` (another schedule of ours), `other` (a module that the user gave)
-    or `peer`. `file` is a module, or a peer's source, in which `entry` names the model. `plan` lists a CUDA
-    module's launches. `failure` says why there is no file.
+    `role` is `ours`, `stock`, `candidate` (another schedule of ours), `other` (a module that the user gave),
+    `peer`, or `part` (a peer that does only some of the work). `file` is a module, or a peer's source, in
+    which `entry` names the model. `plan` lists a CUDA module's launches. `failure` says why there is no file.
     """
 
     name: str
@@ -55,6 +55,10 @@ class Contender:
     dispatches: int | None = None
     failure: str | None = None
     notes: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def is_peer(self) -> bool:
+        return self.role in ("peer", "part")
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,8 @@ class Ready:
 REQUIREMENTS = {
     "torch-eager": ("torch",),
     "torch.compile": ("torch",),
+    "torch-sdpa": ("torch",),
+    "cuBLAS": ("torch",),
     "xla": ("jax",),
     "onnxruntime": ("onnxruntime", "onnx"),
 }
@@ -54,7 +56,7 @@ def torch_function(peer: str, model: Callable[..., Any]) -> Callable[..., Any]:
     import torch
 
     torch.set_grad_enabled(False)
-    if peer == "torch-eager":
+    if peer != "torch.compile":
         return model
     torch.compiler.reset()
     return torch.compile(model, dynamic=False)

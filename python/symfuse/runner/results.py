@@ -44,9 +44,11 @@ class Results:
     def record_error(self, case: Case, contender: Contender, error: float | None) -> None:
         """Of several checks of one contender, the worst counts."""
         entry = self.entry(case, contender)
+        if entry.get("status") in ("wrong", "failed"):
+            return
         if error is None:
             self.record(case, contender, status="unchecked")
-        elif entry.get("status") != "wrong":
+        else:
             error = max(error, entry.get("error") or 0.0)
             status = "right" if error <= contender.problem.tolerance else "wrong"
             self.record(case, contender, status=status, error=error if math.isfinite(error) else None)
@@ -71,7 +73,7 @@ def _blank_case(case: Case) -> dict[str, Any]:
         "flops": case.flops,
         "reference": problem.reference_kind,
         "tolerance": problem.tolerance,
-        "contenders": {each.name: _blank_contender(each) for each in case.contenders if each.role != "peer"},
+        "contenders": {each.name: _blank_contender(each) for each in case.contenders if not each.is_peer},
     }
 
 

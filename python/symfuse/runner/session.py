@@ -27,6 +27,7 @@ class Session:
     progress: Callable[[str], None]
     deadline: float = math.inf
     job_seconds: float = 600
+    use_peers: bool = True
 
     @property
     def time_left(self) -> float:
@@ -34,7 +35,9 @@ class Session:
 
     def runnable(self, case: Case) -> list[Contender]:
         built = [each for each in case.contenders if each.file is not None]
-        return [each for each in built if each.role != "peer" or peers.is_installed(each.name)]
+        return [
+            each for each in built if not each.is_peer or (self.use_peers and peers.is_installed(each.name))
+        ]
 
     def run(self, worker: Worker, job: Callable[..., Measurement], *arguments: Any) -> Measurement:
         return worker.run(job, *arguments, timeout=min(self.job_seconds, self.time_left))
@@ -73,7 +76,7 @@ class Session:
             self.results.record(case, contender, status="failed", failure=str(failure))
 
     def finish(self) -> None:
-        names = {each.name for case in self.cases for each in self.runnable(case) if each.role == "peer"}
+        names = {each.name for case in self.cases for each in self.runnable(case) if each.is_peer}
         packages = ["iree-base-runtime", *sorted({peers.REQUIREMENTS[name][0] for name in names})]
         versions = dict(self.results.data["versions"])
         for package in packages:

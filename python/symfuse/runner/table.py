@@ -45,18 +45,18 @@ def faults(results: Record) -> list[str]:
 
 
 def columns(results: Record) -> list[str]:
-    """The contenders that have a column, in the order ours, stock, others, peers."""
-    order = ("ours", "stock", "other", "peer")
+    """The names of all the contenders, ours first and the peers last."""
+    order = ("ours", "candidate", "stock", "other", "peer", "part")
     roles = {
         name: each["role"] for case in results["cases"].values() for name, each in case["contenders"].items()
     }
-    return sorted((name for name in roles if roles[name] in order), key=lambda name: order.index(roles[name]))
+    return sorted(roles, key=lambda name: order.index(roles[name]))
 
 
 def render(results: Record) -> str:
     unit, scale = ("ms", 1e3) if results["target"] == "cpu" else ("us", 1e6)
     names, machine = columns(results), results["machine"]
-    header = ["Workload", "Dispatches", *names, "Floor", "Over stock", "Over peers", "Error"]
+    header = ["Workload", "Dispatches", *names, "Floor", "Over stock", "Over peers", "Whole call", "Error"]
     rows = []
     for name, case in results["cases"].items():
         entries, ours = case["contenders"], fastest(case, "ours")
@@ -69,6 +69,11 @@ def render(results: Record) -> str:
                 *(_time_cell(entries.get(each, {}), scale) for each in names),
                 _number(floor(case, machine), scale),
                 *(_times(_ratio(fastest(case, role), ours)) for role in ("stock", "peer")),
+                " / ".join(
+                    _number(each["call_seconds"], scale)
+                    for each in entries.values()
+                    if "call_seconds" in each
+                ),
                 "" if error is None else f"{error:.0e}",
             ]
         )
@@ -121,6 +126,8 @@ def _remarks(results: Record) -> Iterable[str]:
         if case["reference"] != "float64":
             yield f"{name}: no float64 reference; {_OTHER_REFERENCES[case['reference']]}."
         for contender, entry in case["contenders"].items():
+            if "remark" in entry:
+                yield f"{name}: {contender}: {entry['remark']}"
             if entry.get("status") == "failed":
                 yield f"{name}: {contender} failed: {' '.join(entry['failure'].split())[:300]}"
             elif entry.get("status") == "wrong":
