@@ -73,7 +73,7 @@ def reduce(name: str, axis: Axis, body: Term) -> Term:
 
 def identity(reduction: str, dtype: DType) -> Term:
     """What a reduction gives over no elements."""
-    return const(REDUCTIONS[reduction].identity(dtype), dtype)
+    return const(REDUCTIONS[reduction].identity(DType.I64 if dtype is DType.INDEX else dtype), dtype)
 
 
 def select(condition: Term, a: Operand, b: Operand) -> Term:

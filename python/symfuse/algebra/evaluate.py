@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from symfuse.algebra.build import identity
 from symfuse.algebra.dtypes import DType
 from symfuse.algebra.operators import OPERATORS, REDUCTIONS
 from symfuse.algebra.program import Definition, Program
@@ -123,12 +124,8 @@ class Evaluator:
             return np.asarray(np.einsum(*arguments, list(range(len(axes))), optimize=True))  # type: ignore[call-overload]
         array = visit(body).along((*axes, axis))
         array = np.broadcast_to(array, (*array.shape[:-1], len(self.range(axis))))
-        reduction = REDUCTIONS[node.op]
-        start = np.iinfo(np.int64) if node.dtype is DType.INDEX else None
-        initial = reduction.identity(node.dtype)
-        if start is not None:
-            initial = min(max(initial, start.min), start.max)
-        return np.asarray(reduction.numpy.reduce(array, axis=-1, initial=initial))
+        initial = identity(node.op, node.dtype).attr
+        return np.asarray(REDUCTIONS[node.op].numpy.reduce(array, axis=-1, initial=initial))
 
 
 def _operands(body: Term, axis: Axis) -> list[list[Term]]:

@@ -114,6 +114,12 @@ def _split(x: Term, divisor: Term) -> tuple[Term, Term]:
 
 def below(x: Term, limit: Size) -> bool:
     """Whether 0 <= x < limit follows from the ranges of the axes."""
+    if x.op in ("floordiv", "mod") and _is_simple_divisor(divisor := x.args[1]):
+        # A divisor of run-time size is not zero wherever the axis that it helps to span has a point.
+        if x.op == "mod" and divisor is limit and _spans(x.args[0], divisor):
+            return True
+        if x.op == "floordiv" and below(x.args[0], divisor * limit):
+            return True
     if x.bounds[0] < 0:
         return False
     if isinstance(limit, int) or limit.op == "const":
@@ -131,6 +137,12 @@ def below(x: Term, limit: Size) -> bool:
         highest = _sum(highest, product)
     nonnegative = all(atom.bounds[0] >= 0 for monomial in polynomial(x) for atom in monomial)
     return nonnegative and from_polynomial(_sum(polynomial(limit), highest, -1)).bounds[0] >= 1
+
+
+def _spans(x: Term, divisor: Term) -> bool:
+    """Whether some axis of x has a multiple of the divisor as its extent."""
+    extents = (axis.extent for axis in x.free if isinstance(axis.extent, Term))
+    return any(_split(extent, divisor)[1] is _number(0) for extent in extents)
 
 
 def _is_simple_divisor(divisor: Term) -> bool:

@@ -15,8 +15,7 @@ import math
 import weakref
 import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import Any
 
 from symfuse.algebra import intervals
@@ -63,10 +62,10 @@ class Axis(_Arithmetic):
 
     name: str
     extent: Size
+    _hash: int = field(init=False, compare=False)
 
-    @cached_property
-    def _hash(self) -> int:
-        return hash((_digest(self.name), self.extent))
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_hash", hash((_digest(self.name), self.extent)))
 
     def __hash__(self) -> int:
         return self._hash

@@ -4,13 +4,19 @@ Nothing is substituted inside the e-graph: axes keep their names, and a bit mask
 are free in it. Limits are counted in nodes and iterations, so results do not depend on the machine's load.
 """
 
+import importlib.util
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from importlib.machinery import PathFinder
 from typing import Any
 
 from symfuse.algebra import OPERATORS, Axis, Tensor, Term, identity, index, walk
 from symfuse.errors import Unsupported
 from symfuse.prove.rules import Guard, Pattern, Rule
+
+BINDINGS = "egglog.bindings"
+"""Loading this module starts a thread that a fork does not inherit: a child of that process would hang in it."""
 
 MOST_NODES = 4000
 _MOST_ITERATIONS = 16
@@ -31,6 +37,17 @@ _DECLARATIONS = """
 """
 
 
+def _bindings() -> Any:
+    """egglog's native module alone: the package around it takes ten times as long to import."""
+    if BINDINGS not in sys.modules:
+        package = importlib.util.find_spec("egglog")
+        spec = package and PathFinder.find_spec(BINDINGS, package.submodule_search_locations)
+        assert spec is not None and spec.loader is not None
+        sys.modules[BINDINGS] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[BINDINGS])
+    return sys.modules[BINDINGS]
+
+
 @dataclass(frozen=True)
 class Node:
     """An e-node: a whole term that the rules cannot look into, or an operation on classes."""
@@ -45,10 +62,8 @@ class EGraph:
     """Terms of one float type, and what the rules make of them."""
 
     def __init__(self, roots: Sequence[Term], partitions: Iterable[Tensor] = ()) -> None:
-        from egglog import bindings
-
         self.fired: set[str] = set()
-        self._graph = bindings.EGraph()
+        self._graph = _bindings().EGraph()
         self._leaves: list[Term] = []
         self._bits: dict[Axis, int] = {}
         self._rulesets = 0

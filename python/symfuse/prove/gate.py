@@ -29,6 +29,12 @@ _SLACK = 8
 _NOISE = np.random.default_rng(0).standard_normal(65521).astype(np.float32)
 
 
+class Inaccurate(NotProved):
+    """A family that rounds worse than the source."""
+
+    stage = "the numerical gate"
+
+
 @dataclass(frozen=True)
 class Scenario:
     """Each float input is `scale * noise + offset`; `special` has its own scale. `masked` ones hold -inf.
@@ -176,9 +182,9 @@ class _Trial:
             errors = np.abs(values[counts] - exact[counts])
             what = f"on {reference.scenario.name} inputs, {source.tensor.name}"
             if not np.isfinite(errors).all():
-                raise NotProved(f"{what} is not finite where the source is")
+                raise Inaccurate(f"{what} is not finite where the source is")
             if errors.max() > reference.allowed and source.tensor.dtype.is_float:
-                raise NotProved(
+                raise Inaccurate(
                     f"{what} is off by {errors.max():.3g}, and the source allows {reference.allowed:.3g}"
                 )
             worst = max(worst, float(errors.max()) / (reference.scale or 1))
@@ -191,7 +197,7 @@ def _trial(source: Definition, scalars: tuple[tuple[str, float], ...]) -> _Trial
 
 
 def worst_error(sources: list[Definition], family: Family, sizes: Mapping[str, int]) -> float:
-    """The family's largest error, relative to the largest output. Raises NotProved if it fails the gate."""
+    """The family's largest error, relative to the largest output. Raises Inaccurate if it fails the gate."""
     scalars: dict[str, float] = {
         term.attr: sizes.get(term.attr, _DEFAULT_SIZE) if term.op == "size" else 3
         for term in scalars_of(*sources)

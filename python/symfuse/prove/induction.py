@@ -27,6 +27,8 @@ from symfuse.sgraph.ir import Carry, Loop, Obligation
 class NotProved(Exception):
     """An obligation that was refuted, or on which a solver gave up."""
 
+    stage = "the proof"
+
 
 def _limited(reduction: Term, member: Term) -> Term:
     body, neutral = reduction.args[0], identity(reduction.op, reduction.dtype)

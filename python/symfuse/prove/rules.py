@@ -60,19 +60,19 @@ class Rule:
     when: tuple[Guard, ...] = ()
 
 
-def Sum(axis: Pattern, body: Pattern) -> Pattern:  # noqa: N802
+def Sum(axis: Pattern, body: Pattern) -> Pattern:
     return Pattern("sum", (axis, body))
 
 
-def Max(axis: Pattern, body: Pattern) -> Pattern:  # noqa: N802
+def Max(axis: Pattern, body: Pattern) -> Pattern:
     return Pattern("max", (axis, body))
 
 
-def Exp(operand: Pattern) -> Pattern:  # noqa: N802
+def Exp(operand: Pattern) -> Pattern:
     return Pattern("exp", (operand,))
 
 
-def Share(reduction: str, part: Pattern, axis: Pattern, body: Pattern) -> Pattern:  # noqa: N802
+def Share(reduction: str, part: Pattern, axis: Pattern, body: Pattern) -> Pattern:
     """The reduction over the indices of `axis` that one part of the grid owns."""
     return Pattern(f"{reduction}-share", (part, axis, body))
 

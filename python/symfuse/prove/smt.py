@@ -266,7 +266,7 @@ class Theory:
             if (
                 name == "and"
                 and z3.is_int_value(mask)
-                and 0 <= (bits := mask.as_long())
+                and (bits := mask.as_long()) >= 0
                 and bits & bits + 1 == 0
             ):
                 return value % (bits + 1)

@@ -3,6 +3,7 @@
 It judges what is written in the IR, and knows nothing of how the search found it.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 
@@ -16,10 +17,12 @@ from symfuse.prove.normal import Normalizer
 from symfuse.prove.smt import Theory
 from symfuse.sgraph.ir import Family, Kernel, Obligation, Proof
 
+__all__ = ["NotProved", "verify"]
+
 _prove_loop = lru_cache(maxsize=256)(prove_loop)
 
 
-def verify(program: Program, family: Family, sizes: dict[str, int] | None = None) -> Family:
+def verify(program: Program, family: Family, sizes: Mapping[str, int] | None = None) -> Family:
     """The family with its proof. Raises NotProved with the reason. `sizes` are typical run-time sizes."""
     sources = [definition for definition in program.definitions if definition.tensor in family.results]
     _check_data_flow(program, family)

@@ -12,6 +12,9 @@ from symfuse.sgraph.ir import Kernel, Loop, Split
 
 Stores = tuple[Definition, ...]
 
+PART = "part"
+"""The name of the axis along which a split reduction's partial results lie."""
+
 
 @dataclass(frozen=True)
 class Mapping:
@@ -104,7 +107,7 @@ def split(
     if any(loop.axis == chosen.loop.axis for loop in needed[:-1]):
         return None
     stem = stores[0].tensor.name
-    part = Axis("part", size(f"{stem}_parts"))
+    part = Axis(PART, size(f"{stem}_parts"))
     partials = []
     for carry in chosen.loop.carries:
         axes = (part, *mapping.grid, *ordered(carry.state.free - set(mapping.grid)))

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import combinations, islice, product
 
 from symfuse.algebra import Definition, Tensor, Term, canonical, masks
@@ -15,6 +15,7 @@ from symfuse.search.rounding import operand_types
 from symfuse.search.work import Extents
 from symfuse.sgraph.device import Device
 from symfuse.sgraph.ir import Family, Region
+from symfuse.sgraph.sizes import size_classes
 
 _BEAM = 2
 _CUTS_KEPT = 3
@@ -24,15 +25,20 @@ _HOPELESS = 4
 """A way to cut is dropped when its estimate is this many times the best one's."""
 
 
-def generate(region: Region, device: Device, extents: Extents, exhaustive: bool = False) -> Region:
+def generate(region: Region, device: Device, typical: Sequence[int], exhaustive: bool = False) -> Region:
     """With `exhaustive`, every set of cuts and every mapping is kept: for tests, and for small regions."""
-    search = _Search(region, device, extents, exhaustive)
-    families = []
+    funnel = Counter({**region.funnel, "generated": 0})
+    families: list[Family] = []
     for group in siblings.groups(region.program.definitions):
         results = tuple(definition.tensor for definition in group)
-        families += [Family(results, plan.kernels) for plan in search.plans(group)]
-    funnel = {**region.funnel, **search.funnel, "families": len(families)}
-    return replace(region, families=tuple(families), funnel=funnel)
+        searches = (
+            _Search(region, device, Extents(each.sizes), exhaustive, funnel)
+            for each in size_classes(group, typical)
+        )
+        families += dict.fromkeys(
+            Family(results, plan.kernels) for search in searches for plan in search.plans(group)
+        )
+    return replace(region, families=tuple(families), funnel={**+funnel, "families": len(families)})
 
 
 @dataclass
@@ -41,7 +47,7 @@ class _Search:
     device: Device
     extents: Extents
     exhaustive: bool
-    funnel: Counter[str] = field(default_factory=lambda: Counter(generated=0))
+    funnel: Counter[str]
 
     def plans(self, group: Sequence[Definition]) -> list[Plan]:
         """The plans for a group, fastest first by estimate: its definitions together, and each by itself."""

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from symfuse.algebra import Axis, Definition, Term, canonical, index, indices, substitute, walk
+from symfuse.algebra import Axis, Definition, Term, as_size, canonical, index, indices, substitute, walk
 from symfuse.algebra.naming import bound_axis
 from symfuse.search.blocks import Stores
 from symfuse.search.work import reductions
@@ -23,8 +23,7 @@ def divisions(term: Term) -> int:
 def coalesced(stores: Stores) -> Stores:
     """Merge neighbouring axes that only ever act as one, such as the batch and the rows of a projection."""
     for outer, inner in pairwise(max((store.axes for store in stores), key=len)):
-        static = isinstance(outer.extent, int) and isinstance(inner.extent, int)
-        if not static or not all((outer, inner) in pairwise(store.axes) for store in stores):
+        if not all((outer, inner) in pairwise(store.axes) for store in stores):
             continue
         if any(
             (outer in node.free) != (inner in node.free)
@@ -32,7 +31,7 @@ def coalesced(stores: Stores) -> Stores:
             if node.op == "load"
         ):
             continue
-        merged = Axis(outer.name, outer.extent * inner.extent)
+        merged = Axis(outer.name, as_size(outer.extent * inner.extent))
         point = {outer: merged // inner.extent, inner: merged % inner.extent}
         terms = [substitute(store.term, point) for store in stores]
         if all(divisions(new) <= divisions(old.term) for new, old in zip(terms, stores, strict=True)):

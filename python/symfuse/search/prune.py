@@ -2,42 +2,58 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from symfuse.search.estimate import least_block_bytes, lower_bound
+from symfuse.algebra import Program
+from symfuse.search.estimate import estimate, least_block_bytes, lower_bound
 from symfuse.search.work import Extents
 from symfuse.sgraph.device import Device
 from symfuse.sgraph.ir import Family, Region
+from symfuse.sgraph.sizes import size_classes
 from symfuse.sgraph.wellformed import family_faults
 
-Predict = Callable[[Family], float]
-"""A time that some schedule of the family reaches; infinite if the back end has none."""
+_MOST_MODELLED = 20
+_MARGIN = 1.25
+"""A family must be this much slower than another to go by its bound: the faster one may yet fail its proof."""
+
+Predict = Callable[[Family, Mapping[str, int]], float]
+"""A time that some schedule of the family reaches at these sizes; infinite if the back end has none."""
 
 
-def prune(region: Region, device: Device, extents: Extents, predict: Predict, keep: int) -> Region:
-    """Keep at most `keep` families of each group, fastest first."""
+def prune(region: Region, device: Device, typical: Sequence[int], predict: Predict, keep: int) -> Region:
+    """Keep at most `keep` families of each group for each class of sizes, fastest first."""
     funnel = Counter(region.funnel)
     survivors: list[Family] = []
-    for families in region.groups.values():
-        times: dict[int, float] = {}
-        for place, family in enumerate(families):
-            beaten = sorted(times.values())[keep - 1 : keep]
-            if any(family_faults(family, region.program)):
-                reason = "dimension matching"
-            elif any(family.kernels == earlier.kernels for earlier in families[:place]):
-                reason = "symmetry"
-            elif any(least_block_bytes(kernel, extents) > device.block_bytes for kernel in family.kernels):
-                reason = "hardware limits"
-            elif beaten and lower_bound(family.kernels, device, extents) >= beaten[0]:
-                reason = "lower bound"
-            elif math.isinf(seconds := predict(family)):
-                reason = "hardware limits"
-            else:
-                times[place] = seconds
-                continue
-            funnel[f"dropped by {reason}"] += 1
-        ranked = sorted(times, key=times.__getitem__)
-        funnel["dropped by estimate"] += len(ranked[keep:])
-        survivors += [families[place] for place in ranked[:keep]]
+    for results, families in region.groups.items():
+        reasons = {place: _flaw(families, place, region.program, device) for place in range(len(families))}
+        sound = [place for place, flaw in reasons.items() if flaw is None]
+        kept: dict[int, None] = {}
+        for size_class in size_classes([region.program.definition(tensor) for tensor in results], typical):
+            extents, times = Extents(size_class.sizes), dict[int, float]()
+            for place in sorted(sound, key=lambda place: estimate(families[place].kernels, device, extents)):
+                to_beat = _MARGIN * min(times.values(), default=math.inf)
+                if lower_bound(families[place].kernels, device, extents) > to_beat:
+                    reasons[place] = "lower bound"
+                elif len(times) >= max(keep, _MOST_MODELLED):
+                    reasons[place] = "estimate"
+                elif math.isinf(seconds := predict(families[place], size_class.sizes)):
+                    reasons[place] = "hardware limits"
+                else:
+                    times[place], reasons[place] = seconds, "estimate"
+            kept |= dict.fromkeys(sorted(times, key=times.__getitem__)[:keep])
+        funnel.update(f"dropped by {reason}" for place, reason in reasons.items() if place not in kept)
+        survivors += [families[place] for place in kept]
     return replace(region, families=tuple(survivors), funnel={**funnel, "kept": len(survivors)})
+
+
+def _flaw(families: list[Family], place: int, program: Program, device: Device) -> str | None:
+    """Why no choice of sizes can help a family."""
+    family = families[place]
+    if any(family_faults(family, program)):
+        return "dimension matching"
+    if any(family.kernels == earlier.kernels for earlier in families[:place]):
+        return "symmetry"
+    if any(least_block_bytes(kernel, Extents()) > device.block_bytes for kernel in family.kernels):
+        return "hardware limits"
+    return None

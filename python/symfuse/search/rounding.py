@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from symfuse.algebra import Definition, DType, Term, cast, reduce, rewrite, walk
+from symfuse.search.blocks import PART
 from symfuse.search.work import is_contraction
 from symfuse.sgraph.device import Device
 from symfuse.sgraph.ir import Carry, Kernel
@@ -30,7 +31,8 @@ def rounded(kernel: Kernel, dtype: DType | None) -> Kernel:
         return kernel
 
     def round_operands(node: Term) -> Term:
-        if not is_contraction(node) or not node.dtype.is_float:
+        # Partial results stay in f32: they are not yet normalized.
+        if not is_contraction(node) or not node.dtype.is_float or node.attr.name == PART:
             return node
         a, b = (cast(cast(operand, dtype), node.dtype) for operand in node.args[0].args)
         return reduce("sum", node.attr, a * b)

@@ -38,16 +38,17 @@ def children(op: ir.Operation, region: int = 0) -> list[ir.Operation]:
 
 def place(op: ir.Operation | None) -> str:
     """`file:line:column` of the op or of the nearest op around it, or nothing."""
-    while op is not None:
-        for location in _file_locations(op.location):
-            if location.filename != WRITTEN:
-                return f"{location.filename}:{location.start_line}:{location.start_col}"
-        op = op.parent
-    return ""
+    return "" if op is None else place_of(op.location) or place(op.parent)
 
 
 def error_at(op: ir.Operation, message: str) -> CompileError:
     return CompileError(f"'{op.name}' op {message}", place(op) or None)
+
+
+def place_of(location: ir.Location) -> str:
+    """`file:line:column` in the user's source, or nothing."""
+    places = (each for each in _file_locations(location) if each.filename != WRITTEN)
+    return next((f"{each.filename}:{each.start_line}:{each.start_col}" for each in places), "")
 
 
 def _file_locations(location: ir.Location) -> Iterator[ir.FileLineColLoc]:

@@ -1,0 +1,94 @@
+"""Putting a tuned region's kernels into the module in place of the region."""
+
+import hashlib
+import importlib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from iree.compiler import ir
+
+from symfuse.algebra import Tensor, Term
+from symfuse.errors import Unsupported
+from symfuse.lower import executable
+from symfuse.lower.builder import Elementwise, Value, create
+from symfuse.sgraph import dialect
+from symfuse.sgraph.device import Device
+from symfuse.sgraph.instantiate import instantiate
+from symfuse.sgraph.ir import Family, Kernel, Region
+
+
+def executable_name(kernel: Kernel) -> str:
+    """A name made from all that an instantiated kernel is, so that equal kernels share one executable."""
+    schedule = kernel.schedule and replace(kernel.schedule, predicted_seconds=None, measured_seconds=None)
+    tensors = [(tensor.shape, tensor.dtype, tensor.constant) for tensor in (*kernel.inputs, *kernel.outputs)]
+    axes = [
+        *kernel.grid,
+        *(loop.axis for loop in kernel.loops),
+        *(a for s in kernel.all_stores for a in s.axes),
+    ]
+    facts = (
+        replace(kernel, schedule=schedule),
+        tensors,
+        [a.extent for a in axes],
+        [t.key for t in kernel.terms],
+    )
+    return "sgraph_" + hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
+
+
+def kernels_of(region: Region) -> dict[str, Kernel]:
+    """The region's kernels by name. Raises Unsupported unless every tensor has a proved and tuned family."""
+    ready = set(region.program.inputs)
+    for results, families in region.groups.items():
+        if any(family.proof is None for family in families):
+            raise Unsupported("a family has no proof; run sgraph-verify before sgraph-lower")
+        scheduled = all(kernel.schedule for family in families for kernel in family.kernels)
+        if not scheduled or families[-1].when is not None:
+            raise Unsupported("a family has no schedule; run sgraph-tune before sgraph-lower")
+        for family in families:
+            own = {tensor for kernel in family.kernels for tensor in kernel.outputs}
+            if not {tensor for kernel in family.kernels for tensor in kernel.inputs} <= ready | own:
+                raise Unsupported("no family computes a tensor that another one reads")
+        ready |= set(results)
+    if not set(region.program.outputs) <= ready:
+        raise Unsupported("no family computes one of the outputs")
+    return {executable_name(kernel): kernel for family in region.families for kernel in instantiate(family)}
+
+
+def build(kernel: Kernel, name: str, device: Device) -> ir.Module:
+    """A module that holds just the kernel's executable, so that a failure leaves nothing half built."""
+    holder = ir.Module.create()
+    with ir.InsertionPoint(holder.body):
+        importlib.import_module(f"symfuse.lower.{device.kind}").emit(kernel, name, device)
+    holder.operation.verify()
+    return holder
+
+
+def splice(op: ir.Operation, region: Region) -> None:
+    """Replace the region's op by dispatches of executables that the module already has."""
+    values: dict[Any, Any] = dict(dialect.operands_of(op))
+    with ir.InsertionPoint(op), op.location:
+        for families in region.groups.values():
+            values |= _choose(families, values)
+    dialect.replace(op, {tensor: values[tensor] for tensor in region.program.outputs})
+
+
+def _choose(families: Sequence[Family], values: Mapping[Any, Any]) -> dict[Tensor, Any]:
+    """The results of the first family whose condition holds."""
+    family, *others = families
+    if family.when is None:
+        return _run(family, values)
+    scalars = {term: Value(value, term.dtype) for term, value in values.items() if isinstance(term, Term)}
+    types = [executable.tensor_type(tensor) for tensor in family.results]
+    choice = ir.Operation.create("scf.if", types, [Elementwise(scalars)(family.when).ir], regions=2)
+    for region, branch in zip(choice.regions, ([replace(family, when=None)], others), strict=True):
+        with ir.InsertionPoint(region.blocks.append()):
+            create("scf.yield", list(_choose(branch, values).values()))
+    return dict(zip(family.results, choice.results, strict=True))
+
+
+def _run(family: Family, values: Mapping[Any, Any]) -> dict[Tensor, Any]:
+    known = dict(values)
+    for kernel in instantiate(family):
+        known |= executable.dispatch(kernel, executable_name(kernel), known, known)
+    return {tensor: known[tensor] for tensor in family.results}

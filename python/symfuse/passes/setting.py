@@ -1,0 +1,115 @@
+"""What the passes know beyond the region: the device, and the sizes to expect."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from iree.compiler import ir
+
+from symfuse.errors import Unsupported, UsageError
+from symfuse.passes.base import Pass, option
+from symfuse.sgraph.device import Device
+from symfuse.sgraph.sizes import TYPICAL
+from symfuse.tune.choose import Tuner
+
+_OLDEST_CUDA = 80
+_MOST_SIZES = 6
+_GENERIC_CPU = '#hal.executable.target<"llvm-cpu", "embedded-elf-x86_64", {cpu = "x86-64"}>'
+
+
+@dataclass(frozen=True)
+class Setting:
+    device: Device
+    typical: tuple[int, ...]
+
+    @cached_property
+    def tuner(self) -> Tuner:
+        return Tuner(self.device)
+
+
+@dataclass(frozen=True)
+class TargetedPass(Pass):
+    """A pass that reads the target. Its options stay on the module, so later passes need not repeat them."""
+
+    device: str | None = option(
+        None, help="the device to tune for: a name such as h100, or a file", metavar="NAME|FILE"
+    )
+    sizes: str | None = option(
+        None, help="typical values of run-time sizes, such as 1,32,512", metavar="N,..."
+    )
+    tf32: bool = option(False, help="let f32 contractions use tf32 tensor cores")
+
+    def setting(self, module: ir.Operation) -> Setting:
+        """Raises Unsupported for a target that has no back end here."""
+        typical = _typical(_remembered(module, "sizes", self.sizes))
+        device = _device(target_attribute(module), _remembered(module, "device", self.device))
+        if _remembered(module, "tf32", "true" if self.tf32 else None):
+            device = replace(device, details={**device.details, "tf32": 1})
+        return Setting(device, typical)
+
+
+def target_attribute(module: ir.Operation) -> str | None:
+    """The `#hal.device.target` that the module is compiled for, if it names one."""
+    operations = (op.operation for op in module.regions[0].blocks[0])
+    devices = [
+        op for op in operations if op.name == "util.global" and str(op.attributes["type"]) == "!hal.device"
+    ]
+    targets = [op.attributes["initial_value"] for op in devices if "initial_value" in op.attributes]
+    if "hal.device.targets" in module.attributes:
+        targets += module.attributes["hal.device.targets"]
+    texts = {str(target) for target in targets}
+    if len(texts) > 1 or any(text.count("#hal.executable.target<") != 1 for text in texts):
+        raise Unsupported("the module is compiled for several targets at once")
+    return next(iter(texts), None)
+
+
+def _remembered(module: ir.Operation, name: str, value: str | None) -> str | None:
+    key = f"sgraph.{name}"
+    if value is not None:
+        module.attributes[key] = ir.StringAttr.get(value)
+    return ir.StringAttr(module.attributes[key]).value if key in module.attributes else None
+
+
+def _typical(text: str | None) -> tuple[int, ...]:
+    if text is None:
+        return TYPICAL
+    if not re.fullmatch(rf"[1-9]\d{{0,8}}(, *[1-9]\d{{0,8}}){{0,{_MOST_SIZES - 1}}}", text):
+        raise UsageError(
+            f"option 'sizes' must be up to {_MOST_SIZES} positive numbers such as 1,32,512, not {text!r}"
+        )
+    return tuple(map(int, text.split(",")))
+
+
+def _device(target: str | None, name: str | None) -> Device:
+    """With no target, as under `symfuse opt`, the named device decides, or else a generic CPU."""
+    from symfuse.tune import cpu
+
+    def field(key: str) -> str:
+        found = re.search(rf'\b{key} = "([^"]*)"', target or _GENERIC_CPU)
+        return found[1] if found else ""
+
+    def named(name: str) -> Device:
+        from symfuse.tune import devices
+
+        return devices.load(name)
+
+    chosen = named(name) if name else None
+    if chosen and target is None:
+        return chosen
+    back_end = re.findall(r'#hal.executable.target<"([^"]*)"', target or _GENERIC_CPU)[0]
+    kind = {"llvm-cpu": "cpu", "cuda": "cuda"}.get(back_end)
+    if kind is None:
+        raise Unsupported(f"symfuse has no back end for the target '{back_end}'")
+    if chosen and chosen.kind != kind:
+        raise UsageError(
+            f"the device '{name}' is a {chosen.kind} device, but the module is compiled for {back_end}"
+        )
+    if chosen:
+        return chosen
+    if kind == "cpu":
+        return cpu.describe(field("cpu"), field("cpu_features"))
+    if int(re.sub(r"\D", "", field("arch")) or 0) < _OLDEST_CUDA:
+        raise Unsupported(
+            f"symfuse needs sm_80 or later, not '{field('arch')}'; pass --iree-cuda-target=sm_80"
+        )
+    return named("sm_80")

@@ -1,0 +1,129 @@
+"""Choosing the schedules of a family, and the family of each group."""
+
+import importlib
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from symfuse.errors import Unsupported
+from symfuse.sgraph.device import Device
+from symfuse.sgraph.instantiate import part_counts
+from symfuse.sgraph.ir import Family, Kernel, Region
+from symfuse.sgraph.sizes import size_classes
+from symfuse.tune.ranking import Ranking
+
+Stopwatch = Callable[[Sequence[Family], Mapping[str, int]], Sequence[float | None]]
+"""The measured seconds of tuned families at some sizes; None for one that failed."""
+
+_EXTRA_KERNEL = 1.07
+"""One more kernel must win by more than the model's own error."""
+
+_MEASURED_FAMILIES = 4
+_MEASURED_SCHEDULES = 4
+
+
+def predicted_seconds(family: Family) -> float:
+    return sum(kernel.schedule.predicted_seconds or 0 for kernel in family.kernels if kernel.schedule)
+
+
+@dataclass
+class Tuner:
+    """Ranks each kernel once, with the back end's analytical model."""
+
+    device: Device
+    _rankings: dict[object, Ranking | Unsupported] = field(default_factory=dict)
+
+    def ranking(self, kernel: Kernel, sizes: Mapping[str, int]) -> Ranking:
+        kernel = replace(kernel, schedule=None)
+        key = kernel, tuple(sorted(sizes.items()))
+        if key not in self._rankings:
+            back_end = importlib.import_module(f"symfuse.tune.{self.device.kind}")
+            try:
+                self._rankings[key] = back_end.rank(kernel, self.device, sizes, _MEASURED_SCHEDULES)
+            except Unsupported as refusal:
+                self._rankings[key] = refusal
+        if isinstance(found := self._rankings[key], Unsupported):
+            raise found
+        return found
+
+    def scheduled(self, family: Family, sizes: Mapping[str, int], rank: int = 0) -> Family:
+        """The family with each kernel's schedule of this rank. Raises Unsupported if a kernel has none."""
+        kernels: tuple[Kernel, ...] = ()
+        for kernel in family.kernels:
+            schedules = self.ranking(kernel, {**sizes, **part_counts(kernels)}).schedules
+            kernels += (replace(kernel, schedule=schedules[min(rank, len(schedules) - 1)]),)
+        return replace(family, kernels=kernels)
+
+    def predict(self, family: Family, sizes: Mapping[str, int]) -> float:
+        """What families are compared by; infinite if the back end cannot schedule this one."""
+        try:
+            return predicted_seconds(self.scheduled(family, sizes)) * _EXTRA_KERNEL ** (
+                len(family.kernels) - 1
+            )
+        except Unsupported:
+            return math.inf
+
+    def tune(self, region: Region, typical: Sequence[int], stopwatch: Stopwatch | None = None) -> Region:
+        """Keep the fastest family of each group for each class of sizes."""
+        funnel, chosen = Counter(region.funnel), []
+        for results, families in region.groups.items():
+            definitions = [region.program.definition(tensor) for tensor in results]
+            picks: list[Family] = []
+            for size_class in size_classes(definitions, typical):
+                best = self._fastest(families, size_class.sizes, stopwatch)
+                funnel.update(self._funnel(best, size_class.sizes))
+                if picks and _program(picks[-1]) == _program(best):
+                    picks.pop()
+                picks.append(replace(best, when=size_class.when))
+            chosen += picks
+        return replace(region, families=tuple(chosen), funnel={**funnel, "instantiated": len(chosen)})
+
+    def _fastest(
+        self, families: list[Family], sizes: Mapping[str, int], stopwatch: Stopwatch | None
+    ) -> Family:
+        ranked = sorted(families, key=lambda family: self.predict(family, sizes))
+        best = self.scheduled(ranked[0], sizes)
+        if stopwatch is None:
+            return best
+        feasible = [family for family in ranked if self.predict(family, sizes) < math.inf]
+        candidates: list[Family] = []
+        for place, family in enumerate(feasible[:_MEASURED_FAMILIES]):
+            tuned = (self.scheduled(family, sizes, rank) for rank in range(_MEASURED_SCHEDULES - place))
+            candidates += (candidate for candidate in tuned if candidate not in candidates)
+        timed = [
+            pair for pair in zip(stopwatch(candidates, sizes), candidates, strict=True) if pair[0] is not None
+        ]
+        if not timed:
+            return best
+        seconds, fastest = min(timed, key=lambda pair: pair[0] or 0)
+        return _with_measurement(fastest, seconds or 0)
+
+    def _funnel(self, family: Family, sizes: Mapping[str, int]) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for place, kernel in enumerate(family.kernels):
+            stages = self.ranking(kernel, {**sizes, **part_counts(family.kernels[:place])}).funnel
+            counts.update({f"schedules: {stage}": min(count, 1 << 56) for stage, count in stages.items()})
+        return counts
+
+
+def _program(family: Family) -> list[Kernel]:
+    """What a tuned family runs, whatever was predicted of it."""
+    return [
+        replace(kernel, schedule=replace(kernel.schedule, predicted_seconds=None, measured_seconds=None))
+        for kernel in family.kernels
+        if kernel.schedule
+    ]
+
+
+def _with_measurement(family: Family, seconds: float) -> Family:
+    """A family is timed as a whole; each kernel gets the share that the model gives it."""
+    scale = seconds / (predicted_seconds(family) or 1)
+    kernels = (
+        replace(
+            kernel, schedule=replace(schedule, measured_seconds=scale * (schedule.predicted_seconds or 0))
+        )
+        for kernel in family.kernels
+        if (schedule := kernel.schedule)
+    )
+    return replace(family, kernels=tuple(kernels))
