@@ -44,6 +44,7 @@ def run(
     block: int | Sequence[int],
     arguments: Sequence[Argument],
     *,
+    buffers: Sequence[Pointer] = (),
     shared_bytes: int | None = None,
     blocks: Iterable[int | Sequence[int]] | None = None,
     sanitize: bool = True,
@@ -60,23 +61,34 @@ def run(
     are always checked; `sanitize` adds races in shared memory and asynchronous copies, and `global_races` those
     in global memory. The first finding is raised as a `KernelFault` unless `raise_findings` is off.
     `allow_early_exit` accepts a barrier that some threads of the block have exited before, as devices do.
+    `buffers` are placed first, number n at `memory.global_base(n)`, for pointers inside other arguments.
     """
     if len(arguments) != len(kernel.parameters):
         raise UsageError(f"{kernel.name} takes {len(kernel.parameters)} arguments, not {len(arguments)}")
     regions: dict[int, Region] = {}
+
+    def address(pointer: Pointer, name: str) -> np.uint64:
+        array = pointer.array
+        if not array.flags.c_contiguous:
+            raise UsageError(f"{name} of {kernel.name} must be a contiguous array")
+        if id(array) not in regions:
+            hazards, base = (
+                Hazards(array.nbytes, is_shared=False) if global_races else None,
+                global_base(len(regions)),
+            )
+            regions[id(array)] = Region(
+                pointer.name or name, "global", array.nbytes, Bytes(array), base, 0, hazards
+            )
+        return np.uint64(regions[id(array)].base + pointer.offset)
+
+    for index, pointer in enumerate(buffers):
+        address(pointer, f"buffer {index}")
     encoded = []
     for index, (parameter, argument) in enumerate(zip(kernel.parameters, arguments, strict=True)):
-        if isinstance(argument, np.ndarray):
-            argument = Pointer(argument)
-        if isinstance(argument, Pointer):
-            array = argument.array
-            if not array.flags.c_contiguous:
-                raise UsageError(f"argument {index} of {kernel.name} must be a contiguous array")
-            if id(array) not in regions:
-                name, base = argument.name or f"argument {index}", global_base(len(regions))
-                hazards = Hazards(array.nbytes, is_shared=False) if global_races else None
-                regions[id(array)] = Region(name, "global", array.nbytes, Bytes(array), base, hazards=hazards)
-            argument = np.uint64(regions[id(array)].base + argument.offset)
+        if isinstance(argument, np.ndarray | Pointer):
+            argument = address(
+                Pointer(argument) if isinstance(argument, np.ndarray) else argument, f"argument {index}"
+            )
         encoded.append(argument_bytes(parameter, argument))
     launch = Launch(
         Program(kernel),

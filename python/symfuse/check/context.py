@@ -1,0 +1,47 @@
+"""What one check is allowed to assume and to spend."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+APPROXIMATIONS = {
+    "rounded-constant": "constants that agree to within their rounding are equal, as 1/96 and 0.010416667",
+    "math-library": "code that matches exp, log, tanh, erf, pow or a sibling to 2 parts in a million is that function",
+    "lowest-as-infinity": "the lowest finite float acts as minus infinity in a maximum or a mask",
+    "gelu-tanh": "GELU by erf equals GELU by tanh",
+}
+
+
+class OutOfTime(Exception):
+    """The time limit has passed."""
+
+
+class TooLarge(Exception):
+    """The programs outgrew a fixed limit; the message says which."""
+
+
+@dataclass
+class Context:
+    """`progress` is told the number of output locations that are covered so far.
+    Constants within `tolerance` of each other, relatively, count as rounded."""
+
+    allowed: frozenset[str] = frozenset(APPROXIMATIONS)
+    deadline: float = math.inf
+    progress: Callable[[int], None] = lambda covered: None
+    tolerance: float = 1e-6
+    used: set[str] = field(default_factory=set)
+
+    def assume(self, approximation: str) -> bool:
+        """Record that an approximation is relied on, if it may be."""
+        if approximation in self.allowed:
+            self.used.add(approximation)
+        return approximation in self.allowed
+
+    def check_time(self) -> None:
+        if time.monotonic() > self.deadline:
+            raise OutOfTime
+
+    @property
+    def seconds_left(self) -> float:
+        return max(self.deadline - time.monotonic(), 0.01)

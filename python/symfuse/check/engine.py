@@ -1,0 +1,230 @@
+"""Decides one check: the cheapest way that covers every location, and the verdict that the evidence allows."""
+
+import contextlib
+import math
+import time
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from symfuse.algebra import DType
+from symfuse.check import whole
+from symfuse.check.arrays import members
+from symfuse.check.bundle import Bundle, Split
+from symfuse.check.compare import Comparison, Found, Stretch, Tally
+from symfuse.check.context import Context, OutOfTime, TooLarge
+from symfuse.check.domain import Symbolic, UndefinedUse
+from symfuse.check.execute import Device, Report, formula_outputs, is_lazy
+from symfuse.check.footprints import Footprint, Owners
+from symfuse.check.graph import Graph
+from symfuse.check.inputs import Inputs, trials
+from symfuse.check.machine import BlocksInteract, Effects, WritesInput
+from symfuse.check.result import FINDINGS, Result
+from symfuse.check.sides import Formula, KernelLaunch, Side, Trace, shape_of
+from symfuse.check.storage import Source
+from symfuse.check.witness import Hunter
+from symfuse.errors import Unsupported
+from symfuse.ptx import Endless, Finding, KernelFault
+
+_VERDICTS = {
+    "out-of-bounds": "out-of-bounds",
+    "misaligned": "out-of-bounds",
+    "race": "race",
+    "async-read": "race",
+}
+_FEWEST_BUNDLED_THREADS = 4096
+_SPAN = 1 << 21
+
+
+def _verdict_of(finding: Finding) -> Result:
+    label = "" if finding.kind in FINDINGS else f"{finding.kind}: "
+    return Result(_VERDICTS.get(finding.kind, "undefined"), f"{finding.location}: {label}{finding.message}")
+
+
+def decide(reference: Side, candidate: Side, context: Context) -> Result:
+    started = time.monotonic()
+    if all(tensor.dtype is DType.F64 for tensor in reference.outputs):
+        context = replace(context, tolerance=1e-14)
+    with np.errstate(all="ignore"):
+        result = whole.decide(reference, candidate, context) or _Check(reference, candidate, context).decide()
+    if result.verdict in ("equivalent", "unknown"):
+        result.approximations = (
+            sorted(context.used) if result.covered or result.verdict == "equivalent" else []
+        )
+    result.seconds = round(time.monotonic() - started, 3)
+    return result
+
+
+class _Check:
+    def __init__(self, reference: Side, candidate: Side, context: Context) -> None:
+        self.reference, self.candidate, self.context = reference, candidate, context
+        self.inputs = Inputs(reference.inputs)
+        self.hunter = Hunter(reference, candidate, self.inputs, context)
+        self.sizes = [math.prod(shape_of(tensor)) for tensor in reference.outputs]
+        self.report, self.tally = Report(), Tally()
+        self.results: list[Result] = []
+        self.constants: list[float] = []
+
+    def decide(self) -> Result:
+        try:
+            self._explore()
+        except KernelFault as fault:
+            self.report.findings.append(fault.finding)
+        except UndefinedUse as use:
+            self.results.append(Result("undefined", str(use)))
+        except Unsupported as error:
+            self.results.append(Result("unsupported", str(error)))
+        except (OutOfTime, TooLarge, Endless, MemoryError, RecursionError) as error:
+            self.results.append(Result("unknown", _reason(error)))
+        if self.report.suspects and not any(
+            finding.kind == "out-of-bounds" for finding in self.report.findings
+        ):
+            self._try_suspects()
+        results = [*map(_verdict_of, self.report.findings), *self.results]
+        total = sum(self.sizes)
+        if self.tally.covered < total:
+            results.append(Result("unknown", self.tally.doubt or "some output locations were not reached"))
+        order = (*FINDINGS, "unsupported", "unknown")
+        proved = Result("equivalent", f"all {total:,} output locations are equal for every input")
+        result = min(results, key=lambda result: order.index(result.verdict), default=proved)
+        return replace(result, covered=self.tally.covered, locations=total)
+
+    def _try_suspects(self) -> None:
+        """A fault on a path that depends on data counts only once some input has taken that path."""
+        kernels = [side for side in (self.candidate, self.reference) if isinstance(side, Trace)]
+        with contextlib.suppress(OutOfTime, Endless, Unsupported):
+            for trial in islice(trials(self.inputs, self.constants), 60):
+                self.context.check_time()
+                for side in kernels:
+                    if findings := side.run(trial.arrays(), None, True, self.context.deadline)[1]:
+                        self.report.findings += findings
+                        return
+        self.results.append(
+            Result("unknown", f"on a path that no input was found for: {self.report.suspects[0]}")
+        )
+
+    def _explore(self) -> None:
+        bundled = self._can_bundle()
+        while True:
+            try:
+                return self._by_bundles() if bundled else self._block_by_block()
+            except (WritesInput, BlocksInteract) as restart:
+                bundled &= isinstance(restart, WritesInput)
+                self.tally, self.results = Tally(), []
+
+    def _can_bundle(self) -> bool:
+        trace = self.candidate
+        if not (isinstance(self.reference, Formula) and isinstance(trace, Trace) and trace.steps):
+            return False
+        *before, last = trace.steps
+        is_large = isinstance(last, KernelLaunch) and math.prod(last.grid) > 1
+        return is_large and all(is_lazy(trace, step) for step in before)
+
+    def _comparison(self, blocks: int) -> Comparison:
+        return Comparison(Graph(self.context), Bundle(blocks), self.hunter, self.tally)
+
+    def _device(self, trace: Trace, comparison: Comparison, steps: int | None = None) -> Device:
+        domain = Symbolic(comparison.graph, comparison.bundle)
+        device = Device(trace, domain, self.inputs, comparison.describers[0].same, self.report)
+        for step in trace.steps[:steps]:
+            device.run(step)
+        return device
+
+    def _outputs(self, side: Side, comparison: Comparison) -> list[Source]:
+        graph = comparison.graph
+        if isinstance(side, Trace):
+            return list(map(self._device(side, comparison).source, side.output_views))
+        given = [self.inputs.source(graph, number) for number in range(self.inputs.count)]
+        return formula_outputs(graph, comparison.bundle, self.inputs, side, given)
+
+    def _judge(self, comparison: Comparison, stretches: list[Stretch], candidates: list[Source]) -> None:
+        """After a finding, what is left is only searched for findings that outrank it."""
+        self.constants += [
+            value for value in map(float, comparison.graph.numbers.values()) if len(self.constants) < 64
+        ]
+        stretches = [stretch for stretch in stretches if len(stretch.positions)]
+        try:
+            for stretch in stretches if isinstance(self.candidate, Trace) else ():
+                for start in range(0, len(stretch.positions), _SPAN):
+                    part = replace(stretch, positions=stretch.positions[start : start + _SPAN])
+                    comparison.refuse_undefined(part, candidates[stretch.output](part.positions, part.drift))
+            if not self.results and not self.report.findings and stretches:
+                references = self._outputs(self.reference, comparison)
+                for stretch in stretches:
+                    comparison.cover(stretch, references[stretch.output], candidates[stretch.output])
+        except Found as found:
+            self.results.append(found.result)
+        except (Unsupported, TooLarge) as error:
+            self.results.append(
+                Result("unsupported" if isinstance(error, Unsupported) else "unknown", _reason(error))
+            )
+
+    def _block_by_block(self) -> None:
+        comparison = self._comparison(1)
+        candidates = self._outputs(self.candidate, comparison)
+        self._judge(
+            comparison,
+            [Stretch(output, np.arange(size)) for output, size in enumerate(self.sizes)],
+            candidates,
+        )
+
+    def _by_bundles(self) -> None:
+        trace = self.candidate
+        assert isinstance(trace, Trace) and isinstance(launch := trace.steps[-1], KernelLaunch)
+        owners = Owners(trace)
+        queue, loose = [np.arange(math.prod(launch.grid))], list[np.ndarray]()
+        most_loose = max(1, _FEWEST_BUNDLED_THREADS // math.prod(launch.block))
+        if len(queue[0]) <= most_loose:
+            queue, loose = [], queue
+        while queue or loose:
+            self.context.check_time()
+            if queue:
+                blocks, count = queue[-1], len(queue.pop())
+            else:
+                waiting, step = np.sort(np.concatenate(loose)), 8 * most_loose
+                blocks, count, loose = waiting[-step:], 1, [waiting[:-step]] * (len(waiting) > step)
+            covered = self.tally.covered
+            try:
+                self._run_bundle(trace, launch, blocks, count, owners)
+            except Split as split:
+                self.tally.covered = covered
+                parts = members(split.labels)
+                for part in parts if len(parts) > 1 else np.array_split(np.arange(count), 2):
+                    (queue if len(part) > max(1, most_loose // 4) else loose).append(blocks[part])
+        comparison = self._comparison(1)
+        device = self._device(trace, comparison, -1)
+        untouched = [
+            Stretch(output, owners.untouched(view), blocks=np.arange(0))
+            for output, view in enumerate(trace.output_views)
+        ]
+        self._judge(comparison, untouched, list(map(device.source, trace.output_views)))
+
+    def _run_bundle(
+        self, trace: Trace, launch: KernelLaunch, blocks: np.ndarray, count: int, owners: Owners
+    ) -> None:
+        comparison, effects = self._comparison(count), Effects(footprints={})
+        device, bundle = self._device(trace, comparison, -1), comparison.bundle
+        regions = device.run(launch, blocks, effects)
+        footprints = {
+            regions.index(region): Footprint.of(accesses, bundle)
+            for region, accesses in (effects.footprints or {}).items()
+        }
+        stretches = []
+        for output, view in enumerate(trace.output_views):
+            if footprint := footprints.get(view.range.buffer):
+                positions, moved = footprint.elements(view)
+                stretches.append(Stretch(output, positions, bundle.drift(moved), blocks))
+        self._judge(comparison, stretches, list(map(device.source, trace.output_views)))
+        for buffer, footprint in footprints.items():
+            owners.claim(buffer, footprint)
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, OutOfTime):
+        return "the time limit passed"
+    return (
+        "the programs are too large for this machine"
+        if isinstance(error, MemoryError | RecursionError)
+        else str(error)
+    )

@@ -1,0 +1,204 @@
+"""Executes a side symbolically into a graph."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import numpy as np
+
+from symfuse.algebra import DType
+from symfuse.check.bundle import Bundle
+from symfuse.check.domain import Symbolic, UndefinedUse
+from symfuse.check.graph import Graph, one
+from symfuse.check.inputs import Inputs
+from symfuse.check.machine import Effects, SymbolicMachine, WritesInput
+from symfuse.check.sides import Compute, Formula, KernelLaunch, Step, Trace, dtype_of
+from symfuse.check.storage import Sameness, Source
+from symfuse.check.unfold import Unfolder
+from symfuse.check.values import Real
+from symfuse.errors import Unsupported
+from symfuse.ptx.findings import Finding
+from symfuse.ptx.hazards import Hazards
+from symfuse.ptx.launch import Launch
+from symfuse.ptx.memory import Region, global_base
+from symfuse.ptx.plan import Copy, Fill, Range, View
+from symfuse.ptx.program import Program
+from symfuse.ptx.syntax import BITS
+
+_MOST_STEPS = 3_000_000
+
+
+def ptx_type(dtype: DType) -> str:
+    if dtype.bits == 4:
+        raise Unsupported("buffers of 4-bit integers are not modelled")
+    return (
+        dtype.spelling if dtype.is_float else f"{'s' if dtype.kind == 'signed' else 'u'}{max(dtype.bits, 8)}"
+    )
+
+
+def formula_outputs(
+    graph: Graph, bundle: Bundle, inputs: Inputs, formula: Formula, given: Sequence[Source]
+) -> list[Source]:
+    sources = dict(zip(formula.inputs, given, strict=True)) | inputs.constant_sources(graph, bundle, formula)
+    unfolder = Unfolder(graph, bundle, {item.tensor: item for item in formula.program.definitions}, sources)
+    return [
+        lambda positions, drift, t=tensor: unfolder.elements(t, positions, drift)
+        for tensor in formula.outputs
+    ]  # type: ignore[misc]
+
+
+@lru_cache(maxsize=16)
+def _decoded(launch: KernelLaunch) -> Program:
+    return Program(launch.kernel)
+
+
+def fills_buffer(trace: Trace, where: Range) -> bool:
+    return where.offset == 0 and where.size == trace.buffers[where.buffer].size
+
+
+def _typed_view(trace: Trace, buffer: int) -> View | None:
+    views = (view for view in trace.typed + trace.output_views if view.range.buffer == buffer)
+    return next((view for view in views if fills_buffer(trace, view.range)), None)
+
+
+def is_lazy(trace: Trace, step: Step) -> bool:
+    """Whether a step only says what whole buffers hold, so that no element is computed before it is read."""
+    if isinstance(step, Compute):
+        return all(fills_buffer(trace, view.range) for view in step.outputs)
+    if isinstance(step, KernelLaunch) or not fills_buffer(trace, step.target):
+        return False
+    view = _typed_view(trace, step.target.buffer)
+    if isinstance(step, Fill):
+        return view is not None and np.dtype(view.dtype).itemsize % len(step.pattern) == 0
+    source = _typed_view(trace, step.source.buffer)
+    return (
+        view is not None
+        and source is not None
+        and source.dtype == view.dtype
+        and fills_buffer(trace, step.source)
+    )
+
+
+@dataclass
+class Report:
+    """The findings so far, and the buffers that some launch has been seen to write."""
+
+    findings: list[Finding] = field(default_factory=list)
+    suspects: list[Finding] = field(default_factory=list)
+    written: set[tuple[KernelLaunch, int]] = field(default_factory=set)
+
+
+class Device:
+    """The buffers of a trace, in symbolic memory."""
+
+    def __init__(
+        self, trace: Trace, domain: Symbolic, inputs: Inputs, same: Sameness, report: Report
+    ) -> None:
+        self.trace, self.domain, self.inputs, self.same, self.report = trace, domain, inputs, same, report
+        self.storages = [domain.allocate(buffer.size, buffer.data) for buffer in trace.buffers]
+        for number, view in enumerate(trace.input_views):
+            self._define(view, inputs.source(domain.graph, number))
+
+    def _define(self, view: View, source: Source) -> None:
+        type, where = ptx_type(dtype_of(view)), view.range
+        if fills_buffer(self.trace, where):
+            storage = self.storages[where.buffer] = self.domain.allocate(where.size)
+            storage.source = source, type
+        elif count := math.prod(view.shape):
+            positions = np.arange(count)
+            value = Real(source(positions, 0), type)
+            self.storages[where.buffer].write(
+                where.offset + positions * (BITS[type] // 8), BITS[type], [value]
+            )
+
+    def source(self, view: View, frozen: bool = False) -> Source:
+        """The elements of a view: as they are when asked for, or, if `frozen`, as they are now."""
+        storage, type = self.storages[view.range.buffer], ptx_type(dtype_of(view))
+        storage, size, bundle = storage.snapshot() if frozen else storage, BITS[type] // 8, self.domain.bundle
+
+        def read(positions: np.ndarray, drift: int) -> np.ndarray:
+            storage.drift = bundle.derived(("bytes", size, drift), lambda: bundle.drifts[drift] * size)
+            storage.name, self.domain.place = self.trace.buffers[view.range.buffer].name, lambda: ""
+            (value,) = storage.read(view.range.offset + positions * size, BITS[type], 1)
+            return self.domain.ids(value, type)
+
+        return read
+
+    def run(
+        self, step: Step, blocks: np.ndarray | None = None, effects: Effects | None = None
+    ) -> list[Region]:
+        """Run a step. For a launch, returns the regions of the buffers."""
+        graph, trace = self.domain.graph, self.trace
+        if isinstance(step, KernelLaunch):
+            return self._launch(step, blocks, effects or Effects())
+        if isinstance(step, Compute):
+            given = [self.source(view, frozen=True) for view in step.inputs]
+            results = formula_outputs(graph, self.domain.bundle, self.inputs, step.formula, given)
+            for result, source in zip(step.outputs, results, strict=True):
+                self._define(result, source)
+        elif is_lazy(trace, step) and (view := _typed_view(trace, step.target.buffer)):
+            if isinstance(step, Copy):
+                self._define(view, self.source(View(step.source, view.shape, view.dtype), frozen=True))
+            else:
+                value = np.resize(np.frombuffer(step.pattern, np.uint8), np.dtype(view.dtype).itemsize).view(
+                    view.dtype
+                )
+                filler = one(graph.constant(float(value[0]), dtype_of(view)))
+                self._define(view, lambda positions, drift: np.repeat(filler, len(positions)))
+        elif step.target.size:
+            self._move(step)
+        return []
+
+    def _move(self, step: Fill | Copy) -> None:
+        target, offsets = step.target, np.arange(0, step.target.size, 2)
+        if target.size % 2 or target.offset % 2 or (isinstance(step, Copy) and step.source.offset % 2):
+            raise Unsupported("a fill or copy of an odd number of bytes is not modelled")
+        if isinstance(step, Fill):
+            data = np.resize(np.frombuffer(step.pattern, np.uint8), target.size).view(np.uint16)
+            cells = self.domain.cells(self.domain.known(data))
+        else:
+            source = self.storages[step.source.buffer]
+            source.drift = 0
+            cells = source.cells(step.source.offset + offsets, 1)
+        self.storages[target.buffer].write_cells(target.offset + offsets, cells)
+
+    def _launch(self, step: KernelLaunch, blocks: np.ndarray | None, effects: Effects) -> list[Region]:
+        regions = []
+        for number, (buffer, storage) in enumerate(zip(self.trace.buffers, self.storages, strict=True)):
+            is_result = any(view.range.buffer == number for view in self.trace.output_views)
+            tracked = is_result or (step, number) in self.report.written or storage.source is None
+            hazards = Hazards(buffer.size, is_shared=False) if tracked else None
+            regions.append(
+                Region(buffer.name, "global", buffer.size, storage, global_base(number), hazards=hazards)
+            )
+        arguments = [
+            item if isinstance(item, bytes) else np.uint64(regions[item.buffer].base + item.offset).tobytes()
+            for item in step.arguments
+        ]
+        launch = Launch(
+            _decoded(step),
+            self.domain,
+            step.grid,
+            step.block,
+            regions,
+            arguments,
+            step.shared_bytes,
+            allow_early_exit=True,
+            max_steps=_MOST_STEPS,
+            deadline=self.domain.graph.context.deadline,
+            findings=self.report.findings,
+        )
+        effects.suspects = self.report.suspects
+        blocks = np.arange(math.prod(step.grid)) if blocks is None else blocks
+        for batch in [blocks] if self.domain.bundle.count > 1 else launch.batches(blocks):
+            self.domain.graph.context.check_time()
+            machine = SymbolicMachine(launch, batch, effects, self.same)
+            try:
+                machine.run()
+            except UndefinedUse as use:
+                raise (Unsupported(str(use)) if machine.path else use) from None
+            except WritesInput as write:
+                self.report.written.add((step, regions.index(write.region)))
+                raise
+        return regions

@@ -1,0 +1,1 @@
+"""Readers that turn what the user has into a `Formula` or a `Trace`."""

@@ -1,0 +1,152 @@
+"""The inputs that both programs share, and trial values for them."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+import numpy as np
+
+from symfuse.algebra import DType, Tensor
+from symfuse.check.bundle import Bundle, Known
+from symfuse.check.graph import Graph
+from symfuse.check.sides import Formula, shape_of
+from symfuse.check.storage import Source
+from symfuse.prove.polynomials import REAL
+
+Distribution = Callable[[np.ndarray], np.ndarray]
+_PERIOD = 65521
+_MOST_LITERAL_VALUES = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    """`data` fixes the value of a large constant, which proofs treat as one more input."""
+
+    shape: tuple[int, ...]
+    dtype: DType
+    data: np.ndarray | None = None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+class Inputs:
+    def __init__(self, tensors: Sequence[Tensor]) -> None:
+        self.all = [Input(shape_of(tensor), tensor.dtype) for tensor in tensors]
+        self.count = len(self.all)
+        self._constants: dict[int, int | None] = {}
+
+    def flat(self, number: int) -> Tensor:
+        return Tensor(str(number), (self.all[number].size,), REAL)
+
+    def source(self, graph: Graph, number: int) -> Source:
+        return lambda positions, drift: graph.elements(number, drift, self.all[number].size, positions)
+
+    def constant_sources(self, graph: Graph, bundle: Bundle, formula: Formula) -> dict[Tensor, Source]:
+        tensors = formula.program.inputs[len(formula.inputs) :]
+        return {
+            t: self._constant(graph, bundle, data, t.dtype)
+            for t, data in zip(tensors, formula.constants, strict=True)
+        }
+
+    def _constant(self, graph: Graph, bundle: Bundle, data: np.ndarray, dtype: DType) -> Source:
+        if id(data) not in self._constants:
+            self._constants[id(data)] = None
+            if len(np.unique(data.astype(np.float64))) > _MOST_LITERAL_VALUES:
+                same = (
+                    n
+                    for n, other in enumerate(self.all)
+                    if other.data is not None and np.array_equal(other.data, data)
+                )
+                self._constants[id(data)] = next(same, len(self.all))
+                self.all += [Input(data.shape, dtype, data)] * (self._constants[id(data)] == len(self.all))
+        if (number := self._constants[id(data)]) is not None:
+            return self.source(graph, number)
+        return lambda positions, drift: graph.constants(
+            data.reshape(-1)[bundle.fixed(Known(positions, drift))], dtype
+        )
+
+
+@cache
+def _noise(seed: int, number: int) -> np.ndarray:
+    return np.random.default_rng([seed, number]).standard_normal(_PERIOD)
+
+
+def _fitted(values: np.ndarray, dtype: DType) -> np.ndarray:
+    if dtype is DType.BOOL:
+        return values > 0
+    return np.clip(values if dtype.is_float else np.rint(4 * values), *dtype.limits).astype(dtype.numpy)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Values for every input: a distribution for each, over periodic noise, and some elements set by hand.
+
+    Nothing is stored, so trying one location of a large program costs only what that location reads.
+    """
+
+    inputs: Inputs
+    distributions: tuple[Distribution, ...]
+    seed: int = 0
+    is_moderate: bool = True
+    overrides: dict[tuple[int, int], float] = field(default_factory=dict)
+
+    def read(self, number: int, positions: np.ndarray) -> np.ndarray:
+        entry = self.inputs.all[number]
+        if entry.data is not None:
+            return entry.data.reshape(-1)[positions]
+        values = np.array(
+            _fitted(self.distributions[number](_noise(self.seed, number)[positions % _PERIOD]), entry.dtype)
+        )
+        for (tensor, position), value in self.overrides.items():
+            if tensor == number:
+                values[positions == position] = np.clip(value, *entry.dtype.limits)
+        return values
+
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        found = []
+        for number, entry in enumerate(self.inputs.all[: self.inputs.count]):
+            period = replace(self, overrides={}).read(number, np.arange(min(entry.size, _PERIOD)))
+            array = np.resize(period, entry.size)
+            for (tensor, position), value in self.overrides.items():
+                if tensor == number:
+                    array[position] = np.clip(value, *entry.dtype.limits)
+            found.append(array.reshape(entry.shape))
+        return tuple(found)
+
+
+def _scaled(scale: float, shift: float = 0) -> Distribution:
+    return lambda noise: noise * scale + shift
+
+
+def _one_sided(scale: float) -> Distribution:
+    return lambda noise: (np.abs(noise) + 0.1) * scale
+
+
+def ordinary_trials(inputs: Inputs) -> list[Trial]:
+    """Inputs on which floating point is well behaved."""
+    kinds = [_scaled(1), _scaled(0.25), _one_sided(0.5), _one_sided(-0.5), _scaled(4)]
+    return [Trial(inputs, (kind,) * inputs.count, seed) for seed, kind in enumerate(kinds)]
+
+
+def trials(inputs: Inputs, constants: Sequence[float]) -> Iterator[Trial]:
+    """Ordinary inputs; then large, tiny and tied ones; then ones at and around the programs' constants."""
+    yield from ordinary_trials(inputs)
+    kinds = [(_scaled(scale), scale <= 10) for scale in (10, 1e-2, 1e-3, 1e-5, 100, 1e3, 1e-8, 1e6, 0)]
+    kinds += [(_one_sided(scale), abs(scale) <= 10) for scale in (10, -10, 1e3, -1e3)] + [(np.rint, True)]
+    for size in sorted({abs(value) for value in constants if 1e-38 < abs(value) < 1e38} - {1})[:24]:
+        for value in (size, -size):
+            kinds += [
+                (_scaled(spread * size, shift * value), size <= 10)
+                for spread, shift in ((0, 1), (0.2, 1), (0.2, 3))
+            ]
+    for kind, is_moderate in kinds:
+        yield Trial(inputs, (kind,) * inputs.count, 0, is_moderate)
+    for kind, is_moderate in kinds if inputs.count > 1 else ():
+        for number in range(min(inputs.count, 4)):
+            mixed = tuple(kind if other == number else _scaled(1) for other in range(inputs.count))
+            yield Trial(inputs, mixed, number, is_moderate)
+    for seed in range(5, 45):
+        yield Trial(inputs, (_scaled(1 + seed % 3),) * inputs.count, seed)

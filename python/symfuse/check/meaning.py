@@ -1,0 +1,298 @@
+"""What symbolic register values mean as nodes of the graph."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from symfuse.algebra import DType
+from symfuse.check import building, idioms
+from symfuse.check.bundle import Bundle, Known, Split
+from symfuse.check.graph import ONE, ZERO, Graph, is_poison, is_special, one
+from symfuse.check.values import (
+    POISON_TAG,
+    RAW_TAG,
+    TAGS,
+    TYPES,
+    Cells,
+    Derived,
+    Real,
+    Value,
+    bits_of,
+    raw_bits,
+    raw_cells,
+)
+from symfuse.ptx.arithmetic import COMPARISONS, Operation
+from symfuse.ptx.syntax import BITS, DTYPES, FLOATS
+
+_SAME_NAME = {"add", "sub", "mul", "div", "fma", "neg", "abs", "sqrt", "rsqrt", "sin", "cos", "tanh"}
+_RENAMED = {"min": "minimum", "max": "maximum"}
+_ROUNDINGS = {"rmi": "floor", "rpi": "ceil", "rni": "roundeven"}
+_ORDERS = {"lo": "lt", "ls": "le", "hi": "gt", "hs": "ge"}
+_NARROW = {"f16": DType.F16, "bf16": DType.BF16}
+
+
+class Meaning:
+    """`place` names the instruction being run, for messages."""
+
+    def __init__(self, graph: Graph, bundle: Bundle) -> None:
+        self.graph, self.bundle = graph, bundle
+        self.place: Callable[[], str] = lambda: "the kernel"
+
+    def type_of(self, value: Value) -> str | None:
+        """How a value is encoded, where it says so itself."""
+        if isinstance(value, Real):
+            return value.type
+        if isinstance(value, Cells):
+            tag = int((value.cells[-1] & 255).max())
+            return TYPES[tag // 4 - 1] if tag > POISON_TAG else None
+        if isinstance(value, Known):
+            return "pred" if value.bits.dtype == bool else None
+        op = value.operation
+        if op.type in FLOATS or op.type == "pred":
+            return op.type.replace("tf32", "f32")
+        if op.name == "cvt":
+            return op.type
+        inherited = (self.type_of(item) for item in value.operands[:2] if bits_of(item) == value.bits)
+        return next(filter(None, inherited), None) if value.size < 32 else None
+
+    def ids(self, value: Value, type: str) -> np.ndarray:
+        """The value read as `type`."""
+        type = type.replace("tf32", "f32")
+        if isinstance(value, Known):
+            bits = self.bundle.fixed(value)
+            return self.graph.constants(bits.view(DTYPES[type]), _NARROW.get(type, DType.F64))
+        if isinstance(value, Real):
+            return value.ids if value.type == type else self._misread(value.ids, type)
+        if type not in value.readings:
+            if isinstance(value, Cells):
+                value.readings[type] = self._read_cells(value.cells, type)
+            else:
+                value.readings[type] = self._read_derived(value, type, self._matches(value))
+        return value.readings[type]
+
+    def cells(self, value: Value) -> np.ndarray:
+        if isinstance(value, Cells):
+            return value.cells
+        if isinstance(value, Known):
+            return raw_cells(value)
+        type = self.type_of(value) or self.guess_type(value)
+        return self.encode(self.ids(value, type), type)
+
+    def guess_type(self, value: Value) -> str:
+        """A wrong guess costs a proof but no soundness: the bits are refused when read as anything else."""
+        declared = value.operation.type if isinstance(value, Derived) else "b"
+        return declared if declared[0] in "su" else f"f{bits_of(value)}"
+
+    def encode(self, ids: np.ndarray, type: str) -> np.ndarray:
+        if type not in TAGS:
+            ids, type = (
+                self.unmodelled(f"holds data of type .{type} in memory or in part of a register"),
+                "f16",
+            )
+        cells = (ids.astype(np.int64) << 8) + (TAGS[type] + np.arange(BITS[type] // 16))[:, None]
+        return np.where(is_poison(ids), cells & ~255 | POISON_TAG, cells) if is_special(ids).any() else cells
+
+    def unmodelled(self, what: str, place: str | None = None) -> np.ndarray:
+        return one(self.graph.poison("unsupported", f"{place or self.place()} {what}"))
+
+    def _misread(self, ids: np.ndarray, type: str) -> np.ndarray:
+        return np.where(is_poison(ids), ids, self.unmodelled(f"reads as .{type} the bits of another type"))
+
+    def _read_cells(self, cells: np.ndarray, type: str) -> np.ndarray:
+        ids, tags = (cells[-1] >> 8).astype(np.int32), cells & 255
+        if type not in TAGS:
+            return self._misread(np.where(tags[-1] == POISON_TAG, ids, -1).astype(np.int32), type)
+        whole = (cells == (cells[-1] & ~255) + (TAGS[type] + np.arange(len(cells)))[:, None]).all(axis=0)
+        if whole.all():
+            return ids
+        if type in ("f32", "bf16"):  # A bf16 is the upper half of an f32.
+            upper = (tags[-1] == TAGS["bf16"]) | (tags[-1] == TAGS["f32"] + 1)
+            whole |= upper & (cells[:-1] == RAW_TAG).all(axis=0)
+        if len(raw := np.flatnonzero((tags == RAW_TAG).all(axis=0))):
+            if drift := int((cells[0, raw] >> 24).max()):
+                raise Split(self.bundle.drifts[drift])
+            ids[raw], whole[raw] = self.ids(Known(raw_bits(cells[:, raw])), type), True
+        poison = np.where(tags == POISON_TAG, cells >> 8, 0).max(axis=0).astype(np.int32)
+        if (whole | (poison > 0)).all():
+            return np.where(whole, ids, poison)
+        return np.where(whole, ids, self._misread(np.where(poison > 0, poison, -1), type))
+
+    def _matches(self, top: Derived) -> dict[Derived, tuple[idioms.Match, list[Value]]]:
+        if not top.irregular or top.size < 4 or "math-library" not in self.graph.context.allowed:
+            return {}
+        numbers: dict[Value, int] = {}
+        steps: list[idioms.Step] = []
+
+        def visit(value: Value) -> int:
+            if value not in numbers:
+                if isinstance(value, Derived):
+                    step = idioms.Step(value.bits, value.operation, tuple(map(visit, value.operands)))
+                else:
+                    step = idioms.Step(
+                        bits_of(value), value=int(value.bits[0]) if isinstance(value, Known) else None
+                    )
+                numbers[value] = len(steps)
+                steps.append(step)
+            return numbers[value]
+
+        visit(top)
+        values = list(numbers)
+        return {
+            value: (match, [values[operand] for operand in match.operands])
+            for number, match in idioms.recognise(tuple(steps)).items()
+            if isinstance(value := values[number], Derived)
+        }
+
+    def _read_derived(
+        self, value: Derived, type: str, matches: dict[Derived, tuple[idioms.Match, list[Value]]]
+    ) -> np.ndarray:
+        def read(operand: Value, wanted: str) -> np.ndarray:
+            if not isinstance(operand, Derived):
+                return self.ids(operand, wanted)
+            if wanted not in operand.readings:
+                operand.readings[wanted] = self._read_derived(operand, wanted, matches)
+            return operand.readings[wanted]
+
+        if value in matches and type == f"f{value.bits}":
+            self.graph.context.assume("math-library")
+            match, operands = matches[value]
+            first, *others = (read(operand, type) for operand in operands)
+            return self._function(
+                match.function, self._apply(match.inner, first) if match.inner else first, *others
+            )
+        return self.compute(value.operation, value.operands, type, read, value.place)
+
+    def _apply(self, op: str, *operands: np.ndarray | float) -> np.ndarray:
+        ids = (item if isinstance(item, np.ndarray) else one(self.graph.constant(item)) for item in operands)
+        return building.apply(self.graph, op, *ids)
+
+    def _function(self, name: str, x: np.ndarray, *others: np.ndarray) -> np.ndarray:
+        apply = self._apply
+        if name in ("log2", "log10", "ex2"):
+            self.graph.context.assume("rounded-constant")
+        if name == "ex2":
+            return building.exponential(self.graph, x, self.graph.constant(math.log(2)))
+        if name in ("log2", "log10"):
+            return apply("div", apply("log", x), math.log(int(name[3:])))
+        if name in ("sinh", "cosh"):
+            return apply(
+                "mul",
+                apply("sub" if name == "sinh" else "add", apply("exp", x), apply("exp", apply("neg", x))),
+                0.5,
+            )
+        return apply("sub", 1, apply("erf", x)) if name == "erfc" else apply(name, x, *others)
+
+    def compute(
+        self,
+        op: Operation,
+        operands: Sequence[Value],
+        type: str,
+        read: Callable[[Value, str], np.ndarray],
+        place: str | None = None,
+    ) -> np.ndarray:
+        """The result of an operation, read as `type`. `read` gives the ids of an operand."""
+        graph, name, source = self.graph, op.name, op.source.replace("tf32", "f32")
+        if name == "select":
+            return building.select(
+                graph, read(operands[2], "pred"), *(read(item, type) for item in operands[:2])
+            )
+        if source == "pred":
+            return building.apply(graph, name, *(read(item, "pred") for item in operands))
+        if source not in FLOATS:
+            found = self._on_integers(op, operands, type, read)
+        else:
+            share = any(getattr(item, "mixed", False) for item in operands) and name != "fma"
+            found = self._on_floats(op, [read(item, source) for item in operands], share)
+            if found is not None and op.type.replace("tf32", "f32") != type:
+                found = self._misread(found, type)
+        if found is not None:
+            return found
+        # A poison that comes in says more than the operation that is not modelled.
+        found = self.unmodelled(f"applies {name}.{op.source} to data", place)
+        for item in operands:
+            if not isinstance(item, Known):
+                ids = read(item, self.type_of(item) or self.guess_type(item))
+                found = np.where(is_poison(ids), ids, found)
+        return found
+
+    def _on_floats(self, op: Operation, ids: list[np.ndarray], share: bool) -> np.ndarray | None:
+        name, apply = op.name, self._apply
+        if name in _SAME_NAME or name in _RENAMED:
+            result = building.apply(
+                self.graph, _RENAMED.get(name, name), *ids[: 3 - (name in _RENAMED)], share=share
+            )
+        elif name in COMPARISONS:
+            return self._compare(name, *ids)
+        elif name in ("finite", "number", "infinite", "notanumber") and self.graph.all_finite:
+            value = np.where(is_special(ids[0]) & ~is_poison(ids[0]), self.graph.value_of(ids[0]), 0)
+            tests = {"finite": np.isfinite(value), "number": value == value, "infinite": np.isinf(value)}
+            truth = np.where(tests.get(name, value != value), ONE, ZERO)
+            return np.where(is_poison(ids[0]), ids[0], truth).astype(np.int32)
+        elif name == "rcp":
+            result = apply("div", 1, ids[0])
+        elif name in ("ex2", "lg2"):
+            result = self._function("log2" if name == "lg2" else name, ids[0])
+        elif name == "copysign":
+            size = apply("abs", ids[1])
+            result = apply("select", apply("lt", ids[0], 0), apply("neg", size), size)
+        elif name == "cvt" and op.type in FLOATS:
+            result = next(
+                (apply(_ROUNDINGS[flag], ids[0]) for flag in op.flags if flag in _ROUNDINGS), ids[0]
+            )
+            if "rzi" in op.flags:
+                result = apply(
+                    "select", apply("lt", result, 0), apply("ceil", result), apply("floor", result)
+                )
+        else:
+            return None
+        if op.flags & {"sat", "relu"}:
+            result = apply("maximum", result, 0)
+        if "satfinite" in op.flags and op.type == "f16":
+            result = apply("minimum", apply("maximum", result, -65504), 65504)
+        return apply("minimum", result, 1) if "sat" in op.flags else result
+
+    def _compare(self, name: str, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """There is no NaN among the reals, so ordered and unordered comparisons agree, but on that constant."""
+        unordered = name == "nan" or (name.endswith("u") and len(name) == 3)
+        relation = _ORDERS.get(name, name[:2])
+        if name in ("nan", "num"):
+            result = self._apply("add", self._apply("mul", a, 0), self._apply("mul", b, 0))
+            result = self._apply("ne" if unordered else "eq", result, 0)
+        elif relation in ("gt", "ge"):
+            result = self._apply("l" + relation[1], b, a)
+        else:
+            result = self._apply(relation, a, b)
+        return np.where(
+            (a == self.graph.nan) | (b == self.graph.nan), one(ONE if unordered else ZERO), result
+        )
+
+    def _on_integers(
+        self, op: Operation, operands: Sequence[Value], type: str, read: Callable[[Value, str], np.ndarray]
+    ) -> np.ndarray | None:
+        """Sign tricks on floats, and those operations on integer data that cannot wrap."""
+        data = [item for item in operands if not isinstance(item, Known)]
+        masks = [int(item.bits[0]) for item in operands if isinstance(item, Known) and len(item.bits) == 1]
+        sign = 1 << BITS[op.source] - 1
+        if type in FLOATS and masks and (op.name, masks[0]) in (("and", sign - 1), ("xor", sign)):
+            return self._apply("abs" if op.name == "and" else "neg", read(data[0], type))
+        held = next(filter(None, map(self.type_of, data)), op.source.replace("b", "u"))
+        if held in FLOATS or BITS[held] != BITS[op.source]:
+            return None
+        if op.name == "and" and masks == [255] and self._is_byte(data[0]):
+            return read(data[0], type)
+        if op.name in ("eq", "ne"):
+            return self._compare(op.name, *(read(item, held) for item in operands))
+        if held != op.source:
+            return None
+        if op.name in COMPARISONS:
+            return self._compare(op.name, *(read(item, held) for item in operands))
+        if op.name in _RENAMED and type == held:
+            return self._apply(_RENAMED[op.name], *(read(item, held) for item in operands))
+        widens = BITS[op.type] > BITS[held] and (held[0] == "u" or type[0] == "s")
+        if op.name == "cvt" and (type == op.type if op.type in FLOATS else widens and type not in FLOATS):
+            return read(operands[0], held)
+        return None
+
+    def _is_byte(self, value: Value) -> bool:
+        return isinstance(value, Derived) and value.operation.name == "cvt" and value.operation.source == "u8"

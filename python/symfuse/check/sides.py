@@ -1,0 +1,155 @@
+"""The two kinds of program that can be checked, as data, and how each is run on concrete inputs."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from symfuse import ptx
+from symfuse.algebra import DType, Program, Tensor, Term, const, indices, inline
+from symfuse.algebra.evaluate import Evaluator, evaluate
+from symfuse.check.unfold import extent
+from symfuse.ptx.interpreter import Argument
+from symfuse.ptx.launch import Dimensions
+from symfuse.ptx.plan import Buffer, Copy, Fill, Range, View
+
+
+def shape_of(tensor: Tensor) -> tuple[int, ...]:
+    return tuple(map(extent, tensor.shape))
+
+
+def dtype_of(view: View) -> DType:
+    return next(dtype for dtype in DType if dtype.numpy.name == view.dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """A program of the algebra. Its last inputs are constants, with the data in `constants`."""
+
+    program: Program
+    constants: tuple[np.ndarray, ...] = ()
+
+    @property
+    def inputs(self) -> tuple[Tensor, ...]:
+        return self.program.inputs[: len(self.program.inputs) - len(self.constants)]
+
+    @property
+    def outputs(self) -> tuple[Tensor, ...]:
+        return self.program.outputs
+
+    def term_at(self, output: int, subscripts: Sequence[Term]) -> Term:
+        return inline(self.outputs[output][tuple(subscripts)], self.program.definitions)
+
+    def value_at(self, inputs: Sequence[np.ndarray], output: int, position: int) -> float:
+        arrays = dict(zip(self.program.inputs, (*inputs, *self.constants), strict=True))
+        point = indices.unflatten(const(position, DType.INDEX), self.outputs[output].shape)
+        evaluator = Evaluator(lambda tensor, at: arrays[tensor][at], exact=False)
+        return float(evaluator(self.term_at(output, point), {}).array)
+
+
+@dataclass(frozen=True, eq=False)
+class KernelLaunch:
+    """An argument is a pointer to the start of a range, or the bytes of a value."""
+
+    kernel: ptx.Kernel
+    grid: Dimensions
+    block: Dimensions
+    arguments: tuple[Range | bytes, ...]
+    shared_bytes: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Compute:
+    """Work between kernels that is known by its formula, such as a PyTorch call."""
+
+    formula: Formula
+    inputs: tuple[View, ...]
+    outputs: tuple[View, ...]
+
+
+Step = KernelLaunch | Compute | Fill | Copy
+
+
+@dataclass(eq=False)
+class Trace:
+    """Steps on device buffers. Each input fills a buffer of its own; other buffers start as their `data`, or
+    undefined. `typed` says what some of those hold."""
+
+    buffers: list[Buffer] = field(default_factory=list)
+    input_views: list[View] = field(default_factory=list)
+    output_views: list[View] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+    typed: list[View] = field(default_factory=list)
+
+    @property
+    def inputs(self) -> tuple[Tensor, ...]:
+        return tuple(Tensor(f"x{i}", view.shape, dtype_of(view)) for i, view in enumerate(self.input_views))
+
+    @property
+    def outputs(self) -> tuple[Tensor, ...]:
+        return tuple(Tensor(f"y{i}", view.shape, dtype_of(view)) for i, view in enumerate(self.output_views))
+
+    def allocate(self, name: str, shape: Sequence[int], dtype: DType) -> View:
+        size = math.prod(shape) * dtype.numpy.itemsize
+        self.buffers.append(Buffer(name, size))
+        self.typed.append(View(Range(len(self.buffers) - 1, 0, size), tuple(shape), dtype.numpy.name))
+        return self.typed[-1]
+
+    def run(
+        self, inputs: Sequence[np.ndarray], blocks: Sequence[int] | None, sanitize: bool, deadline: float
+    ) -> tuple[list[np.ndarray], list[ptx.Finding]]:
+        """The outputs, and the findings. `blocks` restricts every launch."""
+        memory = [
+            np.full(buffer.size, 255, np.uint8)
+            if buffer.data is None
+            else np.frombuffer(buffer.data, np.uint8).copy()
+            for buffer in self.buffers
+        ]
+
+        def span(where: Range) -> np.ndarray:
+            return memory[where.buffer][where.offset : where.offset + where.size]
+
+        def tensor(view: View) -> np.ndarray:
+            return span(view.range).view(view.dtype)[: math.prod(view.shape)].reshape(view.shape)
+
+        for view, array in zip(self.input_views, inputs, strict=True):
+            tensor(view)[...] = array.reshape(view.shape)
+        findings = []
+        for step in self.steps:
+            if isinstance(step, Fill):
+                span(step.target)[:] = np.resize(np.frombuffer(step.pattern, np.uint8), step.target.size)
+            elif isinstance(step, Copy):
+                span(step.target)[:] = span(step.source)
+            elif isinstance(step, Compute):
+                arguments = [*map(tensor, step.inputs), *step.formula.constants]
+                for view, array in zip(
+                    step.outputs, evaluate(step.formula.program, arguments, exact=False), strict=True
+                ):
+                    tensor(view)[...] = array
+            else:
+                given: list[Argument] = [
+                    item if isinstance(item, bytes) else ptx.Pointer(memory[item.buffer], item.offset)
+                    for item in step.arguments
+                ]
+                findings += ptx.run(
+                    step.kernel,
+                    step.grid,
+                    step.block,
+                    given,
+                    buffers=[
+                        ptx.Pointer(array, 0, buffer.name)
+                        for array, buffer in zip(memory, self.buffers, strict=True)
+                    ],
+                    shared_bytes=step.shared_bytes,
+                    blocks=blocks,
+                    sanitize=sanitize,
+                    global_races=sanitize,
+                    allow_early_exit=True,
+                    raise_findings=False,
+                    deadline=deadline,
+                ).findings
+        return [tensor(view) for view in self.output_views], findings
+
+
+Side = Formula | Trace

@@ -1,0 +1,117 @@
+"""Symbolic memory."""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from symfuse.check.bundle import Known
+from symfuse.check.packing import fixed_cells
+from symfuse.check.values import POISON_TAG, Real, Value, raw_cells, settle
+from symfuse.errors import Unsupported
+from symfuse.ptx.domain import Bytes
+from symfuse.ptx.syntax import BITS
+
+if TYPE_CHECKING:
+    from symfuse.check.domain import Symbolic
+
+Source = Callable[[np.ndarray, int], np.ndarray]
+"""Gives the ids of a tensor's elements, from their positions and the drift of those."""
+Sameness = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+class SymbolicStorage:
+    """Cells, over what the memory held at first: the elements of `source`, known bytes, or nothing defined.
+
+    `drift` is that of the access being served, in bytes.
+    """
+
+    def __init__(self, domain: "Symbolic", size: int, initial: bytes | None = None) -> None:
+        self.domain, self.size, self.name = domain, size, "memory"
+        self.initial = (
+            None if initial is None else Bytes(np.frombuffer(initial.ljust(size + size % 2, b"\0"), np.uint8))
+        )
+        self.source: tuple[Source, str] | None = None
+        self.written: np.ndarray | None = None
+        self.drift = 0
+        self.same: Sameness = np.equal
+
+    def snapshot(self) -> "SymbolicStorage":
+        other = copy.copy(self)
+        other.written = None if self.written is None else self.written.copy()
+        return other
+
+    def _elements(self, positions: np.ndarray) -> np.ndarray:
+        assert self.source is not None
+        (source, type), bundle = self.source, self.domain.bundle
+        size = BITS[type] // 8
+        if self.drift and (bundle.signed(self.drift) % size).any():
+            bundle.fixed(Known(positions, self.drift))
+        drift = bundle.derived(("elements", size, self.drift), lambda: bundle.signed(self.drift) // size)
+        return source(positions, drift)
+
+    def _first_cells(self, places: np.ndarray) -> np.ndarray:
+        domain = self.domain
+        if self.source:
+            element, piece = np.divmod(places, max(BITS[self.source[1]] // 16, 1))
+            cells = domain.encode(self._elements(element), self.source[1])
+            return cells[piece, np.arange(len(places)) % cells.shape[1]]
+        if self.initial:
+            return raw_cells(Known(self.initial.read(2 * places, 16, 1)[0]))[0]
+        reader = domain.place()
+        what = (
+            f"{reader} reads {self.name} where nothing was written"
+            if reader
+            else f"nothing writes that part of {self.name}"
+        )
+        poison = domain.graph.poison("undefined", what)
+        return np.full(len(places), poison << 8 | POISON_TAG)
+
+    def cells(self, offsets: np.ndarray, count: int) -> np.ndarray:
+        places = offsets // 2 + np.arange(count)[:, None]
+        if self.written is None:
+            return self._first_cells(places.ravel()).reshape(places.shape)
+        cells = self.written[places]
+        if not cells.all():
+            cells[cells == 0] = self._first_cells(places[cells == 0])
+        return cells
+
+    def read(self, offsets: np.ndarray, bits: int, count: int) -> list[Value]:
+        if self.written is None and self.initial:
+            self.domain.bundle.fixed(Known(offsets, self.drift))
+            return [Known(value) for value in self.initial.read(offsets, bits, count)]
+        if self.written is None and self.source and BITS[self.source[1]] == bits:
+            first = offsets // (bits // 8)
+            return [Real(self._elements(first + index), self.source[1]) for index in range(count)]
+        cells, each = self.cells(offsets, self._pieces(bits) * count), bits // 16
+        return [settle(cells[each * index :][:each], mixed=True) for index in range(count)]
+
+    def _pieces(self, bits: int) -> int:
+        if bits < 16:
+            raise Unsupported(f"single bytes of writable memory are not modelled: {self.domain.place()}")
+        return bits // 16
+
+    def _given(self, offsets: np.ndarray, bits: int, values: Sequence[Value]) -> np.ndarray:
+        shape = self._pieces(bits), len(offsets)
+        return np.concatenate([np.broadcast_to(fixed_cells(self.domain, value), shape) for value in values])
+
+    def write(self, offsets: np.ndarray, bits: int, values: Sequence[Value]) -> None:
+        self.write_cells(offsets, self._given(offsets, bits, values))
+
+    def write_cells(self, offsets: np.ndarray, cells: np.ndarray) -> None:
+        if self.written is None:
+            self.written = np.zeros(-(-self.size // 2), np.int64)
+        self.written[offsets // 2 + np.arange(len(cells))[:, None]] = cells
+
+    def differs(self, offsets: np.ndarray, bits: int, values: Sequence[Value]) -> np.ndarray:
+        new = self._given(offsets, bits, values)
+        old = self.cells(offsets, len(new))
+        unequal, tags = old != new, old & 255
+        # Threads that each computed a value have different nodes, which may still be the same expression.
+        nodes = unequal & (tags == new & 255) & (tags > POISON_TAG)
+        if nodes.any():
+            unequal[nodes] = ~self.same(
+                (old[nodes] >> 8).astype(np.int32), (new[nodes] >> 8).astype(np.int32)
+            )
+        return unequal.any(axis=0)

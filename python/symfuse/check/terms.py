@@ -1,0 +1,118 @@
+"""Forms as terms of the shared algebra, which is what the prover and the evaluator work on."""
+
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+
+from symfuse.algebra import (
+    OPERATORS,
+    REDUCTIONS,
+    Axis,
+    DType,
+    Tensor,
+    Term,
+    apply,
+    const,
+    index,
+    reduce,
+    rewrite,
+    scalar,
+    select,
+    substitute,
+    walk,
+)
+from symfuse.check.forms import Apply, Element, Fixed, Fold, Forms
+from symfuse.check.graph import FIRST_CONSTANT, Graph
+from symfuse.prove.polynomials import REAL, number
+
+Slot = tuple[Tensor, int]
+"""What a parameter stands for: a flat tensor, and the position in it where every loop starts."""
+_Loops = list[tuple[Axis, tuple[int, ...]]]
+_ZERO, _ONE = const(0, REAL), const(1, REAL)
+
+
+def _truth(term: Term) -> Term:
+    return term if term.dtype is DType.BOOL else apply("ne", term, _ZERO)
+
+
+def _number(term: Term) -> Term:
+    return select(term, _ONE, _ZERO) if term.dtype is DType.BOOL else term
+
+
+def balanced(op: str, terms: Sequence[Term]) -> Term:
+    middle = len(terms) // 2
+    return apply(op, balanced(op, terms[:middle]), balanced(op, terms[middle:])) if middle else terms[0]
+
+
+def poisons_in(term: Term) -> list[int]:
+    return [
+        int(node.attr.rpartition("!")[2]) for node in walk(term) if node.op == "scalar" and "!" in node.attr
+    ]
+
+
+def term_of(graph: Graph, forms: Forms, form: int, slots: Sequence[Slot], side: str) -> Term:
+    """A poison becomes an unknown of its own, which the other `side` does not share."""
+    remaining: Iterator[tuple[int, Slot]] = enumerate(slots)
+    taken = 0
+
+    def build(form: int, loops: _Loops, depth: int) -> Term:
+        nonlocal taken
+        match forms[form]:
+            case Element():
+                column, (tensor, start) = next(remaining)
+                taken = column + 1
+                return tensor[
+                    sum((index(axis) * steps[column] for axis, steps in loops if steps[column]), index(start))
+                ]
+            case Fixed(identifier) if identifier < FIRST_CONSTANT:
+                return scalar(f"{side}!{identifier}", REAL)
+            case Fixed(identifier):
+                value = graph.numbers[identifier]
+                return (
+                    number(value)
+                    if isinstance(value, Fraction) and float(value) != value
+                    else const(float(value), REAL)
+                )
+            case Fold(reduction, body, box):
+                axes = [Axis(f"k{depth + level}", count) for level, (count, _) in enumerate(box)]
+                inner = [(axis, (0,) * taken + strides) for axis, (_, strides) in zip(axes, box, strict=True)]
+                term = _number(build(body, loops + inner, depth + len(box)))
+                for axis in axes:
+                    term = reduce(reduction, axis, term)
+                return term
+            case Apply(op, operands):
+                return _operation(op, [build(operand, loops, depth) for operand in operands])
+
+    return _number(build(form, [], 0))
+
+
+def _operation(op: str, operands: list[Term]) -> Term:
+    if op == "select":
+        return select(_truth(operands[0]), _number(operands[1]), _number(operands[2]))
+    if op in ("and", "or", "xor", "not"):
+        truths = list(map(_truth, operands))
+        return apply("xor", truths[0], True) if op == "not" else apply(op, *truths)
+    operands = list(map(_number, operands))
+    if op == "growth":
+        return apply("exp", operands[2] * operands[0] - operands[3] * operands[1])
+    return balanced(op, operands) if len(operands) > OPERATORS[op].arity else apply(op, *operands)
+
+
+def unrolled(term: Term, most_nodes: int) -> Term | None:
+    """The term with no reductions, unless that makes it too large."""
+
+    def expand(node: Term) -> Term:
+        if not node.is_reduction:
+            return node
+        count = node.attr.extent
+        if (
+            not isinstance(count, int)
+            or not 0 < count * sum(node.attr in n.free for n in walk(node)) <= most_nodes
+        ):
+            raise OverflowError
+        parts = [substitute(node.args[0], {node.attr: position}) for position in range(count)]
+        return balanced(REDUCTIONS[node.op].operator, parts)
+
+    try:
+        return rewrite(term, expand)
+    except OverflowError:
+        return None

@@ -1,0 +1,193 @@
+"""Looks for an input on which the programs differ, and replays it on both before believing it."""
+
+import math
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+
+import numpy as np
+
+from symfuse.algebra import OPERATORS, Tensor, Term, rewrite, walk
+from symfuse.algebra.evaluate import Evaluator
+from symfuse.check import approximate, solver
+from symfuse.check.context import Context
+from symfuse.check.inputs import Inputs, Trial, ordinary_trials, trials
+from symfuse.check.result import Witness
+from symfuse.check.sides import Formula, Side, shape_of
+from symfuse.check.terms import unrolled
+
+_MOST_REPLAYS = 4
+_TRIALS_A_ROUND = 20
+
+
+@dataclass(frozen=True)
+class Location:
+    """An element of an output, and the blocks that suffice to compute it (None for all)."""
+
+    output: int
+    position: int
+    blocks: Sequence[int] | None = None
+
+
+def _nudged(term: Term, size: float) -> Term:
+    """The term with its constants moved about as far as rounding may have moved them."""
+    tested = {
+        arg
+        for node in walk(term)
+        if node.op in OPERATORS and OPERATORS[node.op].compares
+        for arg in node.args
+    }
+
+    def nudge(node: Term) -> Term:
+        if node.op != "const" or not node.dtype.is_float or node in tested or not math.isfinite(node.attr):
+            return node
+        if node.attr % 0.25 == 0:
+            return node
+        return Term(
+            "const",
+            (),
+            node.dtype,
+            float(node.attr) * (1 + size * (1, -1, 2, -2)[zlib.crc32(repr(node).encode()) % 4]),
+        )
+
+    return rewrite(term, nudge)
+
+
+@dataclass
+class Hunter:
+    reference: Side
+    candidate: Side
+    inputs: Inputs
+    context: Context
+
+    def replay(self, trial: Trial, location: Location) -> Witness:
+        arrays, values = trial.arrays(), []
+        for side in (self.reference, self.candidate):
+            if isinstance(side, Formula):
+                shaped = [
+                    a.reshape(shape_of(t)) if a.size == math.prod(shape_of(t)) else a
+                    for a, t in zip(arrays, side.inputs, strict=True)
+                ]
+                values.append(side.value_at(shaped, location.output, location.position))
+            else:
+                outputs, _ = side.run(arrays, location.blocks, False, self.context.deadline)
+                values.append(float(outputs[location.output].reshape(-1)[location.position]))
+        index = np.unravel_index(location.position, shape_of(self.reference.outputs[location.output]))
+        return Witness(arrays, location.output, tuple(map(int, index)), *values)
+
+    def hunt(self, a: Term, b: Term, location: Location, thorough: bool) -> Witness | None:
+        """`a` and `b` are the programs' values at the location, over the flat inputs.
+
+        A trial counts only if the terms differ over the reals and each replay agrees with its term, so a
+        difference in rounding, or an overflow on one side, is never reported.
+        """
+        constants = [float(node.attr) for node in approximate.constants_of(a, b)]
+        candidates = trials(self.inputs, constants)
+        candidates = chain(
+            islice(candidates, _TRIALS_A_ROUND), self._spikes(a, b), candidates if thorough else ()
+        )
+        replays = 0
+        for group in chain([candidates], (self._solved(a, b) for _ in range(thorough))):
+            for trial, wanted, got in self._promising(a, b, iter(group)):
+                witness = self.replay(trial, location)
+                if math.isfinite(got):
+                    confirmed = (
+                        abs(witness.reference - wanted) + abs(witness.candidate - got) < abs(wanted - got) / 2
+                    )
+                else:
+                    confirmed = math.isfinite(witness.reference) and not math.isfinite(witness.candidate)
+                if confirmed:
+                    return witness
+                if (replays := replays + 1) % _MOST_REPLAYS == 0:
+                    break
+        return None
+
+    def _promising(
+        self, a: Term, b: Term, candidates: Iterator[Trial]
+    ) -> Iterator[tuple[Trial, float, float]]:
+        """Trials on which the terms differ, the clearest of each round first."""
+        rounding = self.context.tolerance * ("rounded-constant" in self.context.allowed)
+        terms = [a, b, _nudged(a, rounding), _nudged(b, rounding)]
+        if "gelu-tanh" in self.context.allowed and approximate.mixes_gelus(a, b):
+            terms += [approximate.gelu_by_tanh(a), approximate.gelu_by_tanh(b)]
+        noise = (
+            30 * self.reference.outputs[0].dtype.epsilon if self.reference.outputs[0].dtype.is_float else 0
+        )
+        while batch := list(islice(candidates, _TRIALS_A_ROUND)):
+            scored = []
+            for trial in batch:
+                self.context.check_time()
+                wanted, got, *others = self._values(terms, trial)
+                if not math.isfinite(wanted):
+                    continue
+                gap, size = abs(wanted - got), max(abs(wanted), abs(got))
+                if not math.isfinite(got):
+                    # Large inputs overflow even float64, which says nothing about the reals.
+                    overflows = any(node.op == "exp" for node in walk(b)) and not (
+                        trial.is_moderate and self._is_tame(b, trial)
+                    )
+                    scored += [] if overflows else [(1.0, trial, wanted, got)]
+                elif (
+                    gap > 10 * (abs(others[0] - wanted) + abs(others[1] - got))
+                    and gap > 10 * self.context.tolerance * size
+                ):
+                    if len(others) == 2 or abs(others[2] - others[3]) > gap / 2:
+                        scored += [(min(gap / size, 0.2) * (1 + trial.is_moderate), trial, wanted, got)] * (
+                            gap > 1e-30
+                        )
+                if scored and scored[-1][0] >= max(0.4, noise):
+                    break
+            yield from (entry[1:] for entry in sorted(scored, key=lambda entry: -entry[0])[:2])
+
+    def _is_tame(self, term: Term, trial: Trial) -> bool:
+        """Whether no exponential in the term overflows or vanishes."""
+        evaluator = self._evaluator(term, trial)
+        exponents = [node.args[0] for node in walk(term) if node.op == "exp"]
+        points = {axis: np.arange(axis.extent) for exponent in exponents for axis in exponent.free}
+        found = (np.abs(value.array) for value in evaluator.many(exponents, points))
+        return not any(((array > 80) & np.isfinite(array)).any() for array in found)
+
+    def _evaluator(self, term: Term, trial: Trial) -> Evaluator:
+        unknowns = {node.attr: math.nan for node in walk(term) if node.op == "scalar"}
+        return Evaluator(lambda tensor, at: trial.read(int(tensor.name), at[0]), unknowns)
+
+    def _values(self, terms: list[Term], trial: Trial) -> list[float]:
+        return [float(value.array) for value in self._evaluator(terms[0] + terms[1], trial).many(terms, {})]
+
+    def _spikes(self, a: Term, b: Term) -> Iterator[Trial]:
+        """Make one element stand out that only one of the terms reads, or that they read in other places."""
+        base, reads = ordinary_trials(self.inputs)[0], []
+        for term in (a, b):
+            seen: set[tuple[int, int]] = set()
+
+            def read(
+                tensor: Tensor, at: tuple[np.ndarray, ...], seen: set[tuple[int, int]] = seen
+            ) -> np.ndarray:
+                if at[0].size <= 1 << 20:
+                    seen.update((int(tensor.name), position) for position in np.unique(at[0]).tolist())
+                return base.read(int(tensor.name), at[0])
+
+            replace(self._evaluator(term, base), read=read)(term, {})
+            reads.append(seen)
+        alone, every = sorted(reads[0] ^ reads[1]), sorted(reads[0] | reads[1])
+        for element in dict.fromkeys(alone[:2] + alone[-2:] + every[:1] + every[-1:]):
+            yield from (replace(base, overrides={element: value}) for value in (8.0, -8.0, 1000.0))
+
+    def _solved(self, a: Term, b: Term) -> Iterable[Trial]:
+        x, y = unrolled(a, 500), unrolled(b, 500)
+        for model in solver.models(self.context, *((a, b) if x is None or y is None else (x, y))):
+            overrides = {(int(load.attr.name), load.args[0].attr): value for load, value in model.items()}
+            yield from (replace(base, overrides=overrides) for base in ordinary_trials(self.inputs)[:2])
+
+    def hunt_blind(self, locations: Sequence[Location]) -> Witness | None:
+        """With no terms to go by, only a gross difference on ordinary inputs can be told from rounding."""
+        dtype = self.reference.outputs[locations[0].output].dtype
+        threshold = max(0.02, 30 * dtype.epsilon) if dtype.is_float else 0
+        for location in locations:
+            replays = [self.replay(trial, location) for trial in ordinary_trials(self.inputs)[:3]]
+            size = max(max(abs(w.reference), abs(w.candidate)) for w in replays)
+            wrong = [w for w in replays if abs(w.reference - w.candidate) > threshold * size]
+            if len(wrong) >= 2:
+                return wrong[0]
+        return None
