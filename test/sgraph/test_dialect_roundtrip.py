@@ -28,6 +28,7 @@ from symfuse.algebra import (
 )  # fmt: skip
 from symfuse.algebra.program import scalars_of
 from symfuse.algebra.terms import tensors_of
+from symfuse.errors import CompileError
 from symfuse.sgraph import dialect
 from symfuse.sgraph.ir import Region, Schedule
 
@@ -130,3 +131,9 @@ def test_an_edited_declaration_reaches_the_families():
 def test_a_shared_subterm_is_written_once():
     shared = apply("exp", x[i])
     assert dialect.to_text(region_of(shared * shared + shared)).count('"exp"') == 1
+
+
+def test_an_index_nested_past_the_stack_is_refused():
+    nested = "#sgraph.mod<[" * 600 + '"i"' + ", 64]>" * 600
+    with pytest.raises(CompileError, match="nested too deeply"):
+        dialect.from_text(dialect.to_text(region_of(x[i])).replace('at = ["i"]', f"at = [{nested}]"))

@@ -8,6 +8,7 @@ from concurrent.futures import Future, as_completed
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from iree.compiler import ir
 from iree.compiler.tools.binaries import find_tool
 
@@ -16,10 +17,11 @@ from symfuse.algebra.evaluate import Evaluator
 from symfuse.errors import CompileError
 from symfuse.executor import JobExecutor, Limits, die_with_parent
 from symfuse.lower import standalone
-from symfuse.runner.arguments import Argument
+from symfuse.ptx.hal import plan_of
+from symfuse.runner.arguments import DTYPES, Argument
 from symfuse.sgraph.device import Device
 from symfuse.sgraph.ir import Kernel
-from symfuse.tune.stopwatch import time_modules
+from symfuse.tune.stopwatch import Candidate, time_candidates
 
 # Wraps an iterable in a progress bar, given a description and a total.
 Track = Callable[[Iterable[Any], str, int], Iterable[Any]]
@@ -73,8 +75,8 @@ def measure(
     while batch := list(itertools.islice(waiting, _TIMED_TOGETHER)):
         # The stopwatch drops a hung candidate by itself, and then starts again with the others.
         limits = Limits(seconds=2 * len(batch) * (hung_after + 3 * len(batch) * seconds_each), alone=True)
-        job = [modules[number] for number in batch], device.kind, seconds_each, hung_after
-        timing[executor.submit_within(limits, time_modules, *job)] = batch
+        job = [modules[number] for number in batch], seconds_each, hung_after
+        timing[executor.submit_within(limits, time_candidates, *job)] = batch
     for timed in track(as_completed(timing), "timing candidates", len(timing)):
         error = timed.exception()
         answers: list[float | str] = [str(error)] * len(timing[timed]) if error else timed.result()
@@ -92,18 +94,31 @@ def _compile(
     device: Device,
     target_attribute: str,
     sizes: Mapping[str, int],
-) -> tuple[bytes, tuple[Argument, ...], tuple[float, ...]]:
-    """A module, a description of its input tensors, and the values of its scalars."""
+) -> Candidate:
+    def extent(size: Size) -> int:
+        return Evaluator(lambda tensor, at: at[0], sizes).extent(size)
+
     stored = {tensor for kernel in kernels for tensor in kernel.outputs}
     inputs = list(
         dict.fromkeys(tensor for kernel in kernels for tensor in kernel.inputs if tensor not in stored)
     )
+    tensors = tuple(_argument(tuple(map(extent, tensor.shape)), tensor.dtype) for tensor in inputs)
+    scalars = tuple(_typical(scalar, sizes) for scalar in standalone.scalar_arguments(kernels, inputs))
+    text = standalone.module_text(kernels, inputs, outputs, device)
+    if device.kind == "cpu":
+        return Candidate(_iree_compile(text, target_attribute), tensors, scalars)
+    hal = _iree_compile(text, target_attribute, "--compile-to=hal").decode()
+    shapes = [each.shape for each in tensors] + [()] * len(scalars)
+    return Candidate(plan_of(hal, shapes), tensors, scalars)
+
+
+def _iree_compile(text: str, target_attribute: str, *flags: str) -> bytes:
     context = ir.Context()
     context.enable_multithreading(False)
-    module = ir.Module.parse(standalone.module_text(kernels, inputs, outputs, device), context)
+    module = ir.Module.parse(text, context)
     module.operation.attributes["hal.device.targets"] = ir.Attribute.parse(f"[{target_attribute}]", context)
     finished = subprocess.run(
-        [find_tool("iree-compile"), "-", "-o", "-"],
+        [find_tool("iree-compile"), "-", "-o", "-", *flags],
         input=str(module).encode(),
         capture_output=True,
         preexec_fn=die_with_parent,
@@ -111,14 +126,7 @@ def _compile(
     if finished.returncode:
         cause = _CAUSE.search(finished.stderr.decode(errors="replace"))
         raise CompileError(cause[1] if cause else f"iree-compile ended with status {finished.returncode}")
-
-    def extent(size: Size) -> int:
-        return Evaluator(lambda tensor, at: at[0], sizes).extent(size)
-
-    tensors = [_argument(tuple(map(extent, tensor.shape)), tensor.dtype) for tensor in inputs]
-    scalars = standalone.scalar_arguments(kernels, inputs)
-    tensors += [_argument((), scalar.dtype) for scalar in scalars]
-    return finished.stdout, tuple(tensors), tuple(_typical(scalar, sizes) for scalar in scalars)
+    return finished.stdout
 
 
 def _argument(shape: tuple[int, ...], dtype: DType) -> Argument:
@@ -128,6 +136,7 @@ def _argument(shape: tuple[int, ...], dtype: DType) -> Argument:
     return Argument("index", shape, "i64" if dtype is DType.INDEX else dtype.spelling.removeprefix("u"), 2)
 
 
-def _typical(scalar: Term, sizes: Mapping[str, int]) -> float:
+def _typical(scalar: Term, sizes: Mapping[str, int]) -> np.ndarray:
     """An index is most likely a position in the longest axis, and at its end it skips no work."""
-    return sizes.get(scalar.attr, max(sizes.values(), default=1) if scalar.dtype is DType.INDEX else 1)
+    usual = max(sizes.values(), default=1) if scalar.dtype is DType.INDEX else 1
+    return np.array(sizes.get(scalar.attr, usual), DTYPES[_argument((), scalar.dtype).dtype])

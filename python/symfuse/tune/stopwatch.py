@@ -3,26 +3,36 @@
 The timing has a new interpreter to itself: neither IREE's threads nor a CUDA context survive a fork.
 """
 
+import contextlib
 import functools
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from symfuse.executor import die_with_parent
-from symfuse.runner.arguments import DTYPES, Argument
+from symfuse.ptx.plan import Plan
+from symfuse.runner.arguments import Argument
 from symfuse.runner.isolation import JobFailed, Worker, blame
 from symfuse.runner.timing import Sampler, interleave, wall_clock
 
-# A module, its arguments, and the values of the last few, which are scalars.
-Candidate = tuple[bytes, tuple[Argument, ...], tuple[float, ...]]
-
-_DRIVERS = {"cpu": "local-task", "cuda": "cuda"}
-
+# These belong to the timing's own process, and last as long as it does.
 _loaded: dict[str, Sampler] = {}
+_open_devices = contextlib.ExitStack()
 
 
-def time_modules(
-    candidates: Sequence[Candidate], kind: str, seconds_each: float, hung_after: float
+@dataclass(frozen=True)
+class Candidate:
+    """A `.vmfb` for the CPU or a plan for a GPU, which takes random `tensors` and then `scalars`."""
+
+    program: bytes | Plan
+    tensors: tuple[Argument, ...]
+    scalars: tuple[np.ndarray, ...] = ()
+
+
+def time_candidates(
+    candidates: Sequence[Candidate], seconds_each: float, hung_after: float
 ) -> list[float | str]:
     """Each candidate's time in seconds, or why it has none."""
     answers: dict[str, float | str] = {}
@@ -31,7 +41,7 @@ def time_modules(
         while left:
             try:
                 for name, candidate in left.items():
-                    worker.run(_load, name, candidate, kind, timeout=hung_after)
+                    worker.run(_load, name, candidate, timeout=hung_after)
                 answers |= worker.run(_time, seconds_each, timeout=hung_after + 3 * len(left) * seconds_each)
                 break
             except JobFailed as failure:
@@ -42,26 +52,33 @@ def time_modules(
     return [answers[str(number)] for number in range(len(candidates))]
 
 
-def _load(name: str, candidate: Candidate, kind: str) -> None:
+def _load(name: str, candidate: Candidate) -> None:
     die_with_parent()
-    import iree.runtime
+    tensors, program = candidate.tensors, candidate.program
+    arrays = [_array(each, tensors[:at].count(each)) for at, each in enumerate(tensors)]
+    arrays += candidate.scalars
+    if isinstance(program, Plan):
+        from symfuse.runner.gpu.replay import Replay, plan_as_json
 
-    from symfuse.runner.calls import available_threads
-    from symfuse.runner.modules import Function, use_threads
+        device = _gpu()
+        blame(name)
+        sampler = Replay(device, plan_as_json(program), arrays, {}).sampler()
+    else:
+        from symfuse.runner.calls import available_threads, limit_threads
+        from symfuse.runner.modules import Function
 
-    if not _loaded:
-        use_threads(available_threads())
-        iree.runtime.get_device(_DRIVERS[kind])
-    module, arguments, scalars = candidate
-    tensors = len(arguments) - len(scalars)
-    arrays = [
-        _array(argument, arguments[:at].count(argument)) for at, argument in enumerate(arguments[:tensors])
-    ]
-    arrays += [np.array(value, DTYPES[each.dtype]) for each, value in zip(arguments[tensors:], scalars)]
-    blame(name)
-    call = Function(module, driver=_DRIVERS[kind]).bind(*arrays)
-    call()
-    _loaded[name] = wall_clock(call)
+        limit_threads(available_threads())
+        blame(name)
+        sampler = wall_clock(Function(program).bind(*arrays))
+    sampler()
+    _loaded[name] = sampler
+
+
+@functools.cache
+def _gpu() -> Any:
+    from symfuse.runner.gpu.driver import open_device
+
+    return _open_devices.enter_context(open_device())
 
 
 @functools.cache

@@ -144,7 +144,10 @@ def _erase(op: ir.Operation, values: Sequence[ir.Value]) -> None:
 
 
 def _in_order(ops: Iterable[ir.Operation]) -> list[ir.Operation]:
-    return sorted(set(ops), key=cmp_to_key(lambda a, b: -1 if a.is_before_in_block(b) else 1))
+    def compare(a: ir.Operation, b: ir.Operation) -> int:
+        return -1 if a.is_before_in_block(b) else 1
+
+    return sorted(set(ops), key=cmp_to_key(compare))
 
 
 def _early_users(

@@ -15,7 +15,23 @@ from symfuse.sgraph.dialect.syntax import CHAINED_OPERATORS, INDEX_OPERATORS, ch
 
 
 class Malformed(Exception):
-    """What is wrong with the op that is being read. Whoever knows the op adds its location."""
+    """What is wrong with the op that is being read. `Reading` adds its location."""
+
+
+class Reading:
+    """Reports what goes wrong in its `with` block at an op."""
+
+    def __init__(self, op: ir.Operation) -> None:
+        self._op = op
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if isinstance(error, Malformed):
+            raise error_at(self._op, str(error)) from None
+        if isinstance(error, RecursionError):
+            raise error_at(self._op, "has an index expression that is nested too deeply") from None
 
 
 def string(attribute: ir.Attribute) -> str:
@@ -78,7 +94,7 @@ class TermReader:
         """Reads the terms and declarations in an op's body, and yields its other ops by name."""
         for op in children(parent):
             name = op.name.removeprefix("sgraph.")
-            try:
+            with Reading(op):
                 if name in _TERMS:
                     result = op.result
                     self._values[result] = _TERMS[name](self, op, dtype(result.type))
@@ -86,8 +102,6 @@ class TermReader:
                 if name in _DECLARATIONS:
                     _DECLARATIONS[name](self, op)
                     continue
-            except Malformed as fault:
-                raise error_at(op, str(fault)) from None
             if name not in allowed:
                 raise error_at(op, f"cannot stand in '{parent.name}'")
             yield name, op

@@ -1,7 +1,5 @@
 """A region op as the data of `symfuse.sgraph.ir`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from iree.compiler import ir
@@ -9,6 +7,7 @@ from iree.compiler import ir
 from symfuse.algebra import Definition, Program, Term
 from symfuse.sgraph.dialect.read_terms import (
     Malformed,
+    Reading,
     TermReader,
     integer,
     kind,
@@ -49,7 +48,7 @@ def read_region(op: ir.Operation, origins: dict[int, ir.Operation] | None) -> Re
                 reader.family(child) if child.name == "sgraph.family" else reader.variant(child)
             )
         parts[child.name].append(part)
-    with _reading(op):
+    with Reading(op):
         counts = (parameters(entry, "count") for entry in op.attributes["funnel"])
         funnel = {string(stage): integer(count) for stage, count in counts}
     return Region(program, tuple(parts["sgraph.variant"]), tuple(parts["sgraph.family"]), funnel, place(op))
@@ -59,7 +58,7 @@ def read_program(
     op: ir.Operation, origins: dict[int, ir.Operation] | None = None
 ) -> tuple[Program, TermReader, str]:
     """A region's program, the declarations in it, and its text."""
-    with _reading(op):
+    with Reading(op):
         if (version := integer(op.attributes["version"])) != VERSION:
             raise Malformed(f"has format version {version}, but this symfuse reads version {VERSION}")
     first = next(iter(op.regions[1].blocks[0].operations), None)
@@ -78,14 +77,6 @@ def _text(op: ir.Operation) -> str:
     return str(op.get_asm(use_local_scope=True, print_generic_op_form=True, assume_verified=True))
 
 
-@contextmanager
-def _reading(op: ir.Operation) -> Iterator[None]:
-    try:
-        yield
-    except Malformed as fault:
-        raise error_at(op, str(fault)) from None
-
-
 class _Reader:
     """Reads one program, variant or family."""
 
@@ -99,7 +90,7 @@ class _Reader:
             definitions = tuple(self.definition(each) for _, each in self.terms.statements(op, "define"))
         finally:
             self.terms.forget_values()
-        with _reading(op):
+        with Reading(op):
             inputs = tuple(map(self.terms.tensor, op.attributes["inputs"]))
             outputs = tuple(map(self.terms.tensor, op.attributes["outputs"]))
             scalars = tuple(map(run_time_scalar, op.attributes["scalars"]))
@@ -112,13 +103,13 @@ class _Reader:
         return definitions[0]
 
     def definition(self, op: ir.Operation) -> Definition:
-        with _reading(op):
+        with Reading(op):
             return self.made(op, self.terms.definition(op))
 
     def family(self, op: ir.Operation) -> Family:
         kernels, proof, when = [], None, None
         for name, child in self.terms.statements(op, "kernel", "proof", "when"):
-            with _reading(child):
+            with Reading(child):
                 if name == "kernel":
                     kernels.append(self.kernel(child))
                 elif (proof if name == "proof" else when) is not None:
@@ -127,7 +118,7 @@ class _Reader:
                     proof = self.proof(child)
                 else:
                     (when,) = self.terms.operands(child)
-        with _reading(op):
+        with Reading(op):
             results = tuple(map(self.terms.tensor, op.attributes["results"]))
         return self.made(op, Family(results, tuple(kernels), proof, when))
 
@@ -197,12 +188,12 @@ class _Reader:
             if name == "thread":
                 self.thread(child, carries, stores)
                 continue
-            with _reading(child):
+            with Reading(child):
                 ends = self.terms.indices(child, child.attributes["range"])
                 if window or len(ends) != 2:
                     raise Malformed("must stand once in its loop, with a start and a stop")
                 window = ends[0], ends[1]
-        with _reading(op):
+        with Reading(op):
             axis = self.terms.axis(op.attributes["axis"])
         return self.made(op, Loop(axis, tuple(carries), tuple(stores), window))
 
@@ -215,7 +206,7 @@ class _Reader:
             elif carries is None:
                 raise error_at(child, "must stand in a loop")
             else:
-                with _reading(child):
+                with Reading(child):
                     carries.append(self.made(child, Carry(*self.terms.operands(child))))
 
     def made(self, op: ir.Operation, part: _Read) -> _Read:

@@ -1,0 +1,104 @@
+"""Runs many random programs, and keeps a small reproducer of each failure."""
+
+import argparse
+import random
+import re
+import sys
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from fuzz.programs import generate
+from fuzz.trial import Outcome, attempt
+from symfuse.executor import Limits, open_executor
+
+
+def run(seeds, target, folder):
+    """A verdict and an outcome for each seed."""
+    programs = [generate(random.Random(seed)) for seed in seeds]
+    found = []
+    for seed, program, outcome in zip(seeds, programs, attempt(programs, target)):
+        if outcome.fault is None:
+            found.append(("right", outcome))
+        elif _same_kind(attempt([program], target, stock=True)[0].fault, outcome.fault):
+            found.append(("fail in stock IREE too", outcome))
+        else:
+            found.append(("failed", _keep_smallest(program, outcome, target, folder / f"{seed}.{target}")))
+    return found
+
+
+def _same_kind(fault, other):
+    """A wrong value is not excused by a compile that fails without us."""
+    return fault is not None and fault.startswith("does not") == other.startswith("does not")
+
+
+def _keep_smallest(program, outcome, target, stem):
+    """Every intermediate has a reference, so each can be the only output of a smaller program."""
+    text = repr(program)
+    smaller = [
+        replace(program, outputs=(each,)) for each in program.builder.values if f"{each.name} = " in text
+    ]
+    while smaller:
+        middle = len(smaller) // 2
+        (trial,) = attempt([smaller[middle]], target)
+        if trial.fault:
+            program, outcome = smaller[middle], replace(outcome, fault=trial.fault)
+        smaller = smaller[:middle] if trial.fault else smaller[middle + 1 :]
+    text, arrays = program.builder.function(program.outputs)
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    Path(f"{stem}.mlir").write_text(text)
+    np.savez(f"{stem}.npz", *arrays, *(each.numbers.value for each in program.outputs))
+    return outcome
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m fuzz", description=__doc__)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--count", type=int, default=2000)
+    parser.add_argument("--target", action="append", help="may be repeated (default: cpu and sm_80)")
+    parser.add_argument("--batch", type=int, default=10, help="programs in one module")
+    parser.add_argument("--jobs", type=int)
+    parser.add_argument("--keep", type=Path, default=Path("../build/fuzz"), help="the folder for reproducers")
+    args = parser.parse_args()
+
+    counts, reasons = {target: Counter() for target in args.target or ["cpu", "sm_80"]}, Counter()
+    seeds = range(args.first, args.first + args.count)
+    batches = [
+        (seeds[at : at + args.batch], target) for at in range(0, args.count, args.batch) for target in counts
+    ]
+
+    def record(batch, target, future):
+        error = future.exception()
+        found = [("failed", Outcome(f"its batch {error}"))] * len(batch) if error else future.result()
+        for seed, (verdict, outcome) in zip(batch, found):
+            counts[target].update(
+                {verdict: 1, "with our kernels": int(outcome.kernels > 0), "fused": int(outcome.fused)}
+            )
+            reasons.update({re.sub(r"\d+", "N", reason) for reason in outcome.reasons})
+            details = [
+                outcome.fault,
+                f"{outcome.kernels} kernels{', fused' * outcome.fused}",
+                *outcome.reasons,
+            ]
+            print(
+                f"seed {seed}, {target}: {verdict}:",
+                *"; ".join(filter(None, details))[:500].split(),
+                flush=True,
+            )
+
+    with open_executor(limits=Limits(seconds=300 * args.batch), workers=args.jobs) as executor:
+        pending = []
+        for batch in batches:
+            pending.append((*batch, executor.submit(run, *batch, args.keep)))
+            while pending and (pending[0][2].done() or batch is batches[-1]):
+                record(*pending.pop(0))
+    for reason, count in reasons.most_common():
+        print(f"left to IREE {count} times: {reason}")
+    for target, counted in counts.items():
+        print(f"{target}: {args.count} programs; {', '.join(f'{n} {what}' for what, n in counted.items())}")
+    return any(counted["failed"] for counted in counts.values())
+
+
+sys.exit(main())

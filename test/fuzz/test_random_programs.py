@@ -1,0 +1,42 @@
+"""A quick slice of the random programs. `python -m fuzz` runs thousands."""
+
+import random
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from iree.compiler import ir
+
+from fuzz.programs import generate, programs
+from fuzz.reference import disagreement
+from fuzz.trial import attempt
+
+SEEDED = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+
+
+@settings(SEEDED, max_examples=30)
+@given(programs)
+def test_a_random_program_is_valid_linalg(program):
+    assert ir.Module.parse(repr(program), ir.Context()).operation.verify()
+
+
+def test_the_reference_is_tight_enough_to_catch_a_wrong_value():
+    expected = [generate(random.Random(seed)).outputs[0].numbers for seed in range(40)]
+    assert not any(disagreement(each.value, each) for each in expected if np.isfinite(each.value).all())
+    assert sum(bool(disagreement(each.value * 1.05, each)) for each in expected) >= 25
+
+
+@pytest.mark.parametrize("target, seeds", [("cpu", range(3)), ("sm_80", range(3, 5))])
+def test_a_few_programs_are_right_and_fused(target, seeds):
+    outcomes = attempt([generate(random.Random(seed)) for seed in seeds], target)
+    assert [outcome.fault for outcome in outcomes] == [None] * len(seeds)
+    assert any(outcome.fused for outcome in outcomes)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["cpu", "sm_80"])
+@settings(SEEDED, max_examples=25)
+@given(program=programs)
+def test_no_program_fails_where_stock_iree_succeeds(target, program):
+    (outcome,) = attempt([program], target)
+    assert outcome.fault is None or attempt([program], target, stock=True)[0].fault

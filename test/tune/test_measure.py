@@ -1,0 +1,73 @@
+"""Candidates are timed on the device, and bad ones are dropped."""
+
+import re
+from dataclasses import replace
+
+import pytest
+
+from support.cluster import dask_cluster
+from support.regions import projection
+from symfuse.algebra import size
+from symfuse.driver.compile import compile_stock
+from symfuse.driver.frontend import to_linalg
+from symfuse.executor import open_executor
+from symfuse.tune import cpu
+from symfuse.tune.measure import measure
+from symfuse.tune.stopwatch import Candidate, time_candidates
+
+SIZES = {"rows": 24}
+(FAMILY,) = projection(rows=size("rows")).families
+(KERNEL,) = FAMILY.kernels
+
+
+@pytest.fixture(scope="module")
+def host():
+    """The device, and the target attribute that IREE gives it."""
+    module = to_linalg("func.func @main() { return }")
+    target = re.search(r"#hal.executable.target<.*?}>", module)[0]
+    device = cpu.describe(*(re.search(rf'\b{key} = "(.*?)"', target)[1] for key in ("cpu", "cpu_features")))
+    return device, f'#hal.device.target<"local", [{target}]> : !hal.device'
+
+
+def candidates(device, count):
+    return [[replace(KERNEL, schedule=each)] for each in cpu.rank(KERNEL, device, SIZES, count).schedules]
+
+
+def test_a_candidate_that_does_not_compile_is_dropped(host):
+    with open_executor() as executor:
+        bad, good = measure([[KERNEL], *candidates(host[0], 1)], FAMILY.results, *host, executor, SIZES)
+    assert bad.seconds is None and bad.failure.startswith("did not compile")
+    assert good.failure is None and good.seconds > 0
+
+
+@pytest.mark.slow
+def test_a_candidate_that_hangs_or_does_not_load_is_dropped():
+    endless = """func.func @main() {
+      cf.br ^again
+    ^again:
+      cf.br ^again
+    }"""
+    programs = compile_stock(endless), b"no module", compile_stock("func.func @main() { return }")
+    hung, broken, good = time_candidates(
+        [Candidate(program, ()) for program in programs], 0.01, hung_after=10
+    )
+    assert hung == "no answer in 10 s"
+    assert isinstance(broken, str)
+    assert good > 0
+
+
+def test_a_cluster_that_loses_a_worker_gives_every_result(host):
+    with dask_cluster(workers=2, threads=1) as (address, workers), open_executor(address) as executor:
+
+        def stop_a_worker_midway(futures, description, total):
+            for future in futures:
+                workers[0].kill()
+                yield future
+
+        kernels = candidates(host[0], 4)
+        found = measure(
+            kernels, FAMILY.results, *host, executor, SIZES, stop_a_worker_midway, seconds_each=0.02
+        )
+        assert workers[0].wait() < 0
+    assert [each.failure for each in found] == [None] * 4
+    assert all(each.seconds > 0 for each in found)
