@@ -4,6 +4,7 @@ import re
 import subprocess
 import tempfile
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import iree.compiler
@@ -13,6 +14,7 @@ from support.cpu_runs import arguments
 from symfuse.algebra import DType
 from symfuse.algebra.evaluate import evaluate
 from symfuse.lower import standalone
+from symfuse.lower.cuda.target import retargeted
 from symfuse.ptx.hal import plan_of
 from symfuse.ptx.plan import run_plan
 from symfuse.search.rounding import rounded
@@ -48,10 +50,22 @@ def scheduled(case, device=SM_80, edit=None):
     return instantiate(Family((), tuple(done)))
 
 
+@cache
+def _target():
+    options = [*FLAGS, "--compile-to=preprocessing"]
+    text = iree.compiler.compile_str(
+        "func.func @main() { return }", extra_args=options, output_format="mlir-text"
+    ).decode()
+    return re.search(r"#hal.device.target<.*> : !hal.device", text)[0]
+
+
 def compiled(case, kernels, device=SM_80):
+    """The module's HAL IR, which holds the PTX and the launches."""
     text = standalone.module_text(kernels, case.program.inputs, case.program.outputs, device)
-    options = [*FLAGS, "--compile-to=hal"]
-    return iree.compiler.compile_str(text, extra_args=options, output_format="mlir-text").decode()
+    targets = f"module attributes {{hal.device.targets = [{retargeted(_target(), device)}]}} {{"
+    return iree.compiler.compile_str(
+        text.replace("module {", targets, 1), extra_args=["--compile-to=hal"], output_format="mlir-text"
+    ).decode()
 
 
 @dataclass
@@ -72,7 +86,7 @@ def run(case, device=SM_80, edit=None, arrays=None, **options):
     extra = standalone.scalar_arguments(kernels, case.program.inputs)
     dtypes = [DType.I64 if term.dtype is DType.INDEX else term.dtype for term in extra]
     given = [*arrays, *(np.array(case.values[term.attr], it.numpy) for term, it in zip(extra, dtypes))]
-    plan = plan_of(compiled(case, kernels, device), [array.shape for array in given])
+    plan = plan_of(compiled(case, kernels, device), given)
     result = run_plan(plan, given, profile=True, **options)
     return Outcome(kernels, plan, result.outputs, [each.profile for each in result.runs])
 

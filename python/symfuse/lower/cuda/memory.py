@@ -116,7 +116,7 @@ class Memory(ABC):
         after = [self._write(frame, write), frame.marker]
         is_ring = not write.parts and tile.copies > 1
         slot = frame.owner(write).slot * tile.tile_bytes if is_ring else Linear.of(0)
-        if not write.parts and (matrices := tile.matrices(node.layout)):
+        if not write.parts and (matrices := tile.matrices(node.layout, node.first)):
             return self._read_matrices(node, matrices, point, slot, after)
         bits = tile.vector(node.layout)
         vector, totals = spanned(bits), list[Register]()

@@ -67,10 +67,14 @@ class Write(Node):
 
 @dataclass(eq=False)
 class Read(Node):
-    """From shared memory into registers, folding the copies of partial results with `operator`."""
+    """From shared memory into registers, folding the copies of partial results with `operator`.
+
+    `first` are the register bits that its user takes together.
+    """
 
     write: Write
     operator: str = ""
+    first: Sequence[int] = ()
 
 
 @dataclass(eq=False)

@@ -19,7 +19,7 @@ from symfuse.lower.cuda.nodes import Node, Phase
 from symfuse.lower.cuda.prepare import prepare
 from symfuse.lower.cuda.settings import Settings
 from symfuse.lower.cuda.shared import SharedTile
-from symfuse.lower.cuda.space import LANE_BITS, Layout, Space, restrict
+from symfuse.lower.cuda.space import LANE_BITS, Layout, Space, bits_of, restrict
 from symfuse.sgraph.device import Device
 from symfuse.sgraph.ir import Carry, Kernel, Loop
 
@@ -63,6 +63,17 @@ class _Result:
     node: Node
     operator: str = ""
     parts: Sequence[int] = ()
+
+
+def _take_together(operand: Node, bits: Sequence[int]) -> None:
+    stack, seen = [operand], {operand}
+    while stack:
+        node = stack.pop()
+        if isinstance(node, nodes.Read):
+            node.first = node.first or bits
+        elif isinstance(node, nodes.Map):
+            stack += (each for each in node.operands if each not in seen)
+            seen.update(node.operands)
 
 
 class _Planner:
@@ -339,6 +350,8 @@ class _Planner:
             fold: nodes.Fold = nodes.MatrixProduct(
                 *common, found.kind, fragments.row, fragments.column, fragments.depth
             )
+            _take_together(args[0], [fragments.row, fragments.depth[1]])
+            _take_together(args[1], [fragments.depth[1], *bits_of(args[1].registers & ~depth)])
         else:
             fold = nodes.Fold(*common)
         if (fold.registers | depth).bit_count() > _MOST_UNROLLED_BITS + 3 * bool(fragments):

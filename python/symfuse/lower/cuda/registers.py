@@ -1,19 +1,19 @@
 """An estimate of the registers that ptxas gives a planned kernel, without emitting it."""
 
-from collections.abc import Iterator
-
+from symfuse.algebra import indices
 from symfuse.lower.cuda import nodes
 from symfuse.lower.cuda.nodes import Node, Phase
 from symfuse.lower.cuda.plan import Plan
+from symfuse.lower.cuda.space import Space
 
-_BASE = 24
+_BASE = 20
 
 
 def estimate(plan: Plan) -> int:
     kept, most = 0, 0
     for phase in plan.phases:
         kept += sum(_unpacked(each.during) for each in phase.carried)
-        most = max(most, kept + _working(phase))
+        most = max(most, kept + _working(phase, plan.space))
         # A loop of one step is no loop, so a later phase finds its loads still in registers.
         axis = phase.axis
         if axis and isinstance(axis.extent, int) and axis.extent <= plan.space.sizes[axis]:
@@ -25,43 +25,57 @@ def _unpacked(node: Node) -> int:
     return max(node.words, 1 << node.registers.bit_count())
 
 
-def _direct_loads(phase: Phase) -> Iterator[nodes.Load]:
+def _direct_loads(phase: Phase) -> list[nodes.Load]:
     staged = [write.source for write in phase.staged]
-    return (node for node in phase.nodes if isinstance(node, nodes.Load) and node not in staged)
+    return [node for node in phase.nodes if isinstance(node, nodes.Load) and node not in staged]
 
 
-def _addresses(load: nodes.Load) -> int:
-    """A pointer for each vector that no immediate offset reaches, and a register for each one in transit."""
-    vectors = 1 << load.registers.bit_count() - len(load.place.vector)
-    static = all(isinstance(extent, int) for extent in load.place.access.tensor.shape[1:])
-    narrow = load.dtype.bytes * (1 << len(load.place.vector)) < 4
-    return (
-        3
-        + (0 if static else 2 * min(vectors, 16))
-        + vectors * narrow
-        + vectors * bool(load.place.conditions) // 2
+def _in_transit(load: nodes.Load, space: Space, is_copy: bool) -> int:
+    """The loaded words, the conditions, and a pointer for each vector that no immediate offset reaches."""
+    access, counting = load.place.access, load.registers & ~sum(load.place.vector)
+    strides = {axis: indices.stride(access.address, axis) for axis in access.axes}
+    # Neighbours along an axis that is divided, as for a group's scale, mostly share one element.
+    shared = sum(
+        min(4, (counting & space.mask([axis])).bit_count()) for axis, it in strides.items() if it is None
     )
+    vectors = 1 << counting.bit_count() - shared * (not access.contiguous)
+    dynamic = counting & space.mask(
+        axis for axis, stride in strides.items() if not isinstance(stride, int | None)
+    )
+    size = load.dtype.bytes * (1 << len(load.place.vector))
+    words = 0 if is_copy and size >= 4 else vectors * max(1, int(size / 4))
+    return 2 * min(16, 1 << dynamic.bit_count()) + words + vectors * bool(load.place.conditions) // 2
 
 
-def _fragments(fold: nodes.Fold) -> int:
-    """The operands of one step along the depth, with those of the next in flight."""
-    total = 0.0
+def _fragments(fold: nodes.Fold, phase: Phase) -> int:
+    """The operands of one step along the depth that are not in registers already."""
+    total, is_mma = 0.0, isinstance(fold, nodes.MatrixProduct)
+    results = [(node.mask, node.layout) for node in phase.nodes if isinstance(node, nodes.Fold)]
     for operand in fold.operands:
-        across = 1 << (operand.registers & ~fold.reduced).bit_count()
-        along = min(4, 1 << (operand.registers & fold.reduced).bit_count())
-        total += across * along * (operand.dtype.bytes / 4 if isinstance(fold, nodes.MatrixProduct) else 1)
-    return int(min(total, 64))
+        if not _is_resident(operand, fold, phase) and (operand.mask, operand.layout) not in results:
+            across = 1 << (operand.registers & ~fold.reduced).bit_count()
+            along = min(4, 1 << (operand.registers & fold.reduced).bit_count())
+            total += across * along * (operand.dtype.bytes / 4 if is_mma else 1)
+    return int(min(total, 32) if is_mma else min(total, 64) * 1.25)
 
 
-def _working(phase: Phase) -> int:
+def _is_resident(operand: Node, fold: nodes.Fold, phase: Phase) -> bool:
+    return phase.axis in fold.depends and phase.axis not in operand.depends
+
+
+def _working(phase: Phase, space: Space) -> int:
     updates = [each.update for each in phase.carried]
     folds = [node for node in phase.nodes if isinstance(node, nodes.Fold)]
     results = sum(_unpacked(fold) for fold in folds if fold not in updates)
-    operands = {
-        operand for fold in folds for operand in fold.operands if phase.axis and phase.axis in fold.depends
-    }
-    resident = sum(each.words for each in operands if phase.axis not in each.depends)
-    loads = sum(load.words + _addresses(load) for load in _direct_loads(phase))
-    copies = sum(_addresses(write.source) + 4 for write in phase.staged)  # type: ignore[arg-type]
+    resident = {each for fold in folds for each in fold.operands if _is_resident(each, fold, phase)}
+    # What passes through registers before a loop has left them when its steps begin.
+    direct = _direct_loads(phase)
+    before = [load for load in direct if phase.axis and phase.axis not in load.depends and load.words > 4]
+    loads = sum(_in_transit(load, space, False) for load in direct if load not in before)
+    copies = sum(
+        _in_transit(it.source, space, True) + 6 for it in phase.staged if isinstance(it.source, nodes.Load)
+    )
     stores = max((each.value.words for each in phase.stores), default=0)
-    return results + resident + loads + copies + max([stores // 2, *map(_fragments, folds)])
+    operands = max([stores // 2, *(_fragments(fold, phase) for fold in folds)])
+    step = results + sum(each.words for each in resident) + loads + copies + operands
+    return max(step, sum(load.words for load in before))

@@ -1,5 +1,6 @@
 """Tiles in shared memory, each swizzled to suit the threads that write and read it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -48,8 +49,11 @@ class SharedTile:
         most = min(len(self.order), log2(min(width, int(VECTOR_BYTES / self.dtype.bytes))))
         return self.order[: next((at for at in range(most) if self.order[at] in layout), most)]
 
-    def matrices(self, layout: Layout) -> Matrices | None:
-        """The `ldmatrix` that gives each lane its elements in this layout, if there is one."""
+    def matrices(self, layout: Layout, first: Sequence[int] = ()) -> Matrices | None:
+        """The `ldmatrix` that gives each lane its elements in this layout, if there is one.
+
+        Its words count through the bits of `first`, so that they land in the order in which `mma` takes them.
+        """
         lanes, row = layout[:LANE_BITS], self.order[:3]
         if self.dtype.bytes != 2 or not all(lanes) or len(row) < 3:
             return None
@@ -60,10 +64,8 @@ class SharedTile:
             rows, pair, transposed = (lanes[0] >> 1, *lanes[:2]), lanes[0] >> 1, True
         else:
             return None
-        # The lowest bits of each axis, which belong to the same instruction or the next, go together.
-        spare.remove(pair)
-        spare.sort(key=lambda bit: bit >> 1 not in lanes)
-        return Matrices(rows, pair, tuple(spare[:2]), transposed)
+        others = [bit for bit in dict.fromkeys([*first, *spare]) if bit in spare and bit != pair]
+        return Matrices(rows, pair, tuple(others[:2]), transposed)
 
     def expect(self, layout: Layout, width: int = 32, reading: bool = False) -> None:
         """Note an access, for the swizzle. The banks serve 128 bytes of a warp's access at a time."""

@@ -1,5 +1,6 @@
 """What a kernel moves and computes, in terms of its axes: all that the model needs, for any schedule."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -85,6 +86,11 @@ class Anatomy:
     def tensor_bytes(self, transfer: Transfer) -> float:
         tensor = transfer.access.tensor
         return tensor.dtype.bytes * self.extent(indices.volume(tensor.shape))
+
+    def density(self, transfer: Transfer) -> float:
+        """Distinct elements for each point: below one where neighbours share them, as a group does its scale."""
+        points = math.prod(self.extent(axis.extent) for axis in transfer.axes)
+        return min(1.0, self.tensor_bytes(transfer) / (points * transfer.access.tensor.dtype.bytes))
 
     def _shares(self, loop: Loop) -> tuple[float, float]:
         """Windows that hang on run-time data count as full."""

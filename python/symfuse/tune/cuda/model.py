@@ -124,6 +124,14 @@ class _Tally:
                     and transfer.access.contiguous
                 )
                 self.steps = np.maximum(self.steps, count)
+                if axis and not transfer.access.contiguous:
+                    # Steps that stay within a sector find it in L1.
+                    advance = each[axis] * each.anatomy.density(transfer) * transfer.access.tensor.dtype.bytes
+                    count = (
+                        count * np.minimum(1, advance / SECTOR_BYTES)
+                        if each.anatomy.density(transfer) < 1
+                        else count
+                    )
                 walks = np.maximum(walks, np.maximum(count / (1 if narrow else ahead), np.minimum(count, 1)))
         self.round_trips += np.minimum(walks, 1)
         self.waits += np.maximum(walks - 1, 0)
@@ -144,7 +152,10 @@ class _Tally:
     def transfer(self, transfer: Transfer, count: np.ndarray, share: np.ndarray | float) -> None:
         each, found = self.each, transfer.access
         width = np.minimum(found.width, each[found.axes[0]]) if found.contiguous else 1
-        self.issue(2 * count * np.maximum(1, each.volume(transfer.axes) / (each.threads * width)))
+        vectors = each.volume(transfer.axes) / (each.threads * width)
+        self.issue(
+            2 * count * np.maximum(1, vectors * (1 if found.contiguous else each.anatomy.density(transfer)))
+        )
         piece = piece_bytes(each, transfer) if found.contiguous else SECTOR_BYTES
         total = distinct_bytes(each, transfer) * repeats(each, transfer) * np.maximum(1, SECTOR_BYTES / piece)
         moved = total * share * (count > 0) / each.blocks

@@ -83,7 +83,7 @@ def deal(each: Candidates, reduction: Reduction) -> Dealt:
     square = 2 ** np.ceil(np.log2(across * left / right) / 2)
     down = np.clip(np.where(chained, across, square), np.maximum(1, across / column_room), None)
     down = np.minimum(down, np.minimum(across, row_room))
-    columns = right / np.minimum(across / down, column_room)
+    columns = right / np.minimum(across / down, np.maximum(1, right / fewest_columns))
     return Dealt(
         on_cores, workers, np.maximum(1, batch / rest), left / down, columns, depth / slices, slices, forced
     )
@@ -152,6 +152,7 @@ def registers(each: Candidates, dealt: dict[Reduction, Dealt]) -> np.ndarray:
         for transfer in section.transfers:
             words = each.volume(transfer.axes) / each.threads * max(transfer.access.tensor.dtype.bytes, 1) / 4
             words = words * max(1, 4 / (transfer.access.width * transfer.access.tensor.dtype.bytes))
+            words = words * (1 if transfer.access.contiguous else max(1 / 16, each.anatomy.density(transfer)))
             staged = (each["stages"] > 0) & is_stageable(transfer)
             once = section.axis is not None and not transfer.streams
             held = np.where(staged, 6, 0 if once else words / (1 + transfer.is_store))

@@ -1,0 +1,161 @@
+"""Counts what the CUDA kernels do, with no GPU: ptxas assembles them, and the PTX interpreter runs them whole.
+
+    python benchmarks/cuda_counts.py [WORKLOAD ...] [--target sm_80|sm_90]
+
+It prints one Markdown row a workload, and exits with 1 if a value is wrong, the sanitizer finds a fault, a kernel
+spills, or a memory-bound kernel misses one of its limits. Nothing here is timed.
+"""
+
+import argparse
+import math
+import re
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from symfuse.bench.builds import build_ours
+from symfuse.bench.reference import expect
+from symfuse.bench.workloads import Workload, find_workloads
+from symfuse.errors import SymfuseError
+from symfuse.ptx.hal import plan_of
+from symfuse.ptx.plan import run_plan
+from symfuse.ptx.profile import SECTOR_BYTES
+from symfuse.runner import calls
+from symfuse.runner.accuracy import relative_error
+from symfuse.toolkit import find_tool
+from symfuse.tune import devices
+
+SUITES = [str(Path(__file__).with_name(name)) for name in ("workloads", "bf16")]
+# Code for plain sm_80 should fill the largest sm_80 device.
+DEVICES = {"sm_80": "a100", "sm_90": "h100"}
+LARGE_BYTES = 1_000_000
+MEMORY_BOUND_FLOPS_PER_BYTE = 40
+MOST_READS, LEAST_FILLED = 1.15, 0.9
+COLUMNS = [
+    "Workload", "Kernels", "Bound by", "Most registers", "Spills", "Fewest blocks", "Most reads",
+    "Loop bank conflicts", "mma", "Error", "Modelled µs",
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Counts:
+    """`blocks`, `reads` and `conflicts` are over the kernels that read a large operand."""
+
+    name: str
+    kernels: int
+    is_memory_bound: bool
+    registers: int
+    spilled_bytes: int
+    blocks: int | None
+    reads: float
+    conflicts: int
+    mma: int
+    error: float
+    modelled_seconds: float
+    misses: list[str]
+
+    def row(self) -> list[object]:
+        return [
+            self.name, self.kernels, "memory" if self.is_memory_bound else "arithmetic", self.registers,
+            self.spilled_bytes, self.blocks or "", f"{self.reads:.2f}" if self.reads else "", self.conflicts,
+            f"{self.mma:,}", f"{self.error:.0e}", f"{self.modelled_seconds * 1e6:.1f}",
+        ]  # fmt: skip
+
+
+def assemble(ptx: str, architecture: str) -> tuple[int, int]:
+    """The most registers of any kernel, and the bytes that all of them spill."""
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "kernel.ptx")
+        source.write_text(ptx, encoding="utf-8")
+        command = [
+            find_tool("ptxas"),
+            f"-arch={architecture}",
+            "-v",
+            source,
+            "-o",
+            source.with_suffix(".cubin"),
+        ]
+        report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    registers, spills = (
+        map(int, re.findall(it, report)) for it in (r"Used (\d+) reg", r"(\d+) bytes spill stores")
+    )
+    return max(registers), sum(spills)
+
+
+def count(workload: Workload, target: str) -> Counts:
+    build, expected = build_ours(workload.path, target, strict=True), expect(workload)
+    arrays, parameters = calls.inputs_of(expected.problem)
+    plan = plan_of(build.hal, arrays, expected.problem.function)
+    result = run_plan(plan, arrays, {key: array for (_, key), array in parameters.items()}, profile=True)
+    registers, spills = zip(*(assemble(ptx, target) for ptx in plan.ptx))
+    error = max(map(relative_error, result.outputs, expected.outputs))
+
+    blocks, reads, conflicts = [], [], 0
+    for dispatch, run in zip(plan.dispatches, result.runs):
+        read = [
+            run.profile.sectors_read[f"binding {at}"] * SECTOR_BYTES for at in range(len(dispatch.bindings))
+        ]
+        large = [
+            (total, it.size)
+            for total, it in zip(read, dispatch.bindings)
+            if min(total, it.size) >= LARGE_BYTES
+        ]
+        if large:
+            blocks.append(math.prod(dispatch.grid))
+            reads += (total / size for total, size in large)
+            conflicts += run.profile.loop_bank_conflicts
+
+    is_memory_bound = expected.flops < MEMORY_BOUND_FLOPS_PER_BYTE * expected.bytes
+    needed = LEAST_FILLED * devices.load(DEVICES[target]).processors
+    limits = {
+        "wrong values": not error <= expected.problem.tolerance,
+        "spills": sum(spills) > 0,
+        "too few blocks": is_memory_bound and min(blocks, default=needed) < needed,
+        "operands read again": is_memory_bound and max(reads, default=0) > MOST_READS,
+        "bank conflicts": is_memory_bound and conflicts > 0,
+    }
+    return Counts(
+        workload.name,
+        build.dispatches,
+        is_memory_bound,
+        max(registers),
+        sum(spills),
+        min(blocks, default=None),
+        max(reads, default=0),
+        conflicts,
+        sum(run.profile.tensor_core_instructions for run in result.runs),
+        error,
+        sum(kernel["schedule"]["predicted_seconds"] for kernel in build.kernels),
+        [name for name, is_missed in limits.items() if is_missed],
+    )
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("workloads", nargs="*", default=SUITES, help="files, folders or names of workloads")
+    parser.add_argument("--target", choices=DEVICES, default="sm_90")
+    arguments = parser.parse_args()
+    try:
+        workloads = find_workloads(arguments.workloads)
+    except SymfuseError as error:
+        parser.error(str(error))
+    print("| " + " | ".join(COLUMNS) + " |\n|" + "---|" * len(COLUMNS))
+    misses = []
+    for workload in workloads:
+        try:
+            counts = count(workload, arguments.target)
+        except SymfuseError as error:
+            misses.append(f"{workload.name}: {error}")
+            continue
+        print("| " + " | ".join(map(str, counts.row())) + " |", flush=True)
+        misses += (f"{workload.name}: {miss}" for miss in counts.misses)
+    print(*misses, sep="\n", file=sys.stderr)
+    return int(bool(misses))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
