@@ -1,0 +1,4 @@
+"""Lift sequential C, C++ and Python loops to proved tensor programs. The entry point is `api.lift`."""
+
+SUFFIXES = {".c": "C", ".py": "Python", **dict.fromkeys((".cc", ".cpp", ".cxx", ".h", ".hpp"), "C++")}
+"""The language of each kind of file, by its suffix in lower case."""

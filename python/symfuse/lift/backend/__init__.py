@@ -1,0 +1,1 @@
+"""Closed forms to source text."""

@@ -1,0 +1,263 @@
+"""Terms as linalg on tensors: one `linalg.generic` for each reduction, and one for each result."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from iree.compiler import ir
+from iree.compiler.dialects import linalg, tensor
+
+from symfuse.algebra import REDUCTIONS, Axis, DType, Term, canonical, index, ordered, replace
+from symfuse.lift.backend.prepare import is_padded, parameter_name
+from symfuse.lift.synthesis.facts import all_of, in_range, is_positional
+from symfuse.lift.synthesis.layout import Layout, layout_of
+from symfuse.lower import builder
+from symfuse.lower.builder import Index, Value, constant, create
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A tensor, and for each of its dimensions the stride of every axis that moves along it."""
+
+    tensor: ir.Value
+    steps: tuple[Mapping[Axis, int], ...]
+
+
+def tensor_type(shape: Sequence[Index], dtype: DType) -> ir.Type:
+    return ir.RankedTensorType.get(_static(shape), builder.element_type(dtype))
+
+
+def _static(numbers: Sequence[Index]) -> list[int]:
+    return [each if isinstance(each, int) else ir.ShapedType.get_dynamic_size() for each in numbers]
+
+
+def _dynamic(numbers: Sequence[Index]) -> list[ir.Value]:
+    return [each.ir for each in numbers if isinstance(each, Value)]
+
+
+def _slice_arguments(*lists: Sequence[Index]) -> list[object]:
+    return [*map(_dynamic, lists), *map(_static, lists)]
+
+
+def _groups(layouts: Sequence[Layout]) -> list[list[int]]:
+    """Which dimensions of the unflattened tensor make up each of the flat one's."""
+    places = iter(range(sum(max(1, len(layout.digits)) for layout in layouts)))
+    return [[next(places) for _ in layout.digits or [None]] for layout in layouts]
+
+
+def is_slice(layout: Layout) -> bool:
+    return layout.step is not None and not any(digit.backward for digit in layout.digits)
+
+
+class Tensors(builder.Elementwise):
+    """Emits at the level of a function. `arrays` holds each tensor by name, and `fixed` the lengths that are known."""
+
+    def __init__(
+        self, known: Mapping[Term, Value], arrays: Mapping[str, ir.Value], fixed: Mapping[Term, Term]
+    ) -> None:
+        super().__init__(known)
+        self.arrays, self.fixed = dict(arrays), fixed
+        self._reduced: dict[Term, ir.Value] = {}
+
+    def inner(self) -> Tensors:
+        """For a region of its own, whose values are not visible after it."""
+        return Tensors(self.known, self.arrays, self.fixed)
+
+    def leaf(self, term: Term) -> Value:
+        """A load or a reduction that decides a size."""
+        return Value(tensor.extract(self.tabulate(term, ()), []), term.dtype)
+
+    def number(self, term: Term) -> Index:
+        term = replace(term, self.fixed)
+        return term.attr if term.op == "const" else self(term)
+
+    def length(self, axis: Axis) -> Index:
+        return (
+            builder.maximum(self.number(index(axis.extent)), 0)
+            if index(axis.extent).bounds[0] < 0
+            else self.number(index(axis.extent))
+        )
+
+    def empty(self, shape: Sequence[Index], dtype: DType) -> ir.Value:
+        return create("tensor.empty", _dynamic(shape), [tensor_type(shape, dtype)]).result
+
+    def filled(self, shape: Sequence[Index], value: Value) -> ir.Value:
+        return linalg.fill(value.ir, outs=[self.empty(shape, value.dtype)])
+
+    def _window(self, layouts: Sequence[Layout]) -> tuple[list[Index], list[Index], list[Index]]:
+        """The offsets, sizes and strides of the slice that some layouts reach."""
+        sizes: list[Index] = []
+        for layout in layouts:
+            lengths = [self.length(digit.axis) for digit in layout.digits]
+            if is_slice(layout):
+                sizes.append(math.prod(lengths))
+            else:
+                reach = sum(
+                    (digit.stride.attr * (length - 1) for digit, length in zip(layout.digits, lengths)), 1
+                )
+                sizes.append(builder.maximum(reach, 0))
+        return (
+            [self.number(each.start) for each in layouts],
+            sizes,
+            [each.step if is_slice(each) and each.step else 1 for each in layouts],
+        )
+
+    def _is_whole(self, layouts: Sequence[Layout], shape: Sequence[Term]) -> bool:
+        return all(
+            layout.step == 1
+            and layout.start is index(0)
+            and replace(layout.spans[0], self.fixed) is replace(length, self.fixed)
+            for layout, length in zip(layouts, shape)
+        )
+
+    def view(self, load: Term) -> Operand | None:
+        """A load as a slice and an indexing map, if it is affine with steps that are plain positive numbers."""
+        layouts = list(filter(None, (layout_of(each, ordered(each.free)) for each in load.args)))
+        if (
+            is_padded(load.attr)
+            or len(layouts) < len(load.args)
+            or not all(is_positional(each.start) for each in layouts)
+        ):
+            return None
+        for layout in layouts:
+            if not is_slice(layout) and any(
+                digit.backward or digit.stride.op != "const" for digit in layout.digits
+            ):
+                return None
+        array, (offsets, sizes, strides) = self.arrays[load.attr.name], self._window(layouts)
+        if not self._is_whole(layouts, list(map(index, load.attr.shape))):
+            array = tensor.extract_slice(
+                tensor_type(sizes, load.dtype), array, *_slice_arguments(offsets, sizes, strides)
+            )
+        steps: list[Mapping[Axis, int]] = []
+        shape: list[Index] = []
+        groups = []
+        for layout, size in zip(layouts, sizes):
+            if is_slice(layout) and layout.digits:
+                own: list[Mapping[Axis, int]] = [{digit.axis: 1} for digit in layout.digits]
+                shape += [self.length(digit.axis) for digit in layout.digits]
+            else:
+                own = [{digit.axis: digit.stride.attr for digit in layout.digits}]
+                shape.append(size)
+            groups.append(list(range(len(steps), len(steps) + len(own))))
+            steps += own
+        if len(shape) > len(sizes):
+            array = self._retyped(array, tensor_type(sizes, load.dtype))
+            array = tensor.expand_shape(
+                tensor_type(shape, load.dtype), array, groups, _dynamic(shape), _static(shape)
+            )
+        return Operand(array, tuple(steps))
+
+    def _retyped(self, array: ir.Value, wanted: ir.Type) -> ir.Value:
+        return array if array.type == wanted else tensor.cast(wanted, array)
+
+    def insert(
+        self, array: ir.Value, layouts: Sequence[Layout], shape: Sequence[Term], value: Term
+    ) -> ir.Value:
+        """The array with the slice that the layouts name set to a term."""
+        padded = [
+            axis
+            for n, layout in enumerate(layouts)
+            for axis in [d.axis for d in layout.digits] or [Axis(f"unit {n}", 1)]
+        ]
+        piece, (offsets, sizes, strides) = self.tabulate(value, padded), self._window(layouts)
+        if len(padded) > len(layouts):
+            piece = tensor.collapse_shape(tensor_type(sizes, value.dtype), piece, _groups(layouts))
+        if self._is_whole(layouts, shape):
+            return self._retyped(piece, array.type)
+        return tensor.insert_slice(piece, array, *_slice_arguments(offsets, sizes, strides))
+
+    def tabulate(self, term: Term, axes: Sequence[Axis]) -> ir.Value:
+        """A term's values over some axes."""
+        if term.is_reduction and term.free == set(axes):
+            return self._reduce(term, axes)
+        return self._generic(term, axes, (), self.empty(list(map(self.length, axes)), term.dtype), None)
+
+    def _reduce(self, term: Term, kept: Sequence[Axis]) -> ir.Value:
+        key = canonical(term, {axis: Axis(f"kept {place}", axis.extent) for place, axis in enumerate(kept)})
+        if key not in self._reduced:
+            reduction, axes, body = REDUCTIONS[term.op], [term.attr], term.args[0]
+            while body.op == term.op:
+                axes, body = [*axes, body.attr], body.args[0]
+            start = self.filled(
+                list(map(self.length, kept)), constant(reduction.identity(term.dtype), term.dtype)
+            )
+            self._reduced[key] = self._generic(body, kept, axes, start, reduction.operator)
+        return self._reduced[key]
+
+    def _operands(self, term: Term, seen: set[Term]) -> Iterator[tuple[Term, Operand]]:
+        if term in seen:
+            return
+        seen.add(term)
+        if term.is_reduction:
+            axes = _outermost_first(term.free)
+            yield term, Operand(self._reduce(term, axes), tuple({axis: 1} for axis in axes))
+        elif term.op == "scalar" and term not in self.known:
+            yield term, Operand(self.arrays[term.attr], ())
+        elif term.op == "load" and (view := self.view(term)):
+            yield term, view
+        else:
+            for arg in term.args:
+                yield from self._operands(arg, seen)
+
+    def _generic(
+        self, term: Term, kept: Sequence[Axis], reduced: Sequence[Axis], start: ir.Value, combine: str | None
+    ) -> ir.Value:
+        loops, found = [*kept, *reduced], dict(self._operands(term, set()))
+        operands = list(found.values())
+        for axis in reduced:
+            if not any(steps == {axis: 1} for operand in operands for steps in operand.steps):
+                # A loop takes its length from an operand.
+                operands.append(Operand(self.empty([self.length(axis)], term.dtype), ({axis: 1},)))
+        operands.append(Operand(start, tuple({axis: 1} for axis in kept)))
+
+        def indexing(operand: Operand) -> str:
+            sums = (
+                " + ".join(f"d{loops.index(a)} * {step}" for a, step in each.items())
+                for each in operand.steps
+            )
+            dimensions = ", ".join(f"d{place}" for place in range(len(loops)))
+            return f"affine_map<({dimensions}) -> ({', '.join(each or '0' for each in sums)})>"
+
+        kinds = (f"#linalg.iterator_type<{'parallel' if axis in kept else 'reduction'}>" for axis in loops)
+        maps, iterators = (
+            ir.Attribute.parse(f"[{', '.join(each)}]") for each in (map(indexing, operands), kinds)
+        )
+        op = linalg.GenericOp([start.type], [each.tensor for each in operands[:-1]], [start], maps, iterators)
+        block = op.regions[0].blocks.append(*(each.tensor.type.element_type for each in operands))
+        with ir.InsertionPoint(block):
+            given = {node: Value(argument, node.dtype) for node, argument in zip(found, block.arguments)}
+            leaves = {node: value for node, value in self.known.items() if not node.args}
+            value = _Body(leaves | given, self, loops)(term)
+            if combine is not None:
+                value = builder.apply(combine, Value(block.arguments[len(operands) - 1], term.dtype), value)
+            create("linalg.yield", [value])
+        return op.results[0]
+
+
+def _outermost_first(axes: frozenset[Axis]) -> list[Axis]:
+    return sorted(axes, key=lambda axis: (len(axis.name), axis.name), reverse=True)
+
+
+class _Body(builder.Elementwise):
+    """The region of one `linalg.generic`."""
+
+    def __init__(self, known: Mapping[Term, Value], tensors: Tensors, loops: Sequence[Axis]) -> None:
+        super().__init__(known)
+        self.tensors, self.loops = tensors, loops
+
+    def leaf(self, term: Term) -> Value:
+        if term.op == "axis":
+            return Value(linalg.index(self.loops.index(term.attr)), DType.INDEX)
+        array, subscripts = (
+            self.tensors.arrays[parameter_name(term.attr)],
+            [self(arg).ir for arg in term.args],
+        )
+        if not is_padded(term.attr):
+            return Value(tensor.extract(array, subscripts), term.dtype)
+        inside = self(all_of(map(in_range, term.args, term.attr.shape)))
+        with builder.when(inside, [constant(0, term.dtype)]) as branch:
+            branch.keep(Value(tensor.extract(array, subscripts), term.dtype))
+        return branch.results[0]

@@ -1,0 +1,144 @@
+"""Make terms safe to compute everywhere. Array code evaluates both sides of a condition; the source did not."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cache
+
+from symfuse.algebra import (
+    Axis,
+    DType,
+    Tensor,
+    Term,
+    apply,
+    as_size,
+    index,
+    load,
+    rebuild,
+    reduce,
+    rewrite,
+    select,
+    substitute,
+    walk,
+)
+from symfuse.lift.synthesis.facts import (
+    FALSE,
+    TRUE,
+    Facts,
+    all_of,
+    conjuncts,
+    in_range,
+    is_positional,
+    is_static,
+)
+from symfuse.lift.synthesis.simplify import simplify
+
+_PADDED = " padded"
+_DIVISIONS = "floordiv", "mod", "quotient", "remainder"
+
+
+def is_padded(tensor: Tensor) -> bool:
+    """Whether a load may lie outside its array, where its value is never used."""
+    return tensor.name.endswith(_PADDED)
+
+
+def parameter_name(tensor: Tensor) -> str:
+    return tensor.name.removesuffix(_PADDED)
+
+
+def is_switch(condition: Term) -> bool:
+    """Whether a condition is one truth value that the integer parameters decide."""
+    return not condition.free and is_positional(condition)
+
+
+def restricted_axes(condition: Term) -> frozenset[Axis]:
+    """The axes whose range a condition may narrow."""
+    tests = (node for node in walk(condition) if node.dtype is DType.BOOL and is_positional(node))
+    return frozenset().union(*(test.free for test in tests))
+
+
+def prepare(term: Term, facts: Facts, guard: Term = TRUE, lazy: bool = True) -> Term:
+    """The term for a back end, which evaluates only one side of a switch if it is `lazy`."""
+    term = simplify(rewrite(term, _whole_extreme), facts.given(guard))
+
+    @cache
+    def visit(node: Term, narrowed: frozenset[Axis], guarded: bool, skipped: bool, known: Facts) -> Term:
+        def under(condition: Term, branch: Term) -> Term:
+            if is_switch(condition):
+                return visit(
+                    branch,
+                    narrowed,
+                    guarded or not lazy,
+                    skipped or not lazy,
+                    known.given(condition) if lazy else known,
+                )
+            switches = any(
+                each.dtype is DType.BOOL and is_switch(each) for each in walk(condition) if each.op != "const"
+            )
+            return visit(branch, narrowed | restricted_axes(condition), True, skipped or switches, known)
+
+        def here(arg: Term) -> Term:
+            return visit(arg, narrowed, guarded, skipped, known)
+
+        if node.op == "select" or (
+            node.dtype is DType.BOOL and node.op in ("and", "or") and not is_positional(node)
+        ):
+            condition, *rest = node.args
+            a, b = rest if node.op == "select" else (rest[0], FALSE) if node.op == "and" else (TRUE, rest[0])
+            switch = all_of(filter(is_switch, conjuncts(condition)))
+            if lazy and switch is not TRUE and not is_switch(condition):
+                inner = all_of(each for each in conjuncts(condition) if not is_switch(each))
+                return here(select(switch, select(inner, a, b), b))
+            a, b = under(condition, a), under(~condition, b)
+            if node.op == "select" or is_switch(condition):
+                return select(here(condition), a, b)
+            return apply(node.op, here(condition), a if node.op == "and" else b)
+        if node.is_reduction:
+            return reduce(
+                node.op, node.attr, visit(node.args[0], narrowed, guarded, skipped, known.within(node.attr))
+            )
+        args = [here(arg) for arg in node.args]
+        if node.op == "load" and guarded:
+            from_data = not all(map(is_positional, args))
+            if skipped or from_data or node.free & narrowed:
+                if not known.holds(all_of(map(in_range, node.args, node.attr.shape))):
+                    return load(replace(node.attr, name=node.attr.name + _PADDED), args)
+        if node.op in _DIVISIONS and (guarded or (node.dtype is DType.INDEX and is_static(args[1]))):
+            if not (node.dtype is DType.INDEX and known.holds(apply("ne", node.args[1], 0))):
+                return apply(node.op, args[0], _harmless_divisor(*args))
+        return rebuild(node, args)
+
+    return visit(
+        term,
+        restricted_axes(guard),
+        guard is not TRUE,
+        not lazy and any(map(is_switch, conjuncts(guard))),
+        facts,
+    )
+
+
+def _harmless_divisor(dividend: Term, divisor: Term) -> Term:
+    """The divisor wherever the division is defined, and 1 where the processor would trap."""
+    if divisor.bounds[0] > 0 or divisor.bounds[1] < -1:
+        return divisor
+    traps = apply("eq", divisor, 0)
+    if (
+        divisor.dtype.kind == "signed"
+        and dividend.bounds[0] == divisor.dtype.limits[0]
+        and divisor.dtype is not DType.INDEX
+    ):
+        traps |= apply("eq", divisor, -1) & apply("eq", dividend, divisor.dtype.limits[0])
+    return select(traps, 1, divisor)
+
+
+def _whole_extreme(node: Term) -> Term:
+    """max(f(0), max of f(k) for 1 <= k < n) is one reduction, over at least one element."""
+    if node.op not in ("maximum", "minimum") or node.args[1].op != node.op[:3]:
+        return node
+    first, fold = node.args
+    axis, body = fold.attr, fold.args[0]
+    for before in (0, 1):
+        if substitute(body, {axis: -before}) is first:
+            whole = Axis(axis.name, as_size(apply("maximum", index(axis.extent) + before, 1)))
+            return reduce(fold.op, whole, substitute(body, {axis: whole - before}))
+    return node

@@ -1,0 +1,337 @@
+"""A lifted function as Python source, for any framework of the table."""
+
+from __future__ import annotations
+
+import keyword
+import re
+import textwrap
+from dataclasses import replace
+from itertools import groupby
+
+from symfuse.algebra import DType, Tensor, Term, index, indices, tensors_of, walk
+from symfuse.lift.backend import code
+from symfuse.lift.backend.arrays import Arrays
+from symfuse.lift.backend.code import Code, Line, Names, fill, listing, literal
+from symfuse.lift.backend.frameworks import Framework
+from symfuse.lift.backend.prepare import is_switch, prepare, restricted_axes
+from symfuse.lift.statements import Parameter
+from symfuse.lift.synthesis.facts import TRUE, all_of, conjuncts, in_range, is_positional
+from symfuse.lift.synthesis.memory import Write
+from symfuse.lift.synthesis.simplify import simplify
+from symfuse.lift.synthesis.summary import Output, Summary
+
+_BUILTINS = "max", "min", "abs", "int", "bool", "float", "slice", "tuple", "ValueError", "IndexError"
+# A name that a template uses as a global: not an attribute, a keyword argument or part of a string.
+_GLOBAL = re.compile(r'(?<![\w."])[A-Za-z_]\w*(?![\w=])')
+
+
+def print_python(summary: Summary, framework: Framework) -> str:
+    return _Printer(summary, framework).source()
+
+
+class _Printer:
+    def __init__(self, summary: Summary, framework: Framework) -> None:
+        self.summary, self.framework, function = summary, framework, summary.function
+        own = [
+            each
+            for each in (function.name, *function.signature)
+            if each.isidentifier() and not keyword.iskeyword(each)
+        ]
+        self.helpers = framework.all_helpers()
+        self.names = Names(own)
+        self.globals = {each: f"builtins.{each}" if each in own else each for each in _BUILTINS}
+        self.globals |= {each: self.names.fresh(each) for each in (*self.helpers, "jax")}
+        self.globals["xp"] = self.names.fresh(framework.module)
+        self.names.taken |= {*_BUILTINS, "builtins"}
+        self.public = {
+            each: each if each in own else self.names.fresh(each)
+            for each in (function.name, *function.signature)
+        }
+        self.locals = {
+            each.name: self.public.get(each.name) or self.names.fresh(each.name)
+            for each in function.parameters
+        }
+        self.used: set[str] = set()
+        self.values: dict[str, Code] = {}
+        for parameter in function.parameters:
+            self.values[parameter.name] = local = code.name(self.locals[parameter.name])
+            self.values[parameter.given.attr] = replace(
+                code.infix("!=", local, local, True), template="{0} is not None"
+            )
+            for place, length in enumerate(parameter.shape):
+                self.values[length.attr] = fill(f"{{0}}.shape[{place}]", local, cheap=True)
+        types = {each.name: each.dtype for each in function.parameters}
+        self.out = Arrays(framework, self.values, types, summary.facts)
+
+    def source(self) -> str:
+        function = self.summary.function
+        copies = self._snapshots()
+        self.out.facts = self.summary.facts
+        lines, returned = self._body()
+        checks = [self._check(condition) for condition in self.summary.preconditions]
+        body = code.render([*checks, *copies, *lines], self.names, self._spell)
+        mentioned = set(re.findall(r"\w+", "\n".join(body)))
+        conversions = [line for each in function.parameters for line in self._receive(each, mentioned)]
+        body = code.render(conversions, self.names, self._spell) + body
+        defaults = {
+            each.name: f"={each.default!r}" for each in function.parameters if each.default is not None
+        }
+        signature = [
+            self.public[each] + defaults.get(each, "").replace("=inf", "=1e999").replace("=-inf", "=-1e999")
+            for each in function.signature
+        ]
+        # Only keyword-only parameters can follow one that has a default without having their own.
+        if late := [
+            n for n, each in enumerate(signature) if "=" not in each and "=" in "".join(signature[:n])
+        ]:
+            signature.insert(late[0], "*")
+        head = [self._spell(self.framework.decorator)] * bool(self.framework.decorator)
+        head.append(f"def {self.public[function.name]}({', '.join(signature)}):")
+        text = "\n".join([*head, self._docstring(returned), *body])
+        helpers = self._helpers()
+        return "\n\n\n".join([self._imports(), *helpers, text]) + "\n"
+
+    def _spell(self, template: str) -> str:
+        def rename(word: re.Match[str]) -> str:
+            self.used.add(word[0])
+            return self.globals.get(word[0], word[0])
+
+        return _GLOBAL.sub(rename, template)
+
+    def _helpers(self) -> list[str]:
+        texts: dict[str, str] = {}
+        while needed := sorted(self.used.intersection(self.helpers) - set(texts)):
+            header, docstring, *rest = self.helpers[needed[0]].strip().splitlines()
+            texts[needed[0]] = "\n".join([self._spell(header), docstring, *map(self._spell, rest)])
+        return list(texts.values())
+
+    def _imports(self) -> str:
+        lines = ["import builtins"] * any(
+            self.globals[each] != each for each in self.used.intersection(_BUILTINS)
+        )
+        for line in self.framework.imports:
+            module, alias = line.split()[1], line.split()[-1]
+            alias = self.globals["xp" if alias == self.framework.module else alias]
+            lines.append(f"import {module}" + f" as {alias}" * (alias != module))
+        return "\n".join(lines)
+
+    def _docstring(self, returned: list[str]) -> str:
+        lines = ["Lifted by symfuse, and proved equal to its source for all lengths.", ""]
+        if any(each != "the result" for each in returned):
+            lines += [f"Returns {', '.join(returned)}.", ""]
+        lines += ["Assumptions:", *(f"- {each}" for each in self.summary.function.assumptions)]
+        return textwrap.indent('"""' + "\n".join(lines) + '\n"""', "    ")
+
+    def _is_optional(self, parameter: Parameter) -> bool:
+        outputs = *self.summary.results, *self.summary.updates
+        terms = (term for output in outputs for write in output.writes for term in write.terms)
+        return parameter.given in set(walk(*terms, *self.summary.preconditions))
+
+    def _receive(self, parameter: Parameter, mentioned: set[str]) -> list[Line]:
+        """Give an argument the type that it has in the source."""
+        if self.locals[parameter.name] not in mentioned:
+            return []
+        owner, dot, member = parameter.name.partition(".")
+        local, given = self.values_on_entry(parameter), code.name(self.public[owner] + dot + member)
+        if dot and keyword.iskeyword(member):
+            given = fill(f'getattr({{0}}, "{member}")', code.name(self.public[owner]), cheap=True)
+        if parameter.variable.data.dtype is DType.INDEX:
+            value = fill("int({0})", given)
+        elif self.framework.is_mutable and any(
+            each.parameter == parameter and each.shape for each in self.summary.updates
+        ):
+            value = given
+        else:
+            value = self.out.call(
+                "array" if parameter.shape else "scalar", given, self.out.dtype(parameter.dtype)
+            )
+            if self._is_optional(parameter):
+                value = code.choice(
+                    fill("{0} is None", given, cheap=True), literal(None), replace(value, cheap=True)
+                )
+        return [] if value == local else [Line(fill("{0} = {1}", local, value))]
+
+    def values_on_entry(self, parameter: Parameter) -> Code:
+        return code.name(self.locals[parameter.name])
+
+    def _check(self, condition: Term) -> Line:
+        failed = self.out.plain(~condition)
+        (text,) = code.render(
+            [Line(fill("{0}", replace(_inline(failed), cheap=True)))], self.names, lambda t: t
+        )
+        message = code.name(repr(f"{self.summary.function.name} was not lifted for {text.strip()}"))
+        return Line(fill("if {0}:", failed), (Line(fill("raise ValueError({0})", message)),))
+
+    def _snapshots(self) -> list[Line]:
+        """Keep the old contents of an array that is read after it is written, or is copied onto itself."""
+        lines, written = [], set()
+        for output in self.summary.updates:
+            for write in output.writes if output.in_place and output.parameter else ():
+                assert output.parameter is not None
+                copies = write.value.op in ("load", "select", "cast")
+                own = {output.parameter.name}
+                stale = {each.name for each in tensors_of(*write.terms)} & (
+                    written | own if copies and _shifts(write) else written
+                )
+                for name in sorted(stale):
+                    if self.values[name] == code.name(self.locals[name]):
+                        old, self.values[name] = self.values[name], code.name(self.names.fresh(f"old_{name}"))
+                        copy = self._copy(old)
+                        if any(
+                            self._is_optional(each)
+                            for each in self.summary.function.parameters
+                            if each.name == name
+                        ):
+                            copy = code.choice(
+                                fill("{0} is None", old, cheap=True), old, replace(copy, cheap=True)
+                            )
+                        lines.append(Line(fill("{0} = {1}", self.values[name], copy)))
+                written |= own
+        return lines
+
+    def _copy(self, array: Code) -> Code:
+        return self.out.call("copy", array) if self.framework.is_mutable else array
+
+    def _body(self) -> tuple[list[Line], list[str]]:
+        """New arrays come first, while the arguments are as they were."""
+        lines: list[Line] = []
+        returned: list[tuple[Code, str]] = []
+        late: list[Line] = []
+        for output in (*self.summary.results, *(each for each in self.summary.updates if not each.in_place)):
+            parameter = output.parameter
+            target = code.name(self.names.fresh(f"new_{parameter.name}" if parameter else "result"))
+            lines += self._create(target, output)
+            returned.append((target, f"the new {parameter.name}" if parameter else "the result"))
+            if parameter and output.shape and self.framework.is_mutable:
+                given = self.values_on_entry(parameter)
+                fits = fill("if tuple({0}.shape) == tuple({1}.shape):", given, target)
+                late.append(Line(fits, (Line(fill("{0}[:] = {1}", given, target)),)))
+        stores = []
+        for output in self.summary.updates:
+            if output.in_place and output.parameter:
+                target = self.values_on_entry(output.parameter)
+                stores += [self._store(target, output.parameter.tensor, write) for write in output.writes]
+                if not self.framework.is_mutable:
+                    returned.append((target, f"the new {output.parameter.name}"))
+        lines += self._guarded(stores) + late
+        if (
+            len(returned) == 1
+            and lines
+            and lines[-1].code.template == "{0} = {1}"
+            and lines[-1].code.parts[0] == returned[0][0]
+        ):
+            lines[-1] = Line(fill("return {0}", lines[-1].code.parts[1]))
+        elif returned:
+            lines.append(Line(fill("return {0}", listing(each for each, _ in returned))))
+        return lines, [description for _, description in returned]
+
+    def _guarded(self, stores: list[tuple[Term, Line]]) -> list[Line]:
+        lines: list[Line] = []
+        for condition, group in groupby(stores, key=lambda pair: pair[0]):
+            body = tuple(line for _, line in group)
+            lines += body if condition is TRUE else [Line(fill("if {0}:", self.out.plain(condition)), body)]
+        return lines
+
+    def _create(self, target: Code, output: Output) -> list[Line]:
+        out, writes = self.out, output.writes
+        zeros = out.call("zeros", listing(map(out.plain, output.shape), "()"), out.dtype(output.dtype))
+        first = writes[0] if writes else None
+        is_whole = first and first.guard is TRUE and first.cells == tuple(map(index, first.axes))
+        if (
+            first
+            and is_whole
+            and len(writes) == 1
+            and tuple(index(a.extent) for a in first.axes) == output.shape
+        ):
+            condition = self._runs(first)
+            out.facts = self.summary.facts.given(condition)
+            value = out.array(prepare(first.value, out.facts.within(*first.axes)))
+            full = out.full(value, first.axes)
+            full = self._copy(full) if value.view or len(value.axes) < len(first.axes) else full
+            out.facts = self.summary.facts
+            if condition is TRUE:
+                return [Line(fill("{0} = {1}", target, full))]
+            return [
+                Line(fill("if {0}:", out.plain(condition)), (Line(fill("{0} = {1}", target, full)),)),
+                Line(fill("else:"), (Line(fill("{0} = {1}", target, zeros)),)),
+            ]
+        tensor = Tensor("result", output.shape, output.dtype)
+        return [
+            Line(fill("{0} = {1}", target, zeros)),
+            *self._guarded([self._store(target, tensor, w) for w in writes]),
+        ]
+
+    def _runs(self, write: Write) -> Term:
+        """When a write does anything. The test is left out where empty slices need no care."""
+        switches = filter(is_switch, conjuncts(write.guard))
+        nodes = list(walk(*write.terms))
+        is_plain = write.cells == tuple(map(index, write.axes)) and all(
+            not node.is_reduction and (node.op != "load" or node.args == write.cells) for node in nodes
+        )
+        facts = self.summary.facts
+        some = (
+            index(axis.extent) > 0
+            for axis in write.axes
+            if not (is_plain and facts.holds(index(axis.extent) >= 0))
+        )
+        return simplify(all_of(dict.fromkeys((*switches, *some))), facts)
+
+    def _store(self, target: Code, tensor: Tensor, write: Write) -> tuple[Term, Line]:
+        condition, out = self._runs(write), self.out
+        out.facts = self.summary.facts.given(condition)
+        inside = out.facts.within(*write.axes)
+        guard = all_of(each for each in conjuncts(write.guard) if not is_switch(each))
+        cells = [prepare(each, inside, guard) for each in write.cells]
+        value, mask = out.array(prepare(write.value, inside, guard)), prepare(guard, inside)
+        layouts, shape = out.layouts(cells), list(map(index, tensor.shape))
+        may_stray = restricted_axes(guard) or (guard is not TRUE and not all(map(is_positional, cells)))
+        assign = self.framework.spelling("assign in place") or self.framework.spelling("assign")
+        if (
+            not assign
+            or write.accumulates
+            or layouts is None
+            or (may_stray and not inside.holds(all_of(map(in_range, cells, shape))))
+            or not out.has_windows(layouts)
+        ):
+            positions = out.array(indices.flatten(cells, tensor.shape))
+            where = literal(True) if mask is TRUE else out.along(out.array(mask), write.axes)
+            parts = out.full(positions, write.axes), out.along(value, write.axes), where
+            line = out.call("scatter", target, *parts, literal(write.accumulates))
+        else:
+            slicing = out.slicing(layouts, shape)
+            axes, backward = slicing.axes, any(digit.backward for digit in slicing.digits)
+            flattens = slicing.reshapes and out.is_sliced(layouts)
+            new = out.along(value, axes)
+            if mask is not TRUE:
+                # A name of its own keeps this read of the target apart from those of other statements.
+                current = replace(target, needs=(len(self.names.taken), id(write)))
+                old = out.flipped(out.view(current, layouts, shape).code, slicing.digits)
+                new = out.call("select", out.along(out.array(mask), axes), new, old)
+            elif flattens or backward:
+                new = out.full(value, axes)
+            new = out.flipped(new, slicing.digits)
+            if flattens:
+                lengths = [
+                    indices.volume([out.length(d.axis) for d in each.digits])
+                    for each in layouts
+                    if each.digits
+                ]
+                new = out.call(
+                    "reshape",
+                    new,
+                    listing(map(out.plain, map(index, lengths)), "()") if lengths[1:] else literal((-1,)),
+                )
+            if out.is_sliced(layouts):
+                line = fill(assign, target, listing(slicing.subscripts), new)
+            else:
+                line = fill("{0}[...] = {1}", out.view(target, layouts, shape).code, new)
+        out.facts = self.summary.facts
+        return condition, Line(line)
+
+
+def _shifts(write: Write) -> bool:
+    return any(node.op == "load" and node.args != write.cells for node in walk(write.value))
+
+
+def _inline(expression: Code) -> Code:
+    return replace(expression, parts=tuple(map(_inline, expression.parts)), cheap=True)

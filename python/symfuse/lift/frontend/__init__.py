@@ -1,0 +1,1 @@
+"""Source text to imperative statements over terms."""

@@ -1,0 +1,164 @@
+"""Give counters, sizes and offsets the exact type `index`, so that subscripts become polynomials.
+
+Signed arithmetic is exact because the source does not overflow. An unsigned or narrow variable holds a number
+that is only congruent to its value, and is wrapped wherever the difference shows: `index(ui32(x))`. The
+simplifier removes each wrap that it proves idle.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cache
+
+from symfuse.algebra import OPERATORS, DType, Tensor, Term, apply, cast, index, load, rebuild, select, walk
+from symfuse.lift.statements import (
+    Body,
+    Declare,
+    Expect,
+    Function,
+    If,
+    Statement,
+    Store,
+    Variable,
+    While,
+    flatten,
+    map_bodies,
+    terms_of,
+)
+
+_RING = "add", "sub", "mul", "neg"
+_ORDERED = "quotient", "remainder", "floordiv", "mod", "maximum", "minimum", "abs"
+# An unsigned product with so large a constant is a hash, which is meant to wrap.
+_LARGE = 1 << 16
+
+
+def _is_exact(dtype: DType) -> bool:
+    return dtype.kind == "signed" and dtype.bits >= 32
+
+
+def _is_countable(term: Term, among: set[Tensor]) -> bool:
+    """Whether a term is integer arithmetic on constants, lengths and the given variables."""
+    if term.dtype is DType.INDEX or term.op == "const":
+        return term.dtype.is_integer and (_is_exact(term.dtype) or term.attr < _LARGE)
+    if not term.dtype.is_integer:
+        return False
+    if term.op == "load":
+        return term.attr in among
+    if term.op in ("shl", "shr"):
+        return (
+            term.args[1].op == "const" and 0 <= term.args[1].attr < 16 and _is_countable(term.args[0], among)
+        )
+    operands = term.args[1:] if term.op == "select" else term.args
+    return term.op in (*_RING, *_ORDERED, "cast", "select") and all(
+        _is_countable(each, among) for each in operands
+    )
+
+
+def _feeding(term: Term) -> set[Tensor]:
+    """The scalars that a term is integer arithmetic, or logic, on."""
+    if term.dtype.is_float or term.op == "load":
+        return set() if term.args or term.dtype.is_float else {term.attr}
+    return set().union(*map(_feeding, term.args))
+
+
+def _choose(function: Function) -> set[Tensor]:
+    statements = list(flatten(function.body))
+    values: dict[Tensor, list[Term]] = {each.variable.data: [] for each in function.parameters}
+    for statement in statements:
+        if isinstance(statement, Store):
+            values.setdefault(statement.target, []).append(statement.value)
+    integers = {variable for variable in values if not variable.shape and variable.dtype.is_integer}
+    everything = walk(*(term for statement in statements for term in terms_of(statement)))
+    uses = [node for node in everything if node.dtype is DType.INDEX and node.op == "cast"]
+    uses += [statement.condition for statement in statements if isinstance(statement, While)]
+    counting: set[Tensor] = set()
+    while found := set().union(*map(_feeding, uses)) - counting:
+        counting |= found
+        uses = [value for variable in found for value in values.get(variable, ())]
+    chosen = {variable for variable in integers if variable in counting or variable.dtype is function.integer}
+    while dropped := {
+        variable
+        for variable in chosen
+        if not (variable in counting and _is_exact(variable.dtype))
+        and not all(_is_countable(value, chosen) for value in values[variable])
+    }:
+        chosen -= dropped
+    return chosen
+
+
+def retype(function: Function) -> Function:
+    chosen = _choose(function)
+    twins = {variable: replace(variable, dtype=DType.INDEX) for variable in chosen}
+
+    @cache
+    def congruent(term: Term) -> Term:
+        """An index equal to an integer term modulo its width, and simply equal where its type is exact."""
+        if term.op == "load" and term.attr in twins:
+            return load(twins[term.attr], ())
+        if term.op == "const" or term.dtype is DType.INDEX:
+            return index(convert(term))
+        if not _is_exact(term.dtype) and not _is_countable(term, chosen):
+            return index(piecewise(term))
+        if term.op in _RING:
+            return apply(term.op, *map(congruent, term.args))
+        if term.op in _ORDERED:
+            return apply(term.op, *map(exact, term.args))
+        if term.op == "select":
+            return select(convert(term.args[0]), *map(congruent, term.args[1:]))
+        if term.op in ("shl", "shr") and term.args[1].op == "const" and 0 <= term.args[1].attr < 32:
+            scale = 1 << term.args[1].attr
+            return congruent(term.args[0]) * scale if term.op == "shl" else exact(term.args[0]) // scale
+        if term.op == "cast" and (source := term.args[0]).dtype.is_integer:
+            if source.dtype.bits < term.dtype.bits:
+                return exact(source)
+            if _is_countable(source, chosen):
+                return congruent(source)
+        return index(piecewise(term))
+
+    def exact(term: Term) -> Term:
+        return congruent(term) if _is_exact(term.dtype) else index(cast(congruent(term), term.dtype))
+
+    def piecewise(term: Term) -> Term:
+        return rebuild(term, map(convert, term.args))
+
+    @cache
+    def convert(term: Term) -> Term:
+        """The same value, of the same type, in terms of the retyped variables."""
+        compares = term.op in OPERATORS and OPERATORS[term.op].compares
+        if compares and all(_is_countable(each, chosen) or each.op == "const" for each in term.args):
+            if term.args[0].dtype.is_integer:
+                return apply(term.op, *map(exact, term.args))
+        if term.op == "cast" and term.args[0].dtype.is_integer and term.args[0].dtype is not DType.INDEX:
+            if term.dtype is DType.INDEX or (term.dtype.is_float and _is_countable(term.args[0], chosen)):
+                return cast(exact(term.args[0]), term.dtype)
+        if term.dtype is not DType.INDEX and term.op != "const" and _is_countable(term, chosen):
+            return cast(congruent(term), term.dtype)
+        return piecewise(term)
+
+    def statement(old: Statement) -> Statement:
+        if isinstance(old, Store) and old.target in twins:
+            return replace(old, target=twins[old.target], value=congruent(old.value))
+        if isinstance(old, Store):
+            return replace(old, subscripts=tuple(map(convert, old.subscripts)), value=convert(old.value))
+        if isinstance(old, Declare):
+            return Declare(twins.get(old.target, old.target))
+        if isinstance(old, If | While | Expect):
+            old = replace(old, condition=convert(old.condition))
+        return map_bodies(old, body)
+
+    def body(statements: Body) -> Body:
+        return tuple(map(statement, statements))
+
+    def variable(old: Variable) -> Variable:
+        return replace(old, data=twins.get(old.data, old.data))
+
+    # A result keeps the source's type, in a variable of its own.
+    results = {each: Variable(replace(each.data, name=f"{each.data.name}'")) for each in function.results}
+    results = {old: new for old, new in results.items() if old.data in twins}
+    copies = tuple(Store(new.data, (), old.data[()], function.location) for old, new in results.items())
+    return replace(
+        function,
+        parameters=tuple(replace(each, variable=variable(each.variable)) for each in function.parameters),
+        body=body(function.body + copies),
+        results=tuple(results.get(each, each) for each in function.results),
+    )

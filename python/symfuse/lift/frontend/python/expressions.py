@@ -1,0 +1,308 @@
+"""Python expressions."""
+
+from __future__ import annotations
+
+import ast
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from functools import reduce
+
+from symfuse.algebra import DType, Term, apply, const, index, select
+from symfuse.lift.frontend.builder import Place, Sequence
+from symfuse.lift.frontend.python import arithmetic, library
+from symfuse.lift.frontend.python.values import Imported, Objects, Routine, Stream, Unusable, Value
+from symfuse.lift.statements import Expect, If
+
+Comprehension = ast.ListComp | ast.GeneratorExp
+
+
+class Expressions(ABC):
+    """Translates an expression to a value, and emits its side effects. `_<node class>` handles each kind."""
+
+    def __init__(self, out: Objects) -> None:
+        self.out = out
+        self.names: dict[str, Value] = {}
+        self.calls: tuple[ast.AST, ...] = ()
+
+    @abstractmethod
+    def call(
+        self, site: ast.AST, routine: Routine, arguments: list[Value], named: dict[str, Value]
+    ) -> Value: ...
+
+    @abstractmethod
+    def lookup(self, name: str) -> Value: ...
+
+    @abstractmethod
+    def bind(self, target: ast.expr, value: Value) -> None: ...
+
+    @abstractmethod
+    def embed(self, row: Sequence, value: Sequence) -> None:
+        """Note that `row` is a copy of a list that Python would have shared."""
+
+    def site(self, node: ast.AST) -> Hashable:
+        """What identifies a variable from one attempt at the translation to the next."""
+        return self.calls, node
+
+    def expression(self, node: ast.expr) -> Value:
+        handler: Callable[[ast.expr], Value] | None = getattr(self, f"_{type(node).__name__}", None)
+        if handler is None:
+            raise self.out.refuse(f"the expression '{ast.unparse(node)}' is not supported")
+        value = handler(node)
+        return value.value if isinstance(value, Place) else value
+
+    def in_order(self, nodes: list[ast.expr]) -> list[Value]:
+        """Values from left to right: a call on the right cannot change what was read on its left."""
+        values = []
+        for place, node in enumerate(nodes):
+            calls_follow = any(
+                isinstance(each, ast.Call) for later in nodes[place + 1 :] for each in ast.walk(later)
+            )
+            value = self.expression(node)
+            values.append(self.frozen(value) if calls_follow else value)
+        return values
+
+    def frozen(self, value: Value) -> Value:
+        if isinstance(value, tuple):
+            return tuple(map(self.frozen, value))
+        if isinstance(value, Term | Place):
+            return self.out.snapshot(self.out.number(value))
+        return self.out.pinned(value) if isinstance(value, Sequence) else value
+
+    def condition(self, node: ast.expr) -> Term:
+        if isinstance(node, ast.BoolOp):
+            return self._short_circuit(node.op, node.values, self.condition)
+        value = self.expression(node)
+        return (
+            value.length.value > 0
+            if isinstance(value, Sequence)
+            else arithmetic.truth(self.out.number(value))
+        )
+
+    def _Constant(self, node: ast.Constant) -> Value:
+        return None if node.value is None else arithmetic.literal(node.value)
+
+    def _Name(self, node: ast.Name) -> Value:
+        if isinstance(value := self.lookup(node.id), Unusable):
+            raise self.out.refuse(value.reason)
+        return library.CONSTANTS.get(value.path, value) if isinstance(value, Imported) else value
+
+    def _Attribute(self, node: ast.Attribute) -> Value:
+        owner = self.expression(node.value)
+        if isinstance(owner, Imported):
+            path = f"{owner.path}.{node.attr}"
+            return library.CONSTANTS.get(path, Imported(path))
+        if node.attr not in ("shape", "size"):
+            raise self.out.refuse(f"the attribute '{node.attr}' is not supported")
+        shape = library.shape_of(self.out.as_sequence(owner))
+        self.out.shapes[shape] = self.out.as_sequence(owner)
+        return shape if node.attr == "shape" else reduce(lambda a, b: a * b, shape)
+
+    def unpack(self, value: tuple[Value, ...], count: int) -> None:
+        """A shape with too few lengths says that its array has more dimensions than was guessed."""
+        if len(value) < count and (array := self.out.shapes.get(value)):
+            self.out.as_sequence(array.variable.data[(0,) * array.variable.rank])
+        if len(value) < count:
+            raise self.out.refuse("there are too few values")
+
+    def _Tuple(self, node: ast.Tuple) -> Value:
+        return tuple(self.in_order(node.elts))
+
+    def _List(self, node: ast.List) -> Value:
+        return self.collect(tuple(self.in_order(node.elts)), self.site(node))
+
+    def _Lambda(self, node: ast.Lambda) -> Value:
+        return Routine(node, self.names)
+
+    def collect(self, iterable: Value, site: Hashable) -> Sequence:
+        """A new list."""
+        result = self.out.new_list(site)
+        self.extend(result, iterable)
+        return result
+
+    def append(self, target: Sequence, item: Value) -> None:
+        item = (
+            self.collect(item, (self.calls, target.variable.data.name)) if isinstance(item, tuple) else item
+        )
+        self.out.push(target, item)
+        if isinstance(item, Sequence) and isinstance(row := target.at(target.length.value - 1), Sequence):
+            self.embed(row, item)
+
+    def extend(self, target: Sequence, iterable: Value) -> None:
+        if isinstance(iterable, tuple):
+            for item in iterable:
+                self.append(target, item)
+        else:
+            self.out.consume(self.out.stream(iterable), lambda item: self.append(target, item))
+
+    def _ListComp(self, node: ast.ListComp) -> Value:
+        return self.collect(self._generator(node, node.generators), self.site(node))
+
+    def _GeneratorExp(self, node: ast.GeneratorExp) -> Value:
+        return self._generator(node, node.generators)
+
+    def _generator(self, node: Comprehension, clauses: list[ast.comprehension]) -> Stream:
+        clause, names = clauses[0], self.names
+        source = self.out.stream(self.expression(clause.iter))
+
+        def produce(item: Value, tests: list[ast.expr], consume: Callable[[Value], None]) -> None:
+            if tests:
+                condition = self.condition(tests[0])
+                with self.out.nested() as kept:
+                    produce(item, tests[1:], consume)
+                self.out.emit(If(condition, tuple(kept)))
+            elif clauses[1:]:
+                self.out.consume(self._generator(node, clauses[1:]), consume)
+            else:
+                consume(self.expression(node.elt))
+
+        def each(position: Term, consume: Callable[[Value], None]) -> None:
+            def visit(item: Value) -> None:
+                own = {each.id for each in ast.walk(clause.target) if isinstance(each, ast.Name)}
+                with self.scope({name: value for name, value in names.items() if name not in own}):
+                    self.bind(clause.target, item)
+                    produce(item, clause.ifs, consume)
+
+            source.each(position, visit)
+
+        return Stream(source.length, each)
+
+    @contextmanager
+    def scope(self, names: dict[str, Value]) -> Iterator[None]:
+        saved, self.names = self.names, names
+        self.out.scopes.append(names)
+        try:
+            yield
+        finally:
+            self.out.scopes.pop()
+            self.names = saved
+
+    def _Subscript(self, node: ast.Subscript) -> Value:
+        owner = self.expression(node.value)
+        if (
+            isinstance(owner, tuple)
+            and (place := self.out.position(self.expression(node.slice))).op == "const"
+        ):
+            self.unpack(owner, place.attr + 1 if place.attr >= 0 else -place.attr)
+            return owner[place.attr]
+        if isinstance(owner, tuple):
+            owner = self.collect(owner, self.site(node))
+        if isinstance(node.slice, ast.Slice):
+            whole = self.out.as_sequence(owner)
+            part = self.collect(self.sliced(whole, node.slice), self.site(node))
+            if whole.variable not in self.out.lists:
+                # A slice of a NumPy array is a view.
+                self.out.share(part)
+            return part
+        for subscript in node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]:
+            owner = self.out.element(
+                self.out.as_sequence(owner), self.out.position(self.expression(subscript))
+            )
+        return owner
+
+    def sliced(self, sequence: Sequence, node: ast.Slice) -> Stream:
+        length = sequence.length.value
+        step = self.out.snapshot(self.out.position(self.expression(node.step))) if node.step else index(1)
+        backward = step.op == "const" and step.attr < 0
+        low, high = (index(-1), length - 1) if backward else (index(0), length)
+
+        def end(given: ast.expr | None, default: Term) -> Term:
+            if given is None:
+                return self.out.snapshot(default)
+            position = self.out.position(self.expression(given))
+            self.out.emit(Expect(position >= 0))
+            from_end = apply("maximum", position + length, low)
+            return self.out.snapshot(select(position < 0, from_end, apply("minimum", position, high)))
+
+        start, stop = end(node.lower, high if backward else low), end(node.upper, low if backward else high)
+        return Stream.of(library.span(self.out, start, stop, step), lambda at: sequence.at(start + at * step))
+
+    def _UnaryOp(self, node: ast.UnaryOp) -> Value:
+        if isinstance(node.op, ast.Not):
+            return ~self.condition(node.operand)
+        read = self.out.integer if isinstance(node.op, ast.Invert) else self.out.number
+        (value,) = arithmetic.common(read(self.expression(node.operand)))
+        if isinstance(node.op, ast.USub):
+            return const(-value.attr, value.dtype) if value.op == "const" else -value
+        return ~value if isinstance(node.op, ast.Invert) else value
+
+    def _BinOp(self, node: ast.BinOp) -> Value:
+        return self.operate(node, node.op, *self.in_order([node.left, node.right]))
+
+    def operate(self, node: ast.AST, operator: ast.operator, left: Value, right: Value) -> Value:
+        lists = [side for side in (left, right) if isinstance(side, Sequence)]
+        if not lists:
+            read = self.out.integer if type(operator) in arithmetic.BITWISE else self.out.number
+            return arithmetic.binary(operator, read(left), read(right))
+        is_list = [each.variable in self.out.lists for each in lists]
+        if isinstance(operator, ast.Add) and is_list == [True, True]:
+            joined = self.collect(left, self.site(node))
+            self.extend(joined, right)
+            return joined
+        if isinstance(operator, ast.Mult) and is_list == [True]:
+            (items,), times = lists, self.out.position(right if isinstance(left, Sequence) else left)
+            repeated = self.out.new_list(self.site(node))
+            self.out.consume(Stream.of(times, lambda _: None), lambda _: self.extend(repeated, items))
+            return repeated
+        raise self.out.refuse("arithmetic on whole arrays is not supported")
+
+    def _Compare(self, node: ast.Compare) -> Value:
+        if isinstance(node.ops[0], ast.Is | ast.IsNot):
+            raise self.out.refuse("'is' is not supported")
+        numbers = list(map(self.out.number, self.in_order([node.left, *node.comparators])))
+        return reduce(lambda a, b: a & b, map(arithmetic.compare, node.ops, numbers, numbers[1:]))
+
+    def _BoolOp(self, node: ast.BoolOp) -> Value:
+        return self._short_circuit(node.op, node.values, lambda each: self.out.number(self.expression(each)))
+
+    def _short_circuit(
+        self, operator: ast.boolop, nodes: list[ast.expr], read: Callable[[ast.expr], Term]
+    ) -> Term:
+        first = read(nodes[0])
+        if not nodes[1:]:
+            return first
+        with self.out.nested() as effects:
+            rest = self._short_circuit(operator, nodes[1:], read)
+        truth, is_and = arithmetic.truth(first), isinstance(operator, ast.And)
+        first = const(not is_and, DType.BOOL) if first.dtype is DType.BOOL else first
+        first, rest = arithmetic.common(first, rest, at_least=DType.BOOL)
+        return self.out.choose(truth if is_and else ~truth, (rest, effects), (first, []))
+
+    def _IfExp(self, node: ast.IfExp) -> Value:
+        condition = self.condition(node.test)
+        with self.out.nested() as first_effects:
+            first = self.out.number(self.expression(node.body))
+        with self.out.nested() as second_effects:
+            second = self.out.number(self.expression(node.orelse))
+        first, second = arithmetic.common(first, second, at_least=DType.BOOL)
+        return self.out.choose(condition, (first, first_effects), (second, second_effects))
+
+    def _Call(self, node: ast.Call) -> Value:
+        if isinstance(node.func, ast.Attribute) and node.func.attr in ("append", "extend", "copy"):
+            return self._method(node, self.out.as_sequence(self.expression(node.func.value)), node.func.attr)
+        callee = self.expression(node.func)
+        if callee == Imported("float") and node.args and isinstance(word := node.args[0], ast.Constant):
+            if str(word.value).lower().lstrip("+-") in ("inf", "infinity"):
+                return const(float(str(word.value)), DType.F64)
+        values = self.in_order([*node.args, *(keyword.value for keyword in node.keywords)])
+        arguments = values[: len(node.args)]
+        named = {
+            keyword.arg or "**": value for keyword, value in zip(node.keywords, values[len(node.args) :])
+        }
+        if isinstance(callee, Routine):
+            return self.call(node, callee, arguments, named)
+        if not isinstance(callee, Imported):
+            raise self.out.refuse(f"'{ast.unparse(node.func)}' is not a function defined in this file")
+        return library.Library(self.out, self.site(node), self.collect).function(
+            callee.path, arguments, named
+        )
+
+    def _method(self, node: ast.Call, owner: Sequence, name: str) -> Value:
+        if len(node.args) != (name != "copy") or node.keywords:
+            raise self.out.refuse(f"'{name}' has the wrong number of arguments")
+        if name == "copy":
+            return self.collect(owner, self.site(node))
+        value = self.expression(node.args[0])
+        self.out.change(owner, resizes=True)
+        (self.append if name == "append" else self.extend)(owner, value)
+        return None

@@ -1,0 +1,197 @@
+"""Python's built-in functions, `math`, and the part of NumPy that loops over arrays use."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import reduce
+
+from symfuse.algebra import DType, Term, apply, cast, const, index, select
+from symfuse.lift.frontend import mathematics
+from symfuse.lift.frontend.builder import Place, Sequence
+from symfuse.lift.frontend.python import arithmetic
+from symfuse.lift.frontend.python.values import Imported, Objects, Stream, Value
+from symfuse.lift.statements import Abort, If
+
+CONSTANTS = {
+    f"{module}.{name}": const(getattr(math, name), DType.F64)
+    for module in ("math", "numpy")
+    for name in ("pi", "e", "inf")
+} | {"math.tau": const(math.tau, DType.F64)}
+
+_NUMPY_SPELLINGS = {"arctan": "atan", "arctan2": "atan2", "arcsin": "asin", "arccos": "acos", "power": "pow"}
+_ELEMENT_TYPES = {"float": DType.F64, "numpy.float64": DType.F64, "numpy.float32": DType.F64}
+_ELEMENT_TYPES |= {"int": DType.I64, "numpy.int64": DType.I64, "bool": DType.BOOL}
+
+
+@dataclass(frozen=True)
+class Library:
+    """One call of a library function: `<module>_<name>` translates each. `site` names the call."""
+
+    out: Objects
+    site: Hashable
+    collect: Callable[[Value, Hashable], Sequence]
+
+    def function(self, path: str, arguments: list[Value], keywords: dict[str, Value]) -> Value:
+        module, _, name = path.rpartition(".")
+        handler = getattr(self, f"{module or 'builtin'}_{name}", None)
+        if handler is None and module in ("math", "numpy") and not keywords and name != "round":
+            return self._math(module, _NUMPY_SPELLINGS.get(name, name), arguments)
+        if handler is None:
+            raise self.out.refuse(
+                f"'{path}' is neither defined in this file nor a supported library function"
+            )
+        try:
+            inspect.signature(handler).bind(*arguments, **keywords)
+        except TypeError:
+            raise self.out.refuse(f"'{path}' is not supported with these arguments") from None
+        return handler(*arguments, **keywords)
+
+    def _math(self, module: str, name: str, arguments: list[Value]) -> Term:
+        if name not in {1: mathematics.UNARY, 2: mathematics.BINARY}.get(len(arguments), ()):
+            raise self.out.refuse(f"'{module}.{name}' is not supported")
+        numbers = [cast(self.out.number(argument), DType.F64) for argument in arguments]
+        value = mathematics.UNARY[name](*numbers) if len(numbers) == 1 else mathematics.BINARY[name](*numbers)
+        return cast(value, DType.I64) if module == "math" and name in ("floor", "ceil", "trunc") else value
+
+    def math_log(self, value: Value, base: Value = None) -> Value:
+        logarithm = self._math("math", "log", [value])
+        return logarithm if base is None else logarithm / self._math("math", "log", [base])
+
+    def builtin_abs(self, value: Value) -> Value:
+        return apply("abs", *arithmetic.common(self.out.number(value)))
+
+    numpy_abs = builtin_abs
+
+    def builtin_float(self, value: Value) -> Value:
+        return cast(self.out.number(value), DType.F64)
+
+    def builtin_int(self, value: Value) -> Value:
+        return cast(self.out.number(value), DType.I64)
+
+    def builtin_bool(self, value: Value) -> Value:
+        return arithmetic.truth(self.out.number(value))
+
+    def builtin_round(self, value: Value) -> Value:
+        number = self.out.number(value)
+        return cast(apply("roundeven", number) if number.dtype.is_float else number, DType.I64)
+
+    def builtin_pow(self, base: Value, exponent: Value) -> Value:
+        return arithmetic.power(*arithmetic.common(self.out.number(base), self.out.number(exponent)))
+
+    def builtin_len(self, value: Value) -> Value:
+        return index(len(value)) if isinstance(value, tuple) else self.out.indexed(value).length
+
+    def builtin_list(self, value: Value = ()) -> Value:
+        return self.collect(value, self.site)
+
+    def builtin_range(self, first: Value, second: Value = None, third: Value = None) -> Value:
+        given = (index(0), first) if second is None else (first, second)
+        start, stop = (self.out.snapshot(self.out.position(each)) for each in given)
+        step = index(1) if third is None else self.out.snapshot(self.out.position(third))
+        return Stream.of(span(self.out, start, stop, step), lambda position: start + position * step)
+
+    def builtin_enumerate(self, iterable: Value, start: Value = None) -> Value:
+        stream = self.out.indexed(iterable)
+        first = index(0) if start is None else self.out.snapshot(self.out.position(start))
+        return Stream.of(stream.length, lambda position: (position + first, stream.at(position)))
+
+    def builtin_zip(self, first: Value, *others: Value, strict: Value = None) -> Value:
+        streams = [self.out.indexed(each) for each in (first, *others)]
+        length = reduce(lambda a, b: apply("minimum", a, b), (stream.length for stream in streams))
+        return Stream.of(length, lambda position: tuple(stream.at(position) for stream in streams))
+
+    def builtin_reversed(self, iterable: Value) -> Value:
+        stream = self.out.indexed(iterable)
+        return Stream.of(stream.length, lambda position: stream.at(stream.length - 1 - position))
+
+    def _fold(self, iterable: Value, start: Term, step: Callable[[Term, Term], Term]) -> Term:
+        total = self.out.scalar(self.site, "the total", start.dtype)
+        self.out.put(total, start)
+        stream = self.out.stream(iterable)
+        self.out.consume(stream, lambda item: self.out.put(total, step(total.value, self.out.number(item))))
+        return total.value
+
+    def builtin_sum(self, iterable: Value, start: Value = None) -> Value:
+        first = const(0, DType.I64) if start is None else self.out.number(start)
+        return self._fold(iterable, first, lambda a, b: apply("add", *arithmetic.common(a, b)))
+
+    math_fsum = builtin_sum
+
+    def math_prod(self, iterable: Value) -> Value:
+        return self._fold(iterable, const(1, DType.I64), lambda a, b: apply("mul", *arithmetic.common(a, b)))
+
+    def builtin_any(self, iterable: Value) -> Value:
+        return self._fold(iterable, const(False, DType.BOOL), lambda a, b: a | arithmetic.truth(b))
+
+    def builtin_all(self, iterable: Value) -> Value:
+        return self._fold(iterable, const(True, DType.BOOL), lambda a, b: a & arithmetic.truth(b))
+
+    def _extreme(self, name: str, arguments: tuple[Value, ...], default: Value) -> Term:
+        def better(a: Term, b: Term) -> Term:
+            return apply(name, *arithmetic.common(a, b))
+
+        if len(arguments) > 1:
+            return reduce(better, map(self.out.number, arguments))
+        items = self.collect(arguments[0], (self.site, "items"))
+        if items.rank > 1:
+            raise self.out.refuse("lists cannot be compared")
+        lowest, highest = (-math.inf, math.inf) if items.dtype.is_float else DType.I64.limits
+        start = const(lowest if name == "maximum" else highest, arithmetic.join(items.dtype, DType.I64))
+        best = self._fold(items, start, better)
+        if default is None:
+            return best
+        return select(items.length.value > 0, *arithmetic.common(best, self.out.number(default)))
+
+    def builtin_max(self, first: Value, *others: Value, default: Value = None) -> Value:
+        return self._extreme("maximum", (first, *others), default)
+
+    def builtin_min(self, first: Value, *others: Value, default: Value = None) -> Value:
+        return self._extreme("minimum", (first, *others), default)
+
+    def numpy_full(self, shape: Value, fill_value: Value, dtype: Value = None) -> Value:
+        lengths = [self.out.position(each) for each in (shape if isinstance(shape, tuple) else (shape,))]
+        filler = self.out.number(fill_value)
+        if dtype is not None and (not isinstance(dtype, Imported) or dtype.path not in _ELEMENT_TYPES):
+            raise self.out.refuse("only arrays of float, int and bool are supported")
+        element = filler.dtype if dtype is None else _ELEMENT_TYPES[dtype.path]
+        array = self.out.sequence("an array", element, len(lengths))
+        self.out.arrays.add(array.variable)
+
+        def fill(target: Place | Sequence, lengths: list[Term]) -> None:
+            if isinstance(target, Place):
+                self.out.store(target, filler)
+                return
+            with self.out.counted(lengths[0]) as position:
+                fill(target.at(position), lengths[1:])
+            self.out.store(target.length, apply("maximum", lengths[0], 0))
+
+        fill(array, lengths)
+        return array
+
+    def numpy_zeros(self, shape: Value, dtype: Value = None) -> Value:
+        return self.numpy_full(shape, const(0, DType.F64), dtype)
+
+    def numpy_ones(self, shape: Value, dtype: Value = None) -> Value:
+        return self.numpy_full(shape, const(1, DType.F64), dtype)
+
+    def numpy_zeros_like(self, model: Value, dtype: Value = None) -> Value:
+        array = self.out.as_sequence(model)
+        return self.numpy_full(shape_of(array), const(0, array.dtype), dtype)
+
+    numpy_empty, numpy_empty_like = numpy_zeros, numpy_zeros_like
+
+
+def shape_of(array: Sequence) -> tuple[Term, ...]:
+    row = array.at(0)
+    return (array.length.value, *(shape_of(row) if isinstance(row, Sequence) else ()))
+
+
+def span(out: Objects, start: Term, stop: Term, step: Term) -> Term:
+    """The length of a range. A step that is not a plain number must be positive."""
+    if step.op == "const" and step.attr < 0:
+        start, stop, step = stop, start, -step
+    out.emit(If(step <= 0, (Abort(out.location),)))
+    return apply("maximum", (stop - start + step - 1) // step, 0)

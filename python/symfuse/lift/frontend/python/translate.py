@@ -1,0 +1,406 @@
+"""Python statements and functions."""
+
+from __future__ import annotations
+
+import ast
+import warnings
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from symfuse.algebra import DType, Term
+from symfuse.errors import UsageError
+from symfuse.lift import limits
+from symfuse.lift.frontend import jumps
+from symfuse.lift.frontend.builder import Place, Sequence
+from symfuse.lift.frontend.python.expressions import Expressions
+from symfuse.lift.frontend.python.module import Module, annotated, assigned_names
+from symfuse.lift.frontend.python.values import (
+    Indexed,
+    Inference,
+    Objects,
+    Revised,
+    Routine,
+    Stream,
+    Unusable,
+    Value,
+)
+from symfuse.lift.frontend.selection import choose
+from symfuse.lift.statements import (
+    Abort,
+    Block,
+    Function,
+    If,
+    Jump,
+    Label,
+    Parameter,
+    Refusal,
+    Variable,
+    While,
+)
+
+_ASSUMPTIONS = (
+    "Floating-point numbers are treated as reals, so rounding may differ.",
+    "Lists are distinct objects, and nested lists are rectangular.",
+    "The source raises no exception, and its integers fit 64 bits.",
+)
+
+
+@dataclass
+class _Frame:
+    """A call that is being inlined."""
+
+    node: ast.FunctionDef
+    label: Label
+    result: Value = None
+
+
+def translate(content: str, path: Path, name: str | None) -> Function:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            module = Module(ast.parse(content))
+    except (SyntaxError, ValueError) as error:
+        line = getattr(error, "lineno", None) or 1
+        raise UsageError(f"this is not Python: {error.args[0]}", f"{path}:{line}") from None
+    node = module.functions[choose(module.mentions(), name, path)]
+    inference = Inference()
+    for _ in range(limits.STATEMENTS):
+        translator = _Translator(Objects(f"{path}:{node.lineno}", inference), module, path)
+        try:
+            return translator.function(node)
+        except Revised:
+            continue
+        except Refusal as refusal:
+            raise Refusal(refusal.message, refusal.location or translator.out.location) from None
+    raise Refusal("the types of the variables cannot be inferred", f"{path}:{node.lineno}")
+
+
+class _Translator(Expressions):
+    def __init__(self, out: Objects, module: Module, path: Path) -> None:
+        super().__init__(out)
+        self.module, self.path = module, path
+        self.frames: list[_Frame] = []
+        self.labels: dict[str, Label] = {}
+        # The names as they were at the start of each open loop or branch.
+        self.outer: list[dict[str, Value]] = []
+
+    def function(self, node: ast.FunctionDef) -> Function:
+        location, parameters = self.out.location, []
+        with self.scope({}):
+            for argument, default in self._signature(node):
+                parameters.append(parameter := self._input(argument, default))
+                variable = parameter.variable
+                self.names[argument.arg] = Sequence(variable) if variable.rank else Place(variable.data)
+            value = self._run(node)
+        results = tuple(
+            map(self._result, value if isinstance(value, tuple) else [value] * (value is not None))
+        )
+        guesses = [
+            f"{name} is {f'a {rank}-dimensional array of ' * (rank > 0)}{'float' if dtype.is_float else 'int'}."
+            for name, (rank, dtype) in self.out.inference.parameters.items()
+        ]
+        body, names = jumps.structure(tuple(self.out.statements), self.out), tuple(p.name for p in parameters)
+        return Function(
+            node.name, location, tuple(parameters), body, results, (*_ASSUMPTIONS, *guesses), names, DType.I64
+        )
+
+    def _signature(self, node: ast.FunctionDef | ast.Lambda) -> list[tuple[ast.arg, ast.expr | None]]:
+        listed = node.args
+        if listed.vararg or listed.kwarg:
+            raise self.out.refuse("*args and **kwargs are not supported")
+        if isinstance(node, ast.FunctionDef) and any(
+            "jit" not in ast.unparse(each) for each in node.decorator_list
+        ):
+            raise self.out.refuse(f"a decorator may change what '{node.name}' does")
+        positional = [*listed.posonlyargs, *listed.args]
+        defaults = [*[None] * (len(positional) - len(listed.defaults)), *listed.defaults, *listed.kw_defaults]
+        return list(zip([*positional, *listed.kwonlyargs], defaults, strict=True))
+
+    def _input(self, argument: ast.arg, default: ast.expr | None) -> Parameter:
+        name, given = argument.arg, None if default is None else self.out.number(self.expression(default))
+        if given is not None and given.op != "const":
+            raise self.out.refuse(f"the default of '{name}' is not a plain number")
+        rank, dtype, is_list = annotated(argument.annotation, self.module)
+        is_guess = dtype is None or not is_list and rank > 0
+        if dtype is None or is_guess:
+            rank, dtype = self.out.inference.parameters.setdefault(name, (rank, dtype or DType.F64))
+        variable = self.out.variable(name, dtype, rank)
+        self.out.origins[variable.data] = frozenset([name] * is_guess)
+        if is_list:
+            self.out.lists.add(variable)
+        return Parameter(name, variable, dtype, rank > 0, None if given is None else given.attr)
+
+    def _result(self, value: Value) -> Variable:
+        if isinstance(value, Sequence):
+            return self.out.copy(value, "the result").variable if value.prefix else value.variable
+        number = self.out.number(value)
+        self.out.store(result := self.out.local("the result", number.dtype), number)
+        return Variable(result.tensor)
+
+    def lookup(self, name: str) -> Value:
+        if name in self.names:
+            return self.names[name]
+        found = self.module.lookup(name)
+        if not isinstance(found, ast.expr):
+            return found
+        with self.scope({}):
+            value = self.expression(found)
+        if isinstance(value, Sequence):
+            self.out.share(value)
+        return value
+
+    def call(self, site: ast.AST, routine: Routine, arguments: list[Value], named: dict[str, Value]) -> Value:
+        if len(self.calls) > limits.CALL_DEPTH or site in self.calls:
+            raise self.out.refuse("recursion is not supported")
+        node, signature = routine.node, self._signature(routine.node)
+        names = [argument.arg for argument, _ in signature]
+        given = dict(zip(names, arguments)) | named
+        needed = {argument.arg for argument, default in signature if default is None}
+        if len(given) != len(arguments) + len(named) or not needed <= set(given) <= set(names):
+            raise self.out.refuse("the call's arguments do not match the function's parameters")
+        saved = self.calls, self.outer, self.out.location
+        self.calls, self.outer = (*self.calls, site), []
+        own = {*names, *assigned_names(node)}
+        with self.scope({name: value for name, value in routine.names.items() if name not in own}):
+            for argument, default in signature:
+                value = (
+                    given[argument.arg]
+                    if argument.arg in given or default is None
+                    else self.expression(default)
+                )
+                self._bind_name(argument.arg, argument, value)
+            result = self.expression(node.body) if isinstance(node, ast.Lambda) else self._run(node)
+        self.calls, self.outer, self.out.location = saved
+        return self.frozen(result)
+
+    def _run(self, node: ast.FunctionDef) -> Value:
+        self.frames.append(frame := _Frame(node, Label("return")))
+        start = len(self.out.statements)
+        self._block(node.body)
+        self.out.statements[start:] = [Block(frame.label, tuple(self.out.statements[start:]))]
+        return self.frames.pop().result
+
+    def bind(self, target: ast.expr, value: Value) -> None:
+        if isinstance(target, ast.Name):
+            self._bind_name(target.id, target, value)
+        elif isinstance(target, ast.Tuple | ast.List):
+            if not isinstance(value, tuple):
+                value = tuple(map(self.out.as_sequence(value).at, range(len(target.elts))))
+            self.unpack(value, len(target.elts))
+            if any(isinstance(each, Sequence) for each in value) and "[" in ast.unparse(target):
+                raise self.out.refuse("exchanging rows is not supported")
+            for each, item in zip(target.elts, list(map(self.frozen, value))):
+                self.bind(each, item)
+        elif isinstance(target, ast.Subscript) and not isinstance(target.slice, ast.Slice):
+            self._set_element(self._Subscript(target), value)
+        else:
+            raise self.out.refuse(f"assigning to '{ast.unparse(target)}' is not supported")
+
+    def _bind_name(self, name: str, node: ast.AST, value: Value) -> None:
+        if isinstance(value, Stream) and not isinstance(value, Indexed):
+            raise self.out.refuse("a generator must be used where it is written")
+        if not isinstance(value, Term | Place):
+            if isinstance(self.names.get(name), Place) and self.outer:
+                raise self.out.refuse(f"'{name}' is both a number and a list")
+            self.names[name] = self.frozen(value)
+            return
+        number, place = self.out.number(value), self.names.get(name)
+        if not isinstance(place, Place) or not self.outer:
+            place = self.names[name] = self.out.scalar(self.site(node), name, number.dtype)
+        self.out.put(place, number)
+
+    def _set_element(self, element: Value, value: Value) -> None:
+        if isinstance(element, Place) and element.subscripts:
+            self.out.change(Sequence(self.out.owner(element.tensor), element.subscripts[:-1]))
+            self.out.put(element, value)
+        elif (
+            isinstance(element, Sequence)
+            and isinstance(value, Sequence)
+            and value.variable != element.variable
+        ):
+            self.out.change(Sequence(element.variable, element.prefix[:-1]))
+            for names in self.out.scopes:
+                for name, row in names.items():
+                    if isinstance(row, Sequence) and row.variable == element.variable and row.prefix:
+                        if names is not self.names or any(outer.get(name) is row for outer in self.outer):
+                            raise self.out.refuse(f"this may replace the row that '{name}' refers to")
+                        names[name] = Unusable(f"the row that '{name}' refers to may have been replaced")
+            self.out.put(element, value)
+            self.embed(element, value)
+        else:
+            raise self.out.refuse("this assignment is not supported")
+
+    def embed(self, row: Sequence, value: Sequence) -> None:
+        holders = [
+            (names, name)
+            for names in self.out.scopes
+            for name, held in names.items()
+            for each in (held if isinstance(held, tuple) else [held])
+            if isinstance(each, Sequence) and each.variable == value.variable
+        ]
+        is_new = self.out.births.get(value.variable) is self.out.statements and not value.prefix
+        if is_new and all(
+            isinstance(names[name], Sequence) and names[name] == value for names, name in holders
+        ):
+            for names, name in holders:
+                names[name] = self.out.pinned(row)
+            self.out.inherit_sharing(row, value)
+        else:
+            self.out.share(row, value)
+
+    def _block(self, nodes: list[ast.stmt]) -> None:
+        for node in nodes:
+            self.out.location = f"{self.path}:{node.lineno}"
+            handler: Callable[[ast.stmt], None] | None = getattr(self, f"_on_{type(node).__name__}", None)
+            if handler is None:
+                raise self.out.refuse(f"the statement '{ast.unparse(node).splitlines()[0]}' is not supported")
+            handler(node)
+
+    def _on_Pass(self, node: ast.Pass) -> None:
+        pass
+
+    def _on_Import(self, node: ast.Import | ast.ImportFrom) -> None:
+        self.names.update(self.module.imports(node))
+
+    _on_ImportFrom = _on_Import
+
+    def _on_FunctionDef(self, node: ast.FunctionDef) -> None:
+        self.names[node.name] = Routine(node, self.names)
+
+    def _on_Expr(self, node: ast.Expr) -> None:
+        if not isinstance(node.value, ast.Constant):
+            self.expression(node.value)
+
+    def _on_Assign(self, node: ast.Assign) -> None:
+        value = self.expression(node.value)
+        value = self.frozen(value) if node.targets[1:] else value
+        for target in node.targets:
+            self.bind(target, value)
+
+    def _on_AnnAssign(self, node: ast.AnnAssign) -> None:
+        if node.value is not None:
+            self.bind(node.target, self.expression(node.value))
+
+    def _on_AugAssign(self, node: ast.AugAssign) -> None:
+        old, change = self.in_order([node.target, node.value])
+        if isinstance(old, Sequence) and old.variable in self.out.lists and isinstance(node.op, ast.Add):
+            self.out.change(old, resizes=True)
+            self.extend(old, change)
+        else:
+            self.bind(node.target, self.out.number(self.operate(node, node.op, old, change)))
+
+    def _on_Raise(self, node: ast.Raise) -> None:
+        self.out.emit(Abort(self.out.location))
+
+    def _on_Assert(self, node: ast.Assert) -> None:
+        try:
+            with self.out.nested() as check:
+                self.out.emit(If(~self.condition(node.test), (Abort(self.out.location, may_continue=True),)))
+        except Refusal:
+            # Such as isinstance: whatever it asserts, the source is assumed not to raise.
+            return
+        self.out.emit(*check)
+
+    def _on_Return(self, node: ast.Return) -> None:
+        frame, value = self.frames[-1], self.expression(node.value) if node.value else None
+        if node is frame.node.body[-1] and frame.result is None:
+            frame.result = value
+            return
+        if value is not None:
+            frame.result = self._merge(frame.result, value, self.site(frame.node))
+        self.out.emit(Jump(frame.label, self.out.location))
+
+    def _merge(self, holder: Value, value: Value, site: Hashable) -> Value:
+        """Copy a value to where the values of several paths meet."""
+        if isinstance(value, tuple):
+            holders = holder if isinstance(holder, tuple) else [None] * len(value)
+            return tuple(
+                self._merge(each, item, (site, n)) for n, (each, item) in enumerate(zip(holders, value))
+            )
+        if holder is None and isinstance(value, Sequence):
+            with self.out.nested():
+                holder = self.out.new_list(site, "the result")
+        elif holder is None:
+            holder = self.out.scalar(site, "the result", self.out.number(value).dtype)
+        if not isinstance(holder, Place | Sequence):
+            raise self.out.refuse("the paths give values of different kinds")
+        self.out.put(holder, value)
+        if isinstance(holder, Sequence) and isinstance(value, Sequence) and self.calls:
+            self.out.share(holder, value)
+        return holder
+
+    @contextmanager
+    def _uncertain(self) -> Iterator[None]:
+        """Around statements that may not run: a list that they bind to a name is not known afterwards."""
+        self.outer.append(before := dict(self.names))
+        yield
+        self.outer.pop()
+        for name, value in self.names.items():
+            if value is not before.get(name) and (
+                not isinstance(value, Place) or before.get(name) is not None
+            ):
+                if not isinstance(before.get(name), Unusable) or not isinstance(value, Place):
+                    self.names[name] = Unusable(f"which list '{name}' refers to depends on the path taken")
+
+    def _on_If(self, node: ast.If) -> None:
+        condition, bodies = self.condition(node.test), []
+        lists = {name: value for name, value in self.names.items() if not isinstance(value, Place)}
+        unknown: dict[str, Value] = {}
+        for branch in (node.body, node.orelse):
+            self.names.update(lists)
+            with self._uncertain(), self.out.nested() as body:
+                self._block(branch)
+            if not branch or not isinstance(branch[-1], ast.Return | ast.Raise):
+                unknown |= {name: value for name, value in self.names.items() if isinstance(value, Unusable)}
+            bodies.append(tuple(body))
+        self.names.update(lists | unknown)
+        self.out.emit(If(condition, *bodies))
+
+    @contextmanager
+    def _jump_target(self, word: str) -> Iterator[None]:
+        saved, self.labels = self.labels, {**self.labels, word: Label(word)}
+        start = len(self.out.statements)
+        yield
+        self.out.statements[start:] = [Block(self.labels[word], tuple(self.out.statements[start:]))]
+        self.labels = saved
+
+    @contextmanager
+    def _loop(self, node: ast.For | ast.While) -> Iterator[None]:
+        if node.orelse:
+            raise self.out.refuse("a loop with an 'else' is not supported")
+        for name in assigned_names(node, augmented=False) & set(self.names):
+            if not isinstance(self.names[name], Place):
+                self.names[name] = Unusable(f"'{name}' is a list that one iteration hands to the next")
+        with self._uncertain(), self._jump_target("break"):
+            yield
+
+    def _on_For(self, node: ast.For) -> None:
+        iterable = self.expression(node.iter)
+        stream = self.out.stream(
+            self.collect(iterable, self.site(node)) if isinstance(iterable, tuple) else iterable
+        )
+
+        def iteration(item: Value) -> None:
+            self.bind(node.target, item)
+            with self._jump_target("continue"):
+                self._block(node.body)
+
+        with self._loop(node):
+            self.out.consume(stream, iteration)
+
+    def _on_While(self, node: ast.While) -> None:
+        location = self.out.location
+        with self._loop(node), self.out.watched():
+            with self.out.nested() as head:
+                condition = self.condition(node.test)
+            with self.out.nested() as body, self._jump_target("continue"):
+                self._block(node.body)
+            self.out.emit(While(tuple(head), condition, tuple(body), location))
+
+    def _on_Break(self, node: ast.Break | ast.Continue) -> None:
+        if (word := type(node).__name__.lower()) not in self.labels:
+            raise self.out.refuse(f"'{word}' is outside any loop")
+        self.out.emit(Jump(self.labels[word], self.out.location))
+
+    _on_Continue = _on_Break

@@ -1,0 +1,251 @@
+"""Python's values: their types, which are inferred, and the sharing of lists, which must not be observable."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from symfuse.algebra import DType, Tensor, Term, cast, index, select, tensors_of
+from symfuse.lift.frontend.builder import Builder, Place, Sequence
+from symfuse.lift.frontend.python import arithmetic
+from symfuse.lift.statements import Expect, Statement, Variable
+
+
+@dataclass(frozen=True)
+class Stream:
+    """An iterable that is not stored: a range, a zip or a generator. `each` yields the element, if any."""
+
+    length: Term
+    each: Callable[[Term, Callable[[Value], None]], None]
+
+    @staticmethod
+    def of(length: Term, element: Callable[[Term], Value]) -> Stream:
+        return Indexed(length, lambda position, consume: consume(element(position)), element)
+
+
+@dataclass(frozen=True)
+class Indexed(Stream):
+    """A stream that skips nothing, so that it can be zipped or reversed."""
+
+    at: Callable[[Term], Value]
+
+
+@dataclass(frozen=True)
+class Routine:
+    """A function or a lambda, with the names around it."""
+
+    node: ast.FunctionDef | ast.Lambda
+    names: dict[str, Value]
+
+
+@dataclass(frozen=True)
+class Imported:
+    """Something of a library, by its dotted name."""
+
+    path: str
+
+
+@dataclass(frozen=True)
+class Unusable:
+    reason: str
+
+
+Value = Term | Place | Sequence | Stream | Routine | Imported | Unusable | tuple | None
+Kind = tuple[int, DType]
+
+
+class Revised(Exception):
+    """A type turned out wrong, so the translation starts again."""
+
+
+@dataclass
+class Inference:
+    """The rank and element type of each parameter without an annotation, and of each variable."""
+
+    parameters: dict[str, Kind] = field(default_factory=dict)
+    variables: dict[Hashable, Kind] = field(default_factory=dict)
+
+
+class Objects(Builder):
+    """A builder for Python's values. A variable starts with the narrowest type, and widens as it is used."""
+
+    def __init__(self, location: str, inference: Inference) -> None:
+        super().__init__(location)
+        self.inference = inference
+        self.origins: dict[Tensor, frozenset[str]] = {}
+        self.arrays: set[Variable] = set()
+        self.lists: set[Variable] = set()
+        self.shapes: dict[tuple[Value, ...], Sequence] = {}
+        self.scopes: list[dict[str, Value]] = []
+        self.births: dict[Variable, list[Statement]] = {}
+        self._iterated: list[Sequence] = []
+        self._sites: dict[Tensor, Hashable] = {}
+        self._shared: dict[Variable, int] = {}
+        self._changes: list[tuple[Sequence, str]] = []
+
+    def scalar(self, site: Hashable, name: str, dtype: DType) -> Place:
+        place = Place(self.variable(name, self.inference.variables.setdefault(site, (0, dtype))[1]).data)
+        self._sites[place.tensor] = site
+        return place
+
+    def new_list(self, site: Hashable, name: str = "a list") -> Sequence:
+        rank, dtype = self.inference.variables.setdefault(site, (1, DType.BOOL))
+        sequence = self.sequence(name, dtype, rank)
+        self._sites[sequence.variable.data] = site
+        self.lists.add(sequence.variable)
+        self.births[sequence.variable] = self.statements
+        return sequence
+
+    def _guessed(self, *terms: Term) -> frozenset[str]:
+        """The parameters without an annotation that the terms derive from."""
+        return frozenset().union(*(self.origins.get(tensor, ()) for tensor in tensors_of(*terms)))
+
+    def store(self, place: Place, value: Term) -> None:
+        if value.dtype.is_float:
+            self.origins[place.tensor] = self.origins.get(place.tensor, frozenset()) | self._guessed(value)
+        super().store(place, value)
+
+    def put(self, target: Place | Sequence, value: Value) -> None:
+        """Copy a value into a variable, an element or a row."""
+        if isinstance(value, Sequence):
+            rank, dtype = value.rank, value.dtype
+        else:
+            value = self.number(value)
+            rank, dtype = 0, value.dtype
+        data = target.tensor if isinstance(target, Place) else target.variable.data
+        rank += len(target.subscripts if isinstance(target, Place) else target.prefix)
+        needed = max(rank, len(data.shape)), arithmetic.join(dtype, data.dtype)
+        truncates = self.owner(data) in self.arrays and rank == len(data.shape)
+        if needed != (len(data.shape), data.dtype) and not truncates:
+            if data not in self._sites or not data.shape and rank:
+                raise self.refuse("this value does not have the type of the variable that it is stored in")
+            self.inference.variables[self._sites[data]] = needed
+            raise Revised
+        if isinstance(value, Sequence):
+            self.widen_rank(value, len(data.shape) - rank + value.rank)
+            self.origins[data] = self.origins.get(data, frozenset()) | self.origins.get(
+                value.variable.data, frozenset()
+            )
+        self.assign(target, value)
+
+    def widen_rank(self, sequence: Sequence, rank: int) -> None:
+        """An empty list takes the number of dimensions of the lists that it stands beside."""
+        if sequence.rank < rank and sequence.variable.data in self._sites:
+            self.inference.variables[self._sites[sequence.variable.data]] = (
+                rank + len(sequence.prefix),
+                sequence.dtype,
+            )
+            raise Revised
+
+    def push(self, target: Sequence, value: Value) -> None:
+        self.put(target.at(target.length.value), value)
+        self.store(target.length, target.length.value + 1)
+
+    def number(self, value: Value) -> Term:
+        if isinstance(value, Unusable):
+            raise self.refuse(value.reason)
+        value = value.value if isinstance(value, Place) else value
+        if not isinstance(value, Term):
+            raise self.refuse("a number is needed here")
+        return cast(value, DType.I64) if value.dtype is DType.INDEX else value
+
+    def integer(self, value: Value) -> Term:
+        """A number that must be whole, which makes it an `int` wherever its type was a guess."""
+        number = self.number(value)
+        if not number.dtype.is_float:
+            return number
+        guesses = {name: self.inference.parameters[name] for name in self._guessed(number)}
+        if not (
+            floats := {name: (rank, DType.I64) for name, (rank, dtype) in guesses.items() if dtype.is_float}
+        ):
+            raise self.refuse("an integer is needed here")
+        self.inference.parameters.update(floats)
+        self.inference.variables.clear()
+        raise Revised
+
+    def position(self, value: Value) -> Term:
+        return index(self.integer(value))
+
+    def as_sequence(self, value: Value) -> Sequence:
+        """A value that must be a list, which adds a dimension wherever its type was a guess."""
+        if isinstance(value, Sequence):
+            return value
+        if not isinstance(value, Term | Place | Unusable):
+            raise self.refuse("a list is needed here")
+        number = self.number(value)
+        if number.op == "load" and number.attr in self._sites and number.args and not self._guessed(number):
+            self.inference.variables[self._sites[number.attr]] = len(number.args) + 1, number.dtype
+            raise Revised
+        if number.op != "load" or len(names := self._guessed(number)) != 1:
+            raise self.refuse("a list is needed here")
+        rank, dtype = self.inference.parameters[min(names)]
+        self.inference.parameters[min(names)] = rank + 1, dtype
+        self.inference.variables.clear()
+        raise Revised
+
+    def element(self, sequence: Sequence, position: Term) -> Place | Sequence:
+        """`sequence[position]`, where a negative position counts from the end."""
+        self.emit(Expect(position >= 0))
+        return sequence.at(select(position < 0, position + sequence.length.value, position))
+
+    def stream(self, value: Value) -> Stream:
+        if isinstance(value, Stream):
+            return value
+        if isinstance(value, tuple):
+            raise self.refuse("a tuple cannot be iterated over here; make it a list")
+        rows = self.pinned(self.as_sequence(value))
+        assert isinstance(rows, Sequence)
+
+        def element(position: Term) -> Value:
+            self._iterated.append(rows)
+            return rows.at(position)
+
+        return Stream.of(self.snapshot(rows.length.value), element)
+
+    def indexed(self, value: Value) -> Indexed:
+        if not isinstance(stream := self.stream(value), Indexed):
+            raise self.refuse("a filtered generator has no fixed positions")
+        return stream
+
+    def consume(self, stream: Stream, action: Callable[[Value], None]) -> None:
+        with self.watched(), self.counted(stream.length) as position:
+            stream.each(position, action)
+
+    # A list placed in another is copied. That is the same as sharing it only while neither changes.
+
+    def share(self, *sequences: Sequence) -> None:
+        for each in sequences:
+            self._shared[each.variable] = min(
+                len(each.prefix), self._shared.get(each.variable, each.variable.rank)
+            )
+
+    def inherit_sharing(self, copy: Sequence, original: Sequence) -> None:
+        """What was shared within a list is shared within its copy."""
+        if original.variable in self._shared:
+            self.share(Sequence(copy.variable, copy.prefix + (index(0),) * self._shared[original.variable]))
+
+    def change(self, sequence: Sequence, resizes: bool = False) -> None:
+        if resizes and any(
+            each.variable == sequence.variable and each.rank == sequence.rank for each in self._iterated
+        ):
+            raise self.refuse("this changes the length of a list that is being iterated over")
+        self._changes.append((sequence, self.location))
+        self._check(sequence, self.location)
+
+    def _check(self, sequence: Sequence, location: str) -> None:
+        if len(sequence.prefix) >= self._shared.get(sequence.variable, sequence.variable.rank):
+            self.location = location
+            raise self.refuse("this changes a list that is shared with another")
+
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        """Around a loop, where a change that comes before the sharing also comes after it."""
+        start, older = len(self._changes), set(self._owners.values())
+        iterated = list(self._iterated)
+        yield
+        self._iterated = iterated
+        for sequence, location in self._changes[start:]:
+            if sequence.variable in older:
+                self._check(sequence, location)

@@ -1,0 +1,26 @@
+"""Which function of a file to lift."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from symfuse.errors import UsageError
+
+
+def choose(mentions: Mapping[str, set[str]], name: str | None, path: Path) -> str:
+    """The function asked for, or else the only one that is not a helper of another.
+
+    `mentions` holds, for each function of the file, the names that appear in it.
+    """
+    if not mentions:
+        raise UsageError("the file defines no function", str(path))
+    if name is not None:
+        if name not in mentions:
+            raise UsageError(f"there is no function '{name}'; choose one of {', '.join(mentions)}", str(path))
+        return name
+    kernels = [each for each in mentions if each != "main"] or list(mentions)
+    roots = [
+        each for each in kernels if not any(each in mentions[other] for other in kernels if other != each)
+    ]
+    if len(roots) != 1:
+        raise UsageError(f"choose a function with --function: {', '.join(roots or kernels)}", str(path))
+    return roots[0]

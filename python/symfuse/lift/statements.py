@@ -1,0 +1,192 @@
+"""The imperative program that every front end produces.
+
+Each variable is a Tensor, of rank 0 for a scalar, and an expression is a term that loads the variables'
+current values. Pointers, vectors, calls and `for` loops are gone: they are offsets, lengths and `While`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from symfuse.algebra import DType, Tensor, Term, scalar, size, tensors_of
+from symfuse.errors import SymfuseError
+
+
+class Refusal(SymfuseError):
+    """Valid source that cannot be lifted and proved."""
+
+
+@dataclass(frozen=True)
+class Declare:
+    """From here on the variable holds no value."""
+
+    target: Tensor
+
+
+@dataclass(frozen=True)
+class Store:
+    target: Tensor
+    subscripts: tuple[Term, ...]
+    value: Term
+    location: str
+
+
+@dataclass(frozen=True)
+class Copy:
+    """One array takes all the elements of another."""
+
+    target: Tensor
+    source: Tensor
+
+
+@dataclass(frozen=True)
+class If:
+    condition: Term
+    then: Body
+    otherwise: Body = ()
+
+
+@dataclass(frozen=True)
+class While:
+    """Run `head`, leave unless `condition` holds, run `body`, and start again."""
+
+    head: Body
+    condition: Term
+    body: Body
+    location: str
+
+
+@dataclass(frozen=True, eq=False)
+class Label:
+    """The end of a Block."""
+
+    word: str
+
+
+@dataclass(frozen=True)
+class Block:
+    label: Label
+    body: Body
+
+
+@dataclass(frozen=True)
+class Jump:
+    """`break`, `continue` or `return`."""
+
+    label: Label
+    location: str
+
+
+@dataclass(frozen=True)
+class Abort:
+    """The source raises here. A failed assertion `may_continue`: release builds do."""
+
+    location: str
+    may_continue: bool = False
+
+
+@dataclass(frozen=True)
+class Expect:
+    """A hint: the condition is almost surely meant to hold, if need be by parameters not being negative."""
+
+    condition: Term
+
+
+Statement = Declare | Store | Copy | If | While | Block | Jump | Abort | Expect
+Body = tuple[Statement, ...]
+
+
+@dataclass(frozen=True)
+class Variable:
+    """Elements, and for each dimension the lengths: `lengths[1][i]` is the length of row i."""
+
+    data: Tensor
+    lengths: tuple[Tensor, ...] = ()
+
+    @property
+    def rank(self) -> int:
+        return len(self.data.shape)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """An argument, or with a dot in its name a field of one. The caller sees writes to a `shared` one."""
+
+    name: str
+    variable: Variable
+    dtype: DType
+    shared: bool = False
+    default: float | None = None
+
+    @property
+    def shape(self) -> tuple[Term, ...]:
+        return tuple(size(f"{self.name}.shape[{place}]") for place in range(self.variable.rank))
+
+    @property
+    def tensor(self) -> Tensor:
+        """The array as it is on entry."""
+        return Tensor(self.name, self.shape, self.dtype)
+
+    @property
+    def given(self) -> Term:
+        """Whether a pointer is not null."""
+        return scalar(f"{self.name} is not None", DType.BOOL)
+
+
+@dataclass(frozen=True)
+class Function:
+    """`signature` names the source's own parameters, and `integer` is its language's `int`."""
+
+    name: str
+    location: str
+    parameters: tuple[Parameter, ...]
+    body: Body
+    results: tuple[Variable, ...]
+    assumptions: tuple[str, ...]
+    signature: tuple[str, ...]
+    integer: DType
+
+
+def source_name(variable: Tensor) -> str:
+    """What the user calls a variable."""
+    return variable.name.partition("#")[0]
+
+
+def flatten(body: Body) -> Iterator[Statement]:
+    """Every statement, at any depth."""
+    for statement in body:
+        yield statement
+        if isinstance(statement, If):
+            yield from flatten(statement.then + statement.otherwise)
+        elif isinstance(statement, While):
+            yield from flatten(statement.head + statement.body)
+        elif isinstance(statement, Block):
+            yield from flatten(statement.body)
+
+
+def terms_of(statement: Statement) -> tuple[Term, ...]:
+    """The expressions of the statement itself, not of those nested in it."""
+    if isinstance(statement, Store):
+        return (*statement.subscripts, statement.value)
+    return (statement.condition,) if isinstance(statement, If | While | Expect) else ()
+
+
+def reads(body: Body) -> Iterator[Tensor]:
+    """Each variable, once for every statement that reads it."""
+    for statement in flatten(body):
+        yield from (statement.source,) if isinstance(statement, Copy) else tensors_of(*terms_of(statement))
+
+
+def modified(body: Body) -> list[Tensor]:
+    found = (each.target for each in flatten(body) if isinstance(each, Store | Copy | Declare))
+    return list(dict.fromkeys(found))
+
+
+def map_bodies(statement: Statement, change: Callable[[Body], Body]) -> Statement:
+    """The statement with `change` applied to each list of statements directly inside it."""
+    if isinstance(statement, If):
+        return replace(statement, then=change(statement.then), otherwise=change(statement.otherwise))
+    if isinstance(statement, While):
+        return replace(statement, head=change(statement.head), body=change(statement.body))
+    return replace(statement, body=change(statement.body)) if isinstance(statement, Block) else statement

@@ -1,0 +1,156 @@
+"""What is known at a point of the program, and what Z3 derives from it about indices."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import lru_cache, reduce
+
+from symfuse.algebra import OPERATORS, Axis, DType, Tensor, Term, const, index, rebuild, scalar, size, walk
+from symfuse.lift import limits
+from symfuse.lift.statements import Refusal
+from symfuse.prove.smt import Theory
+
+TRUE, FALSE = const(True, DType.BOOL), const(False, DType.BOOL)
+
+# Most queries ask whether something can be simplified, and "no" is a fine answer.
+_EFFORT = 300_000
+# An assumption must leave room for loops this long, or it would only assume a dependence away.
+_TYPICAL_TRIPS = 4
+
+
+def conjuncts(condition: Term) -> list[Term]:
+    if condition.op == "and":
+        return [part for each in condition.args for part in conjuncts(each)]
+    if condition.op == "xor" and condition.args[1] is TRUE and condition.args[0].op == "or":
+        return [part for each in condition.args[0].args for part in conjuncts(~each)]
+    return [] if condition is TRUE else [condition]
+
+
+def all_of(conditions: Iterable[Term]) -> Term:
+    return reduce(lambda a, b: a & b, conditions, TRUE)
+
+
+def in_range(position: Term, extent: Term | int) -> Term:
+    return (position >= 0) & (position < extent)
+
+
+@lru_cache(maxsize=1 << 14)
+def is_positional(term: Term) -> bool:
+    """Whether a term is made of counters and integer parameters alone, and reads no data."""
+    if term.op == "cast":
+        return term.dtype.is_integer and is_positional(term.args[0])
+    arithmetic = term.dtype in (DType.INDEX, DType.BOOL) and term.op != "load" and not term.is_reduction
+    return arithmetic and all(map(is_positional, term.args))
+
+
+def is_static(term: Term) -> bool:
+    """Whether a term depends on scalar parameters and lengths alone."""
+    return not term.free and not any(node.op == "load" for node in walk(term))
+
+
+@dataclass
+class Session:
+    """One lift. The lifted function checks the `preconditions`; the parameters' types give the `axioms`."""
+
+    preconditions: list[Term] = field(default_factory=list)
+    axioms: list[Term] = field(default_factory=list)
+    failures: dict[Tensor, Refusal] = field(default_factory=dict)
+    simplified: dict[tuple[Term, Facts, int], Term] = field(default_factory=dict)
+    queries: int = 0
+    steps: int = 0
+    _theory: Theory = field(default_factory=Theory)
+    _answers: dict[tuple[Term, frozenset[Term]], bool] = field(default_factory=dict)
+    _skeletons: dict[Term, Term] = field(default_factory=dict)
+    _names: int = 0
+
+    def name(self, stem: str) -> str:
+        self._names += 1
+        return f"{stem}#{self._names}"
+
+    def failure(self, refusal: Refusal, dtype: DType, subscripts: tuple[Term, ...]) -> Term:
+        """A value with no closed form. It is an error only if a result comes to depend on it."""
+        tensor = Tensor(self.name("?"), (size("unbounded"),) * len(subscripts), dtype)
+        self.failures[tensor] = refusal
+        return tensor[subscripts]
+
+    def failure_in(self, *terms: Term) -> Refusal | None:
+        found = (self.failures.get(node.attr) for node in walk(*terms) if node.op == "load")
+        return next(filter(None, found), None)
+
+    def proves(self, claim: Term, known: frozenset[Term]) -> bool:
+        key = claim, known.union(self.preconditions, self.axioms)
+        if key not in self._answers:
+            self.queries += 1
+            if self.queries > limits.SOLVER_QUERIES:
+                raise Refusal(f"the proof needs more than {limits.SOLVER_QUERIES} solver queries")
+            theory = self._theory
+            theory.facts = []
+            given = [theory(self._skeleton(each)) for each in sorted(key[1], key=hash)]
+            self._answers[key] = theory.proves(theory(self._skeleton(claim)), given, _EFFORT)
+        return self._answers[key]
+
+    def _skeleton(self, term: Term) -> Term:
+        """The term's logic and index arithmetic, with a symbol for each part that is about data."""
+        if term not in self._skeletons:
+            arithmetic = term.op in OPERATORS and all(
+                arg.dtype in (DType.INDEX, DType.BOOL) for arg in term.args
+            )
+            if is_positional(term):
+                self._skeletons[term] = term
+            elif arithmetic:
+                self._skeletons[term] = rebuild(term, map(self._skeleton, term.args))
+            else:
+                name, natural = self.name("data"), term.dtype is DType.INDEX and term.bounds[0] >= 0
+                self._skeletons[term] = size(name) if natural else scalar(name, term.dtype)
+        return self._skeletons[term]
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Conditions that hold here, and the `axes` that are known to be in range."""
+
+    session: Session = field(compare=False)
+    conditions: frozenset[Term] = frozenset()
+    axes: frozenset[Axis] = frozenset()
+
+    def given(self, *conditions: Term) -> Facts:
+        return Facts(self.session, self.conditions.union(*map(conjuncts, conditions)), self.axes)
+
+    def within(self, *axes: Axis) -> Facts:
+        return Facts(self.session, self.conditions, self.axes.union(axes))
+
+    def all(self) -> frozenset[Term]:
+        ranges = (Term("le", (index(0), index(axis)), DType.BOOL) for axis in self.axes)
+        ends = (Term("lt", (index(axis), index(axis.extent)), DType.BOOL) for axis in self.axes)
+        return self.conditions.union(ranges, ends)
+
+    def holds(self, claim: Term) -> bool:
+        """Whether the claim is proved. False means refuted or unknown."""
+        return all(self._holds(part) for part in conjuncts(claim) if part not in self.conditions)
+
+    def _holds(self, claim: Term) -> bool:
+        if claim is FALSE or (
+            claim.op in OPERATORS and OPERATORS[claim.op].compares and claim.args[0].dtype is not DType.INDEX
+        ):
+            return False
+        return self.session.proves(claim, self.all())
+
+    def is_impossible(self) -> bool:
+        return self.session.proves(FALSE, self.all())
+
+    def reached(self) -> Term:
+        """A condition on the parameters that holds whenever this point is reached."""
+        static = [each for each in self.conditions if is_static(each)]
+        running = [index(axis.extent) > 0 for axis in self.axes]
+        return all_of(sorted({*static, *filter(is_static, running)}, key=repr))
+
+    def assume(self, claim: Term) -> bool:
+        """Prove the claim, or else make it a precondition if it is about the parameters and is reasonable."""
+        if self.holds(claim):
+            return True
+        long = (index(axis.extent) >= _TYPICAL_TRIPS for axis in self.axes if isinstance(axis.extent, Term))
+        if not is_static(claim) or claim is FALSE or self.given(claim, *long).is_impossible():
+            return False
+        self.session.preconditions.append(~self.reached() | claim)
+        return True

@@ -1,0 +1,140 @@
+"""Candidate invariants for a value that a loop updates, drawn from the update's own expression tree.
+
+    invariant := initial (op) reduce[k < count] element(k)      op is +, *, max or min
+               | element(last k < count where condition(k))
+
+An element is the update with the old value replaced by the operator's identity, or one of its subterms, perhaps
+under one of its conditions. Nothing here is trusted: `verify` tests and proves each candidate.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import combinations
+
+from symfuse.algebra import (
+    REDUCTIONS,
+    Axis,
+    DType,
+    Term,
+    apply,
+    as_size,
+    cast,
+    const,
+    identity,
+    index,
+    reduce,
+    replace,
+    select,
+    substitute,
+    walk,
+)
+from symfuse.lift.synthesis.facts import TRUE, Facts, all_of, conjuncts
+from symfuse.lift.synthesis.simplify import simplify, tidy
+
+_MOST_CONDITIONS = 6
+
+
+@dataclass(frozen=True)
+class Recurrence:
+    """A value that starts as `initial`, and that iteration `counter` turns from `old` into `update`."""
+
+    counter: Axis
+    old: Term
+    update: Term
+    initial: Term
+    facts: Facts
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """The value after a number of iterations, and a further fact about it that the induction needs."""
+
+    value: Callable[[Term], Term]
+    lemma: Callable[[Term], Term] = lambda count: TRUE
+
+
+def candidates(recurrence: Recurrence) -> Iterator[Candidate]:
+    """The simplest first."""
+    counter, old, update, initial = recurrence.counter, recurrence.old, recurrence.update, recurrence.initial
+    dtype, name = old.dtype, recurrence.facts.session.name("k")
+
+    def fold(reduction: str, element: Term, count: Term) -> Term:
+        axis = Axis(name, as_size(count))
+        return reduce(reduction, axis, substitute(element, {counter: axis}))
+
+    def folded(reduction: str, element: Term) -> Candidate:
+        operator = REDUCTIONS[reduction].operator
+        return Candidate(lambda count: tidy(apply(operator, initial, fold(reduction, element, count))))
+
+    def latest(element: Term, condition: Term) -> Candidate:
+        if counter not in condition.free:
+            return Candidate(
+                lambda count: select(
+                    (count > 0) & condition, substitute(element, {counter: count - 1}), initial
+                )
+            )
+        if counter not in element.free:
+            hits = cast(condition, DType.U8)
+            return Candidate(lambda count: select(fold("max", hits, count) > 0, element, initial))
+
+        def last(count: Term) -> Term:
+            return apply("maximum", fold("max", select(condition, counter, -1), count), -1)
+
+        return Candidate(
+            lambda count: select(last(count) >= 0, substitute(element, {counter: last(count)}), initial),
+            lambda count: last(count) < apply("maximum", count, 0),
+        )
+
+    def first_then(reduction: str, element: Term) -> Candidate:
+        """For `if (i == 0 || x[i] > best)`."""
+        return Candidate(lambda count: select(count > 0, fold(reduction, element, count), initial))
+
+    def with_old(value: int) -> Term:
+        return simplify(replace(update, {old: const(value, dtype)}), recurrence.facts)
+
+    if update is old:
+        yield Candidate(lambda count: initial)
+    if old not in set(walk(update)):
+        yield latest(update, TRUE)
+        return
+    if dtype is DType.BOOL:
+        yield latest(TRUE, with_old(0))
+        yield latest(~TRUE, ~with_old(1))
+        return
+    if counter not in (step := with_old(0)).free:
+        yield Candidate(lambda count: tidy(initial + cast(apply("maximum", count, 0), dtype) * step))
+    yield folded("sum", step)
+    yield folded("prod", with_old(1))
+    parts = _parts(update, old)
+    elements = [part for part in parts if part.dtype is not DType.BOOL]
+    elements = list(
+        dict.fromkeys(cast(part, dtype) for part in sorted(elements, key=lambda p: p.dtype is not dtype))
+    )
+    for condition in _conditions(parts):
+        for element in elements:
+            for reduction in ("max", "min"):
+                neutral = initial if dtype is DType.INDEX else identity(reduction, dtype)
+                yield folded(reduction, select(condition, element, neutral))
+                if condition is TRUE:
+                    yield first_then(reduction, element)
+            yield latest(element, condition)
+
+
+def _parts(update: Term, old: Term) -> list[Term]:
+    """The largest subterms that do not involve the old value."""
+    involved = {old}
+    for node in walk(update):
+        if involved.intersection(node.args):
+            involved.add(node)
+    inner = (arg for node in walk(update) if node in involved and node is not old for arg in node.args)
+    bound = {node.attr for node in involved if node.is_reduction}
+    return list(dict.fromkeys(arg for arg in inner if arg not in involved and not arg.free & bound))
+
+
+def _conditions(parts: list[Term]) -> Iterator[Term]:
+    tests = [part for part in parts if part.dtype is DType.BOOL and conjuncts(part)][:_MOST_CONDITIONS]
+    signed = [each for test in reversed(tests) for each in (test, ~test)]
+    for count in range(4):
+        yield from (all_of(some) for some in combinations(signed, count) if not any(~a in some for a in some))
