@@ -11,8 +11,8 @@ Description = list[Any]
 class Export:
     """`function` is a name in `<frontend>_models.py` of the folder `models`.
 
-    `kernels` counts what an expert would write, apart from those that only combine the parts of a reduction
-    that is split over the grid. `flops` is given where a mask makes part of the contractions needless.
+    `kernels` counts what an expert would write. Where that is one, a second may combine the parts of a
+    reduction that is split over the grid. `flops` is given where a mask skips part of the contractions.
     """
 
     function: str
@@ -174,6 +174,18 @@ def variety() -> Iterator[Export]:
     yield jax("mean_and_variance", 1, act(256, 1000))
     yield jax("log_partition", 1, act(256, 128), weight("jax", 128, 1000))
     yield jax("geglu_residual", 1, act(8, 384), *[weight("jax", 384, 384)] * 2, dtype="bf16")
+
+    yield torch("cosine_logits", 1, act(200, 96), act(300, 96))
+    yield torch("distillation_loss", 1, act(256, 1000), act(256, 1000))
+    yield torch("masked_mean_pooling", 1, act(32, 64, 96), index(32, 64, below=2))
+    yield torch("add_then_norm", 1, act(256, 768), act(256, 768), gain(768), dtype="bf16")
+    padding = ["mask", [2, 1, 1, 77]]
+    yield torch("padded_cross_attention", 1, act(2, 100, 128), act(2, 77, 256), padding, dtype="f16")
+    yield jax("linear_attention", 2, *[act(4, 512, 32)] * 3)
+    yield jax("column_entropy", 1, act(500, 512))
+    yield jax("kernel_regression", 1, act(256, 24), act(500, 24), act(500, 8))
+    yield jax("batch_norm_relu", 2, act(8, 14, 14, 64), gain(64), act(64))
+    yield jax("attention_with_sinks", 1, *[act(4, 128, 32)] * 3, act(4))
 
 
 SUITES = {suite.__name__: suite for suite in (workloads, bf16, prism, small, variety)}

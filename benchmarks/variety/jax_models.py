@@ -25,3 +25,30 @@ def log_partition(x, w):
 
 def geglu_residual(x, w_gate, w_up):
     return x + jax.nn.gelu(x @ w_gate) * (x @ w_up)
+
+
+def linear_attention(q, k, v):
+    q, k = jax.nn.elu(q) + 1, jax.nn.elu(k) + 1
+    return jnp.einsum("htd,hsd,hse->hte", q, k, v) / jnp.einsum("htd,hd->ht", q, k.sum(1))[..., None]
+
+
+def column_entropy(logits):
+    log_p = jax.nn.log_softmax(logits, axis=0)
+    return -(jnp.exp(log_p) * log_p).sum(0)
+
+
+def kernel_regression(points, samples, targets):
+    distances = (points**2).sum(-1)[:, None] + (samples**2).sum(-1) - 2 * points @ samples.T
+    return jax.nn.softmax(-distances / 32) @ targets
+
+
+def batch_norm_relu(x, gain, shift):
+    mean, variance = x.mean((0, 1, 2)), x.var((0, 1, 2))
+    return jax.nn.relu((x - mean) * jax.lax.rsqrt(variance + 1e-5) * gain + shift), mean, variance
+
+
+def attention_with_sinks(q, k, v, sinks):
+    scores = jnp.einsum("htd,hsd->hts", q, k) * q.shape[-1] ** -0.5
+    scores = jnp.where(jnp.tri(*scores.shape[1:], dtype=bool), scores, -jnp.inf)
+    sinks = jnp.broadcast_to(sinks[:, None, None], (*scores.shape[:2], 1))
+    return jax.nn.softmax(jnp.concatenate([scores, sinks], axis=-1))[..., :-1] @ v

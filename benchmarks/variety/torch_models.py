@@ -24,8 +24,36 @@ def soft_capped_attention(q, k, v):
 
 
 def cross_entropy(logits, labels):
-    return F.cross_entropy(logits, labels.long(), reduction="none")
+    chosen = torch.arange(logits.shape[-1]) == labels[:, None]
+    return -(F.log_softmax(logits, dim=-1) * chosen).sum(-1)
 
 
 def group_norm_silu(x, gain, shift):
     return F.silu(F.group_norm(x, 16, gain, shift))
+
+
+def cosine_logits(images, texts):
+    return F.normalize(images, dim=-1) @ F.normalize(texts, dim=-1).T / 0.07
+
+
+def distillation_loss(student, teacher):
+    log_p, log_q = F.log_softmax(teacher / 2, dim=-1), F.log_softmax(student / 2, dim=-1)
+    return (log_p.exp() * (log_p - log_q)).sum(-1)
+
+
+def masked_mean_pooling(hidden, mask):
+    weights = mask[..., None].to(hidden.dtype)
+    return F.normalize((hidden * weights).sum(1) / weights.sum(1).clamp(min=1e-9), dim=-1)
+
+
+def add_then_norm(x, residual, gain):
+    total = x + residual
+    wide = total.float()
+    normal = wide * torch.rsqrt(wide.square().mean(-1, keepdim=True) + 1e-6)
+    return total, (normal * (1 + gain.float())).to(x.dtype)
+
+
+def padded_cross_attention(q, packed_kv, padding):
+    k, v = packed_kv.unflatten(-1, (2, 4, -1)).permute(2, 0, 3, 1, 4)
+    q = q.unflatten(-1, (4, -1)).transpose(1, 2)
+    return F.scaled_dot_product_attention(q, k, v, attn_mask=padding).transpose(1, 2).flatten(2)

@@ -88,9 +88,15 @@ def with_weights(width):
       %second = arith.constant dense<"0x{second}"> : {square}
       %zero = arith.constant dense<0.0> : {rows}
       %h = linalg.matmul ins(%x, %first : {rows}, {square}) outs(%zero : {rows}) -> {rows}
-      %g = math.tanh %h : {rows}
+      %g = stablehlo.tanh %h : {rows}
       %y = linalg.matmul ins(%g, %second : {rows}, {square}) outs(%zero : {rows}) -> {rows}
       return %y : {rows}
     }}
     {{-# dialect_resources: {{ builtin: {{ first: "0x04000000{first}" }} }} #-}}
     """
+
+
+def allowed_dispatches(source, build):
+    """An expert's count of kernels. A lone kernel that splits its reduction needs a second to combine it."""
+    kernels = workload(source).kernels
+    return kernels + (kernels == 1 and any(kernel["split"] for kernel in build.kernels))

@@ -44,8 +44,11 @@ def _holds_weight(operation: Any) -> bool:
     if key is None or key not in operation.attributes:
         return False
     data = operation.attributes[key]
-    if not isinstance(data, ir.DenseResourceElementsAttr | ir.DenseElementsAttr) or getattr(
-        data, "is_splat", False
+    # The bindings give a resource no class of its own; printed, it is only a name.
+    if (
+        data.is_splat
+        if isinstance(data, ir.DenseElementsAttr)
+        else not str(data).startswith("dense_resource")
     ):
         return False
     return isinstance(data.type.element_type, ir.FloatType) and math.prod(data.type.shape) >= _SMALLEST_WEIGHT

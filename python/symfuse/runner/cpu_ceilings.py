@@ -13,9 +13,9 @@ import numpy as np
 from .calls import limit_threads
 from .timing import interleave, wall_clock
 
-# Well past the last cache of any one socket.
-_STREAM_BYTES = 1 << 29
-_MATRIX_SIDE = 1536
+# Well past the share of the last cache that a few cores have.
+_STREAM_BYTES = 1 << 28
+_MATRIX_SIDE = 1280
 
 
 def measure(threads: int, seconds: float, with_torch: bool) -> dict[str, Any]:

@@ -65,11 +65,11 @@ class Replay:
             device.fill(address, b"\xff", buffer["size"])
             device.upload(address, np.frombuffer(bytes.fromhex(buffer["data"] or ""), np.uint8))
         for view, array in zip(plan["inputs"], arguments, strict=True):
-            if view is not None:
-                device.upload(self._address(view["range"], 0), np.ascontiguousarray(array))
+            # An input that the module never reads has no room.
+            device.upload(self._address(view["range"], 0), _bytes(array)[: view["range"]["size"]])
         self._enqueue(plan["setup"], 0)
 
-        lasting = {view["range"]["buffer"] for view in plan["inputs"] if view is not None}
+        lasting = {view["range"]["buffer"] for view in plan["inputs"]}
         lasting |= {where["buffer"] for command in plan["setup"] for where in _ranges(command)}
         lasting |= {number for number, buffer in enumerate(buffers) if buffer["data"]}
         for _ in range(self.copies - 1):
@@ -129,7 +129,7 @@ class Replay:
                 case "Fill":
                     device.fill(addresses[0], bytes.fromhex(command["pattern"]), command["target"]["size"])
                 case "LoadParameter":
-                    data = self._parameters[command["scope"], command["key"]].reshape(-1).view(np.uint8)
+                    data = _bytes(self._parameters[command["scope"], command["key"]])
                     device.upload(addresses[0], data[command["offset"] :][: command["target"]["size"]])
                 case kind:
                     raise ValueError(f"cannot replay a command of kind {kind}")
@@ -144,6 +144,10 @@ def graph_sampler(device: Device, enqueue: Callable[[int], None], calls: int = F
 
     launch = device.capture(enqueue_all)
     return lambda: device.time(launch) / calls
+
+
+def _bytes(array: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
 
 def _ranges(command: Command) -> Iterator[dict[str, int]]:
