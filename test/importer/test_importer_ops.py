@@ -75,6 +75,14 @@ CASES = {
     ),
     "map": (f"%y = linalg.map {{ arith.subf }} ins(%x, %x : {XT}, {XT}) outs(%x : {XT})", X - X),
     "elementwise": (f"%y = linalg.elementwise <exp> ins(%x : {XT}) outs(%x : {XT}) -> {XT}", np.exp(X)),
+    "arithmetic on whole tensors": (
+        f"""%c = arith.constant dense<0.5> : {XT}
+        %t = arith.cmpf ogt, %x, %c : {XT}
+        %e = math.exp %x : {XT}
+        %f = arith.uitofp %t : tensor<4x6xi1> to {XT}
+        %y = arith.select %t, %f, %e : tensor<4x6xi1>, {XT}""",
+        np.where(X > 0.5, 1, np.exp(X)),
+    ),
     "broadcast": (
         f"%y = linalg.broadcast ins(%v : {VT}) outs(%x : {XT}) dimensions = [1]",
         np.repeat(V[:, None], 6, 1),

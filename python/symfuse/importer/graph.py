@@ -13,7 +13,7 @@ from symfuse.importer.attributes import DYNAMIC, is_tensor, nested, operations, 
 from symfuse.importer.layout import LAYOUT_OPS
 from symfuse.importer.nodes import Node
 from symfuse.importer.scope import Scope
-from symfuse.importer.structured import Result, read_softmax, read_structured
+from symfuse.importer.structured import Result, read_elementwise, read_softmax, read_structured
 
 LARGEST_BODY = 250
 
@@ -23,6 +23,7 @@ _READERS: dict[str, Callable[[Scope, ir.Operation], list[Result]]] = {
     "iree_linalg_ext.attention": read_attention,
     "iree_linalg_ext.online_attention": read_attention,
 }
+_DIALECT_READERS = {"linalg": read_structured, "arith": read_elementwise, "math": read_elementwise}
 _VIEWS = (
     "tensor.cast",
     "tensor.collapse_shape",
@@ -114,7 +115,7 @@ def _read(graph: Graph, op: ir.Operation, position: int) -> None:
         if results and not any(map(is_tensor, results)) and not op.regions:
             scope.read_host(op)
             return
-        reader = _READERS.get(name) or (read_structured if name.startswith("linalg.") else None)
+        reader = _READERS.get(name) or _DIALECT_READERS.get(name.partition(".")[0])
         if reader is None or not all(map(is_tensor, results)):
             raise Unsupported(f"{name} is not supported")
         if not scope.whole and name == "tensor.insert_slice" and _updates_in_place(op):

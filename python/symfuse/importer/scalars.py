@@ -126,7 +126,8 @@ def _compare_integers(predicate: str, a: Term, b: Term) -> Term:
 
 
 def _convert(op: ir.Operation, value: Term) -> Term:
-    name, target = op.name, dtype_of(op.results[0].type)
+    kind = op.results[0].type
+    name, target = op.name, dtype_of(kind.element_type if isinstance(kind, ir.RankedTensorType) else kind)
     if "roundingmode" in op.attributes:
         raise Unsupported(f"{name} has a rounding mode")
     if target is DType.BOOL:

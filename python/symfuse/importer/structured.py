@@ -1,5 +1,6 @@
 """Structured ops. Every `linalg` op, named or generic, is read from its indexing maps and its body."""
 
+import functools
 from collections.abc import Iterable, Sequence
 
 from iree.compiler import ir
@@ -185,6 +186,17 @@ def reduce_all(name: str, axes: Sequence[Axis], body: Term) -> Term:
     for axis in reversed(axes):
         body = reduce(name, axis, body)
     return body
+
+
+def read_elementwise(scope: Scope, op: ir.Operation) -> list[Result]:
+    """An `arith` or `math` op on whole tensors, which all have one shape."""
+    shapes = [scope.shape(operand) for operand in op.operands if is_tensor(operand)]
+    if not shapes or len(op.results) != 1:
+        raise Unsupported(f"{op.name} is not supported")
+    shape = [functools.reduce(scope.unify, extents) for extents in zip(*shapes, strict=True)]
+    own = own_subscripts(shape)
+    operands = [scope.read(each, own) if is_tensor(each) else scope.host(each) for each in op.operands]
+    return [(shape, scalar_result(op, operands))]
 
 
 def read_softmax(scope: Scope, op: ir.Operation) -> list[Result]:
