@@ -43,6 +43,7 @@ class Superoptimize(TargetedPass):
         "model", help="rank by the model, or also time the best few", choices=("model", "measure")
     )
     cluster: str | None = option(None, help="a Dask scheduler whose workers do the timing", metavar="ADDRESS")
+    rank: int = option(0, help="take each group's n-th best candidate, to calibrate the model", minimum=0)
     strict: bool = option(False, help="make it an error when a region falls back to IREE")
     report: str | None = option(None, help="write a report: FILE.json or FILE.html", metavar="FILE")
     save_tuned: str | None = option(
@@ -97,7 +98,7 @@ class Superoptimize(TargetedPass):
         """A record from the cache, the full search or, where that is cut short, the search without variants."""
 
         def cache(tune: str) -> Cache:
-            options = {"tune": tune, "sizes": setting.typical}
+            options = {"tune": tune, "sizes": setting.typical, "rank": self.rank}
             return Cache(setting.device, options, lambda text: warning(module.location, text))
 
         own, measured = cache(self.tune), cache("measure")
@@ -113,8 +114,8 @@ class Superoptimize(TargetedPass):
             Rewrite(),
             Generate(),
             Prune(),
-            Verify(first=by_model),
-            *[Tune()] * by_model,
+            Verify(first=by_model and not self.rank),
+            *[Tune(rank=self.rank)] * by_model,
         ]
         # Under a budget, something is proved first; otherwise the plain search only stands in for a failure.
         fallbacks = {} if deadline is None else _run(plain, fresh, setting, deadline)

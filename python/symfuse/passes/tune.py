@@ -28,9 +28,10 @@ class Tune(RegionPass):
         "model", help="rank by the model, or also time the best few", choices=("model", "measure")
     )
     cluster: str | None = option(None, help="a Dask scheduler whose workers do the timing", metavar="ADDRESS")
+    rank: int = option(0, help="take each group's n-th best candidate, to calibrate the model", minimum=0)
 
     def transform(self, region: Region, setting: Setting, note: Note) -> Region:
-        return setting.tuner.tune(region, setting.typical)
+        return setting.tuner.tune(region, setting.typical, rank=self.rank)
 
     def apply(self, module: ir.Operation) -> None:
         if self.tune == "model":

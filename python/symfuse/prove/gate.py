@@ -26,6 +26,7 @@ _MOST_ELEMENTS = 1 << 16
 _DEFAULT_SIZE = 37
 _PARTS = 4
 _SLACK = 8
+_TINY = float(np.finfo(np.float32).tiny)
 _NOISE = np.random.default_rng(0).standard_normal(65521).astype(np.float32)
 
 
@@ -142,7 +143,7 @@ class _Trial:
                     np.nan_to_num(np.abs(other[counts] - exact[counts])).max() for other in (nearby, rounded)
                 )
                 self.references.append(
-                    _Reference(scenario, exact, counts, scale, _SLACK * (own + epsilon * scale))
+                    _Reference(scenario, exact, counts, scale, _SLACK * (own + epsilon * scale) + _TINY)
                 )
 
     def _reduction_lengths(self) -> dict[int, int]:

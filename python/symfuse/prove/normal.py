@@ -93,8 +93,11 @@ class Normalizer:
             difference = self.multiply(difference, {((base, Fraction(-math.floor(power))),): Fraction(1)})
         return not difference
 
-    def requirements(self, term: Term) -> set[tuple[str, Term]]:
-        """What must be `nonzero` or `nonnegative`, at every point of its axes, for the term to be defined."""
+    def requirements(self, term: Term) -> dict[tuple[str, Term], Term]:
+        """What must be `nonzero` or `nonnegative`, at every point of its axes, for the term to be defined.
+
+        The keys do not depend on what the axes are called.
+        """
         needs: list[tuple[str, Term]] = []
         for subterm in walk(term):
             if subterm.op in ("div", "rsqrt", "log"):
@@ -111,7 +114,7 @@ class Normalizer:
                         denote(self._factor(self(subterm.args[0]), lambda base: base.op == "exp")[2]),
                     )
                 )
-        return {(kind, self._bind("sum", ordered(value.free), value)) for kind, value in needs}
+        return {(kind, self._bind("sum", ordered(value.free), value)): value for kind, value in needs}
 
     def multiply(self, a: Polynomial, b: Polynomial) -> Polynomial:
         if len(a) * len(b) > _MOST_TERMS and min(len(a), len(b)) > 1:

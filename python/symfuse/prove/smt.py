@@ -189,7 +189,8 @@ class Theory:
         if operator.smt is None:
             value = self.symbol(name, node.dtype, *operands)
             low, high = operator.range(*[(-math.inf, math.inf)] * operator.arity)
-            self.facts += [value >= low] * math.isfinite(low) + [value <= high] * math.isfinite(high)
+            self.facts += [value >= low] if math.isfinite(low) else []
+            self.facts += [value <= high] if math.isfinite(high) else []
             return value
         value = operator.smt(self, *operands)
         orders_only = operator.compares or name in ("select", "maximum", "minimum", "neg", "abs")

@@ -3,7 +3,7 @@
 It judges what is written in the IR, and knows nothing of how the search found it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import lru_cache
 
@@ -16,6 +16,7 @@ from symfuse.prove.meaning import closed, meaning
 from symfuse.prove.normal import Normalizer
 from symfuse.prove.smt import Theory
 from symfuse.sgraph.ir import Family, Kernel, Obligation, Proof
+from symfuse.sgraph.wellformed import convention_faults, family_faults
 
 __all__ = ["NotProved", "verify"]
 
@@ -25,6 +26,12 @@ _prove_loop = lru_cache(maxsize=256)(prove_loop)
 def verify(program: Program, family: Family, sizes: Mapping[str, int] | None = None) -> Family:
     """The family with its proof. Raises NotProved with the reason. `sizes` are typical run-time sizes."""
     sources = [definition for definition in program.definitions if definition.tensor in family.results]
+    faults = [
+        *family_faults(family, program),
+        *(f for kernel in family.kernels for f in convention_faults(kernel)),
+    ]
+    if faults:
+        raise NotProved(faults[0].message)
     _check_data_flow(program, family)
     try:
         proof = _prove(sources, family)
@@ -93,12 +100,9 @@ def _equal(source: Term, candidate: Term, partitions: tuple[Tensor, ...]) -> Pro
     if not normal.equal(source, candidate):
         return None
     obligations = [Obligation("equals the source", "normal form")]
-    given = normal.requirements(source)
-    for kind, value in sorted(normal.requirements(candidate), key=lambda need: (need[0], hash(need[1]))):
-        _discharge(kind, value, given)
-    obligations.append(
-        Obligation("each divisor is nonzero, and each root real, wherever the source's are", "Z3")
-    )
+    _discharge(normal.requirements(candidate), normal.requirements(source))
+    guards = "each divisor is nonzero, and each root real, wherever the source's are"
+    obligations.append(Obligation(guards, "normal form and Z3"))
     graph = EGraph([source, candidate], partitions)
     graph.saturate(rules.PROOF, until_equal=True)
     if not graph.roots_are_equal():
@@ -110,16 +114,14 @@ def _equal(source: Term, candidate: Term, partitions: tuple[Tensor, ...]) -> Pro
     return Proof(tuple(obligations), tuple(graph.fired))
 
 
-def _discharge(kind: str, value: Term, given: set[tuple[str, Term]]) -> None:
-    """Show a guard from the source's own: each normalized operand is one opaque number."""
+def _discharge(needs: Mapping[tuple[str, Term], Term], given: Collection[tuple[str, Term]]) -> None:
+    """Z3 must show each guard, from the operators' ranges and from those that the source needs as well."""
     theory = Theory()
-
-    def holds(kind: str, value: Term) -> object:
-        number = theory.symbol(f"operand!{id(value)}", value.dtype)
-        return number != 0 if kind == "nonzero" else number >= 0
-
-    if not theory.proves(holds(kind, value), [holds(*need) for need in given]):
-        names = ", ".join(tensor.name for tensor in tensors_of(value))
-        raise NotProved(
-            f"a guard is missing: a value made of {names} must be {kind}, and the source does not need it"
-        )
+    claims = {
+        key: theory(value) != 0 if key[0] == "nonzero" else theory(value) >= 0 for key, value in needs.items()
+    }
+    known = [claim for key, claim in claims.items() if key in given]
+    for key, claim in claims.items():
+        if not theory.proves(claim, known):
+            names = ", ".join(tensor.name for tensor in tensors_of(needs[key]))
+            raise NotProved(f"a guard is missing: nothing shows that a value made of {names} is {key[0]}")

@@ -64,14 +64,16 @@ class Tuner:
         except Unsupported:
             return math.inf
 
-    def tune(self, region: Region, typical: Sequence[int], stopwatch: Stopwatch | None = None) -> Region:
-        """Keep the fastest family of each group for each class of sizes."""
+    def tune(
+        self, region: Region, typical: Sequence[int], stopwatch: Stopwatch | None = None, rank: int = 0
+    ) -> Region:
+        """Keep the fastest family of each group for each class of sizes, or the candidate of a later rank."""
         funnel, chosen = Counter(region.funnel), []
         for results, families in region.groups.items():
             definitions = [region.program.definition(tensor) for tensor in results]
             picks: list[Family] = []
             for size_class in size_classes(definitions, typical):
-                best = self._fastest(families, size_class.sizes, stopwatch)
+                best = self._fastest(families, size_class.sizes, stopwatch, rank)
                 funnel.update(self._funnel(best, size_class.sizes))
                 if picks and _program(picks[-1]) == _program(best):
                     picks.pop()
@@ -80,17 +82,20 @@ class Tuner:
         return replace(region, families=tuple(chosen), funnel={**funnel, "instantiated": len(chosen)})
 
     def _fastest(
-        self, families: list[Family], sizes: Mapping[str, int], stopwatch: Stopwatch | None
+        self, families: list[Family], sizes: Mapping[str, int], stopwatch: Stopwatch | None, rank: int
     ) -> Family:
         ranked = sorted(families, key=lambda family: self.predict(family, sizes))
         best = self.scheduled(ranked[0], sizes)
-        if stopwatch is None:
+        if stopwatch is None and not rank:
             return best
         feasible = [family for family in ranked if self.predict(family, sizes) < math.inf]
         candidates: list[Family] = []
         for place, family in enumerate(feasible[:_MEASURED_FAMILIES]):
-            tuned = (self.scheduled(family, sizes, rank) for rank in range(_MEASURED_SCHEDULES - place))
+            tuned = (self.scheduled(family, sizes, n) for n in range(_MEASURED_SCHEDULES - place))
             candidates += (candidate for candidate in tuned if candidate not in candidates)
+        if stopwatch is None or rank:
+            others = sorted((each for each in candidates if each != best), key=predicted_seconds)
+            return [best, *others][min(rank, len(others))]
         timed = [
             pair for pair in zip(stopwatch(candidates, sizes), candidates, strict=True) if pair[0] is not None
         ]
