@@ -1,12 +1,20 @@
 """The CPU back end against the reference evaluator."""
 
+from dataclasses import replace
+from itertools import cycle
+from random import Random
+
+import numpy as np
 import pytest
 
 from support import cpu_kernels as kernels
 from support import cpu_runs as runs
-from symfuse.algebra import DType
+from symfuse.algebra import DType, apply, reduce
+from symfuse.errors import Unsupported
+from symfuse.sgraph.ir import Schedule
+from symfuse.tune.cpu.space import strategies
 
-F16, BF16 = DType.F16, DType.BF16
+F32, F16, BF16 = DType.F32, DType.F16, DType.BF16
 
 CASES = {
     "matmul": kernels.matmul(7, 333, 100),
@@ -26,6 +34,7 @@ CASES = {
     "concatenation": kernels.concatenation(5, 20, 13, F16),
     "transposes": kernels.transposes(35, 50, BF16),
     "odd-indices": kernels.odd_indices(),
+    "interleaved": kernels.interleaved(3, 96),
     "integers": kernels.integers(),
     "nested-reductions": kernels.nested_reductions("M", 40, M=9),
     "column-sums": kernels.column_sums(30, 50),
@@ -35,3 +44,89 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_the_tuned_kernel_is_right(name):
     runs.check(CASES[name])
+
+
+def edited(seed, kernel):
+    """Any strategy and any tiles, as a person editing the tuned IR might choose."""
+    random = Random(seed)
+
+    def edit(schedule):
+        strategy = random.choice(strategies(kernel, random.choice([2048, 24, 16])))
+        tiles = {name: random.choice([1, 3, 8, 16, 21, 32, 48, 100]) for name in schedule.tiles}
+        tiles |= {kernel.split.part.name: 1} if kernel.split else {}
+        return Schedule(tiles, strategy.layout, strategy.options, random.randint(1, 9) if kernel.split else 1)
+
+    return edit
+
+
+def check_edited(name, cpu, seed):
+    if cpu == "znver3" and runs.device().details["lanes"] < 8:
+        pytest.skip("the host has no AVX2")
+    try:
+        runs.check(
+            CASES[name], cpu, edited(f"{name}{cpu}{seed}", CASES[name].kernels[0]), driver="local-sync"
+        )
+    except Unsupported as refusal:
+        assert "bytes of scratch" in refusal.message
+
+
+@pytest.mark.parametrize(("name", "cpu"), list(zip(CASES, cycle(["znver3", "generic", "host"]))))
+def test_an_edited_schedule_is_right(name, cpu):
+    check_edited(name, cpu, 0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(1, 4))
+@pytest.mark.parametrize("cpu", ["znver3", "generic", "host"])
+@pytest.mark.parametrize("name", CASES)
+def test_many_edited_schedules_are_right(name, cpu, seed):
+    check_edited(name, cpu, seed)
+
+
+def test_one_module_serves_every_run_time_size():
+    case = kernels.normed_gate("M", "N", "K", M=64, N=64, K=64)
+    scheduled = runs.scheduled(case)
+    binary = runs.compiled(case, scheduled)
+    for sizes in [(1, 1, 1), (0, 5, 5), (5, 0, 5), (3, 17, 0), (65, 130, 67), (200, 3, 16)]:
+        case.values = dict(zip("MNK", sizes))
+        arrays = runs.arguments(case)
+        runs.assert_right(case, runs.Runner(case, scheduled, binary, arrays).outputs(), arrays)
+
+
+def test_exp_is_accurate_over_its_whole_range():
+    special = [-np.inf, -3e38, -1000, -104, 0, 88.72, 88.73, 1000, np.inf, np.nan]
+    x = np.concatenate([special, np.linspace(-86.9, 88.7, 20000)]).astype(np.float32)
+    (i,) = kernels.axes(i=len(x))
+    case = kernels.direct([i], kernels.define("y", F32, [i], apply("exp", kernels.read("x", F32, i))))
+    scheduled = runs.scheduled(case)
+    (found,) = runs.Runner(case, scheduled, runs.compiled(case, scheduled), [x]).outputs()
+    with np.errstate(over="ignore"):
+        wanted = np.exp(x.astype(np.float64)).astype(np.float32)
+    np.testing.assert_allclose(found, wanted, rtol=2.5e-7, atol=0)
+
+
+def test_a_maximum_keeps_nan_wherever_it_stands():
+    m, n = kernels.axes(m=38, n=37)
+    x = np.where(np.eye(38, 37), np.nan, -np.inf).astype(np.float32)
+    largest = reduce("max", n, kernels.read("x", F32, m, n))
+    runs.check(kernels.direct([m], kernels.define("y", F32, [m], largest)), arrays=[x])
+
+
+def test_values_beyond_a_ragged_tile_do_not_reach_a_sum():
+    """The lanes after a row's end hold the next row, which is infinite here."""
+    case = kernels.matmul(3, 5, 21)
+    x, w = runs.arguments(case)
+    x[1], w[2] = np.inf, np.nan
+    runs.check(case, arrays=[x, w])
+
+
+def test_kernels_compile_for_neon():
+    for name in ("gate", "causal", "int4"):
+        assert runs.compiled(CASES[name], runs.scheduled(CASES[name], "neoverse-n1"), "neoverse-n1")
+
+
+def test_tiles_that_overflow_scratch_are_refused():
+    case = kernels.matmul(2048, 2048, 64)
+    huge = runs.scheduled(case, edit=lambda best: replace(best, tiles={"m": 2048, "n": 2048, "k": 64}))
+    with pytest.raises(Unsupported, match="bytes of scratch"):
+        runs.compiled(case, huge)

@@ -212,6 +212,16 @@ def odd_indices():
     return direct((m, n), define("y", F32, (m, n), term * scalar("gain", F32)), shift=-3, gain=1.5)
 
 
+def interleaved(rows, columns):
+    """Pairs swapped as in a rotary embedding, and 4-bit values unpacked from bytes."""
+    m, n = axes(m=rows, n=columns)
+    x, packed = Tensor("x", (rows, columns), DType.F16), Tensor("packed", (rows, columns // 2), DType.U8)
+    turned = select(apply("eq", n % 2, 0), -cast(x[m, n // 2 * 2 + 1], F32), cast(x[m, n // 2 * 2], F32))
+    nibble = apply("shr", packed[m, n // 2], cast(n % 2 * 4, DType.U8)) & 15
+    other = cast(x[m, (n + columns // 2) % columns], F32) + cast(x[m, columns - 1 - n], F32)
+    return direct((m, n), define("y", F32, (m, n), turned + cast(nibble, F32) + other * cast(index(n), F32)))
+
+
 def integers():
     m, n, k = axes(m=6, n=21, k=19)
     a, b = read("a", DType.I8, m, k, wide=DType.I32), read("b", DType.I8, n, k, wide=DType.I32)

@@ -148,3 +148,8 @@ def _is_power_of_two(term: Term) -> bool:
 @lru_cache(maxsize=1 << 14)
 def cost(*roots: Term) -> float:
     return sum(map(own_cost, nodes(*roots)))
+
+
+def full_size_cost(term: Term) -> float:
+    """The arithmetic that cannot be hoisted to a smaller tile."""
+    return sum(own_cost(node) for node in nodes(term) if node.free == term.free)

@@ -1,11 +1,12 @@
 """Along which axis each tile lies in vector registers and in scratch memory."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from symfuse.algebra import Axis, DType, Term, ordered
 from symfuse.lower.cpu.access import contiguous_axis, leaves, length, longest, volume
+from symfuse.sgraph.ir import Kernel
 
 # Along a shorter axis, a vector is too empty to be worth its contiguous loads.
 SHORT_AXIS = 4
@@ -28,11 +29,11 @@ class Form:
 
 
 class Orientation:
-    """Chooses axes so that most data is read along its rows. `updates` says what each state becomes."""
+    """Chooses axes so that most data is read along its rows."""
 
-    def __init__(self, preferred: str, updates: Mapping[Term, Term], chunked: Iterable[Axis]) -> None:
-        self.preferred = preferred
-        self.updates = updates
+    def __init__(self, preferred: str, kernel: Kernel, chunked: Iterable[Axis]) -> None:
+        self.preferred, self.grid = preferred, kernel.grid
+        self.updates = {carry.state: carry.update for loop in kernel.loops for carry in loop.carries}
         self.chunked = frozenset(chunked)
         self.known: dict[Term, Axis | None] = {}
 
@@ -91,7 +92,8 @@ class Orientation:
     def _column(self, term: Term, axes: frozenset[Axis]) -> Axis | None:
         """The axis along which results of horizontal sums lie: the one that moves least far in memory."""
         loads = sorted((leaf for leaf in leaves(term) if leaf.op == "load"), key=lambda it: -volume(it.free))
-        inward = (axis for load in loads for arg in reversed(load.args) for axis in ordered(arg.free))
+        inward = [axis for load in loads for arg in reversed(load.args) for axis in ordered(arg.free)]
+        inward += reversed(self.grid)
         near = next((axis for axis in inward if axis in axes and length(axis) >= SHORT_AXIS), None)
         return self._preferred(axes) or near or longest(axes)
 

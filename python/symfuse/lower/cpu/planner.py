@@ -1,6 +1,5 @@
 """Turns a kernel into a plan: decides what is kept in scratch, in which layout, and in which loop."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -21,13 +20,13 @@ from symfuse.algebra import (
 from symfuse.lower import tile
 from symfuse.lower.cpu.access import (
     cost,
+    full_size_cost,
     is_large,
     is_leaf,
     leaves,
     length,
     longest,
     needs_gather,
-    nodes,
     volume,
 )
 from symfuse.lower.cpu.binding import separate_axes
@@ -70,9 +69,8 @@ class _Scope:
 
 class _Planner:
     def __init__(self, kernel: Kernel, strategy: Strategy, chunked: set[Axis]) -> None:
-        updates = {carry.state: carry.update for loop in kernel.loops for carry in loop.carries}
         self.strategy, self.chunked, self.grid = strategy, chunked, kernel.grid
-        self.orientation = Orientation(strategy.lanes, updates, chunked)
+        self.orientation = Orientation(strategy.lanes, kernel, chunked)
         self.scopes = [_Scope()]
         self.buffers: dict[Term, Buffer] = {}
         self.shared: set[Term] = set()
@@ -126,9 +124,14 @@ class _Planner:
 
     def note_sharing(self, roots: list[Term]) -> None:
         """Find the costly subterms that several steps need."""
-        bodies = [term.args[0] for term in walk(*roots) if term.is_reduction]
-        users = Counter(term for group in (roots, *([body] for body in bodies)) for term in nodes(*group))
-        self.shared = {term for term, count in users.items() if count > 1 and cost(term) >= _WORTH_KEEPING}
+        users: dict[Term, set[Term | None]] = {root: {None} for root in roots}
+        self.shared = set()
+        for term in reversed(list(walk(*roots))):
+            if len(users[term]) > 1 and full_size_cost(term) >= _WORTH_KEEPING:
+                self.shared.add(term)
+            for arg in term.args:
+                own_step = term.is_reduction or term in self.shared
+                users.setdefault(arg, set()).update({term} if own_step else users[term])
 
     @contextmanager
     def repeating(self, loop: Loop) -> Iterator[None]:

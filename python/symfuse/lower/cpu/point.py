@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
 from symfuse.algebra import OPERATORS, Axis, Definition, DType, Term, indices
-from symfuse.lower.builder import Elementwise, Index, Value, apply, as_value, cast, constant, minimum
+from symfuse.lower.builder import Elementwise, Index, Value, apply, as_value, cast, choose, constant, minimum
 from symfuse.lower.cpu import memory, vectors
-from symfuse.lower.cpu.access import Offsets, address, first_multiple, is_dense, lane_offsets
+from symfuse.lower.cpu.access import Offsets, address, first_multiple, is_dense, lane_offsets, leaves
 from symfuse.lower.cpu.block import Block
 from symfuse.lower.cpu.scratch import buffer_type, held_type
 
@@ -91,9 +92,26 @@ class Point(Elementwise):
             return self._load(term)
         if term.op == "cast":
             return vectors.rounded(cast(self._narrowed(term.args[0]), held_type(term.dtype)), term.dtype)
+        if term.op == "select" and self._is_worth_a_branch(term):
+            return choose(self(term.args[0]), *(partial(self._branch, term, side) for side in term.args[1:]))[
+                0
+            ]
         if term.args[0].dtype is DType.INDEX:
             return self._compare(term) if OPERATORS[term.op].compares else self.operate(term)
         return vectors.rounded(vectors.operate(term.op, *map(self, term.args)), term.dtype)
+
+    def _is_worth_a_branch(self, choice: Term) -> bool:
+        """A choice of tensors by position, as in a concatenation, is the same for a whole row."""
+        by_position = self.lane not in choice.args[0].free and not leaves(choice.args[0])
+        return by_position and all(
+            any(leaf.op == "load" for leaf in leaves(side)) for side in choice.args[1:]
+        )
+
+    def _branch(self, choice: Term, side: Term) -> list[Value]:
+        inside = copy.copy(self)
+        inside.memo = dict(self.memo)
+        vars(inside).pop("first", None)
+        return [inside.vector(side) if self.lane in choice.free else inside(side)]
 
     def _narrowed(self, term: Term) -> Value:
         """A term's value, in 32-bit lanes if it is a small index."""
