@@ -15,7 +15,7 @@ from symfuse.check.bundle import Bundle, Split
 from symfuse.check.compare import Comparison, Found, Stretch, Tally
 from symfuse.check.context import Context, OutOfTime, TooLarge
 from symfuse.check.domain import Symbolic, UndefinedUse
-from symfuse.check.execute import Device, Report, formula_outputs, is_lazy
+from symfuse.check.execute import Device, Report, fills_buffer, formula_outputs, is_lazy
 from symfuse.check.footprints import Footprint, Owners
 from symfuse.check.graph import Graph
 from symfuse.check.inputs import Inputs, trials
@@ -119,6 +119,7 @@ class _Check:
             return False
         *before, last = trace.steps
         is_large = isinstance(last, KernelLaunch) and math.prod(last.grid) > 1
+        is_large &= all(fills_buffer(trace, view.range) for view in trace.input_views)
         return is_large and all(is_lazy(trace, step) for step in before)
 
     def _comparison(self, blocks: int) -> Comparison:

@@ -144,5 +144,5 @@ class Prover:
         """What a need comes to, in the normal form's words."""
         operand = normal.term(need.operand)
         node = const(1, operand.dtype) / operand if need.kind == "nonzero" else apply("sqrt", operand)
-        own = normal.requirements(node) - normal.requirements(operand)
+        own = normal.requirements(node).keys() - normal.requirements(operand).keys()
         return own or {(need.kind, operand)}

@@ -167,7 +167,8 @@ class Device:
         regions = []
         for number, (buffer, storage) in enumerate(zip(self.trace.buffers, self.storages, strict=True)):
             is_result = any(view.range.buffer == number for view in self.trace.output_views)
-            tracked = is_result or (step, number) in self.report.written or storage.source is None
+            is_empty = storage.source is None and storage.written is None and storage.initial is None
+            tracked = is_empty or is_result or (step, number) in self.report.written
             hazards = Hazards(buffer.size, is_shared=False) if tracked else None
             regions.append(
                 Region(buffer.name, "global", buffer.size, storage, global_base(number), hazards=hazards)

@@ -1,7 +1,6 @@
 """Looks for an input on which the programs differ, and replays it on both before believing it."""
 
 import math
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
@@ -48,7 +47,7 @@ def _nudged(term: Term, size: float) -> Term:
             "const",
             (),
             node.dtype,
-            float(node.attr) * (1 + size * (1, -1, 2, -2)[zlib.crc32(repr(node).encode()) % 4]),
+            float(node.attr) * (1 + size * (1, -1, 2, -2)[node.key % 4]),
         )
 
     return rewrite(term, nudge)

@@ -1,9 +1,8 @@
 """Turns a module's host program into a `Plan`, by running its `--compile-to=hal` IR against a recording device."""
 
 import math
-import operator
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +12,7 @@ from iree.compiler import ir
 from symfuse.algebra import DType
 from symfuse.errors import CompileError, Unsupported, UsageError
 from symfuse.ptx.executable import Export, read_executable
+from symfuse.ptx.host_arithmetic import arithmetic, width_of, wrapped
 from symfuse.ptx.plan import (
     Buffer,
     Command,
@@ -27,33 +27,6 @@ from symfuse.ptx.plan import (
     run_plan,
 )
 
-_SIGNED: dict[str, Callable[..., int]] = {
-    "addi": operator.add,
-    "subi": operator.sub,
-    "muli": operator.mul,
-    "andi": operator.and_,
-    "ori": operator.or_,
-    "xori": operator.xor,
-    "shli": operator.lshift,
-    "shrsi": operator.rshift,
-    "minsi": min,
-    "maxsi": max,
-    "floordivsi": operator.floordiv,
-    "ceildivsi": lambda a, b: -(-a // b),
-    "divsi": lambda a, b: abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1),
-    "remsi": lambda a, b: abs(a) % abs(b) * (-1 if a < 0 else 1),
-    **dict.fromkeys(("index_cast", "extsi", "trunci"), int),
-}
-_UNSIGNED: dict[str, Callable[..., int]] = {
-    "shrui": operator.rshift,
-    "divui": operator.floordiv,
-    "remui": operator.mod,
-    "ceildivui": lambda a, b: -(-a // b),
-    "minui": min,
-    "maxui": max,
-    **dict.fromkeys(("index_castui", "extui"), int),
-}
-_PREDICATES = [operator.eq, operator.ne, *[operator.lt, operator.le, operator.gt, operator.ge] * 2]
 # Nothing runs concurrently here, so these have no effect; their results stand for success.
 _IGNORED = re.compile(
     r"hal\.(fence|channel)\..*|hal\.(buffer\.assert|buffer_usage|memory_type|encoding_type|executable\.create)"
@@ -83,15 +56,6 @@ def plan_of(hal_ir: str, inputs: Sequence[Given] | None = None, function: str | 
     with ir.Context():
         module = ir.Module.parse(hal_ir)
         return _Host(module, hal_ir).record(inputs, function)
-
-
-def _width(type: ir.Type) -> int:
-    return 64 if isinstance(type, ir.IndexType) else int(type.width)  # type: ignore[attr-defined]
-
-
-def _wrapped(value: int, type: ir.Type) -> int:
-    half = 1 << _width(type) - 1
-    return (value + half) % (2 * half) - half
 
 
 def _segments(op: Any, values: list[Any]) -> list[list[Any]]:
@@ -162,7 +126,7 @@ class _Host:
         if str(type) != "!hal.buffer_view":
             if given is None:
                 raise UsageError(f"the function takes a scalar ({type}): give the values of its arguments")
-            return float(given) if isinstance(type, ir.FloatType) else _wrapped(int(given), type)
+            return float(given) if isinstance(type, ir.FloatType) else wrapped(int(given), type)
         array = np.asarray(given) if isinstance(given, np.ndarray | np.generic) else None
         self.tensors.append(_Argument(len(self.tensors), given if array is None else array.shape, array))
         return self.tensors[-1]
@@ -262,7 +226,7 @@ class _Host:
         if _IGNORED.fullmatch(name):
             return 0
         if name.startswith("arith."):
-            return self._arithmetic(op, name.removeprefix("arith."), operands)
+            return arithmetic(op, operands)
         if name.startswith(("hal.command_buffer.", "hal.device.queue.", "io_parameters.")):
             return self._command(op, name.rpartition(".")[2], operands)
         match name:
@@ -304,10 +268,10 @@ class _Host:
                 return _part(*operands)
             case "hal.buffer.load":
                 type = op.results[0].type
-                data = self._read(_part(operands[0], operands[1], -(-_width(type) // 8)))
+                data = self._read(_part(operands[0], operands[1], -(-width_of(type) // 8)))
                 if isinstance(type, ir.FloatType):
                     return float(np.frombuffer(data, DType.parse(str(type)).numpy)[0])
-                return _wrapped(int.from_bytes(data, "little"), type)
+                return wrapped(int.from_bytes(data, "little"), type)
             case "hal.buffer.length":
                 return operands[0].size
             case "hal.buffer_view.buffer":
@@ -329,28 +293,6 @@ class _Host:
             where = self._allocate(f"input {argument.index}", packed_size(shape, dtype.name))
             argument.view = View(where, shape, dtype.name)
 
-    def _arithmetic(self, op: Any, name: str, operands: list[Any]) -> Any:
-        """Integers are held signed, so true is -1."""
-        type = op.results[0].type
-        if name == "constant":
-            value = op.attributes["value"].value
-            return value if isinstance(value, float) else _wrapped(int(value), type)
-        if name == "bitcast" and isinstance(operands[0], float):
-            bits = np.array(operands[0], DType.parse(str(op.operands[0].type)).numpy).tobytes()
-            return _wrapped(int.from_bytes(bits, "little"), type)
-        if name == "bitcast":
-            bits = operands[0].to_bytes(_width(type) // 8, "little", signed=True)
-            return float(np.frombuffer(bits, DType.parse(str(type)).numpy)[0])
-        if name == "select":
-            return operands[1] if operands[0] else operands[2]
-        predicate = op.attributes["predicate"].value if name == "cmpi" else 0
-        if name in _UNSIGNED or predicate >= 6:
-            operands = [value % (1 << _width(op.operands[0].type)) for value in operands]
-        function = _PREDICATES[predicate] if name == "cmpi" else _SIGNED.get(name) or _UNSIGNED.get(name)
-        if function is None:
-            raise Unsupported(f"the module's host program uses arith.{name}, which is not modelled")
-        return _wrapped(int(function(*operands)), type)
-
     def _command(self, op: Any, name: str, operands: list[Any]) -> Any:
         on_queue = not op.name.startswith("hal.command_buffer.")
         commands, rest = (self.queue, operands[4:]) if on_queue else (operands[0], operands[1:])
@@ -368,7 +310,7 @@ class _Host:
                         Dispatch(kernel, (x, y, z), export.block, export.shared_bytes, ranges, words)
                     )
             case "fill_buffer" | "fill":
-                size = -(-_width(op.operands[len(operands) - len(rest) + 3].type) // 8)
+                size = -(-width_of(op.operands[len(operands) - len(rest) + 3].type) // 8)
                 commands.append(Fill(_part(*rest[:3]), (rest[3] % 256**size).to_bytes(size, "little")))
             case "copy_buffer" | "copy" | "read":
                 commands.append(Copy(_part(rest[0], rest[1], rest[4]), _part(*rest[2:5])))
