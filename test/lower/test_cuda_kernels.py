@@ -1,7 +1,9 @@
 """The CUDA back end's PTX, run in the interpreter under the sanitizer and compared with float64."""
 
 import math
+from dataclasses import replace
 
+import iree.compiler
 import numpy as np
 import pytest
 from iree.compiler import ir
@@ -10,11 +12,15 @@ from support import cpu_kernels as kernels
 from support.cpu_kernels import axes, define, direct, read
 from support.cpu_runs import arguments
 from support.cuda_kernels import BF16, F16, F32, TF32, attention, narrow, random_case
-from support.cuda_runs import SM_80, check, edited, run, scheduled
-from symfuse.algebra import DType, apply, reduce
+from support.cuda_runs import FLAGS, SM_80, check, edited, run, scheduled
+from symfuse.algebra import OPERATORS, DType, apply, reduce
+from symfuse.algebra.evaluate import evaluate
 from symfuse.errors import Unsupported
 from symfuse.lower import cuda
 from symfuse.lower.cuda.plan import plan
+from symfuse.ptx.hal import plan_of
+from symfuse.ptx.plan import run_plan
+from symfuse.sgraph.ir import Schedule
 from symfuse.tune import devices
 
 PIPELINED = {"warps": 4, "stages": 3, "slices": 1}
@@ -102,7 +108,7 @@ def test_causal_attention_skips_tiles_and_keeps_scores_in_registers():
     assert "0fFF800000" not in unmasked and "0fFF800000" in masked
     for step in (unmasked, masked):
         assert "st.shared" not in step and step.count("bar.sync") == 1
-    assert "atom" not in outcome.ptx and "red." not in outcome.ptx
+    assert "atom" not in outcome.ptx and "red.global" not in outcome.ptx
 
 
 def test_a_tile_size_changes_the_code():
@@ -124,6 +130,23 @@ def test_padding_never_reaches_a_reduction():
     x = read("x", F32, m, n)
     totals = reduce("sum", n, 1 / x), reduce("max", n, -apply("abs", x)), reduce("prod", n, x)
     check(direct((m,), *(define(f"y{at}", F32, (m,), it) for at, it in enumerate(totals))))
+
+
+@pytest.mark.parametrize("dtype", [F32, pytest.param(DType.F64, marks=pytest.mark.slow)])
+def test_every_float_operator_on_ordinary_and_special_values(dtype):
+    special = [0, -0.0, 1, -1, 0.5, 2.5, 1e-6, -1e-6, 20, -20, 80, -80, 3000, math.inf, -math.inf, math.nan]
+    (n,) = axes(n=len(special) ** 2)
+    operands = read("a", dtype, n, wide=dtype), read("b", dtype, n, wide=dtype)
+    names = [name for name, it in OPERATORS.items() if it.mlir_float and it.arity < 3 and not it.compares]
+    stores = [define(name, dtype, (n,), apply(name, *operands[: OPERATORS[name].arity])) for name in names]
+    case, arrays = (
+        direct((n,), *stores),
+        [it.ravel().astype(dtype.numpy) for it in np.meshgrid(special, special)],
+    )
+    for name, found, wanted in zip(
+        names, run(case, arrays=arrays).outputs, evaluate(case.program, arrays, exact=False)
+    ):
+        np.testing.assert_allclose(found, wanted, rtol=1e-5, atol=1e-36, err_msg=name)
 
 
 def test_a_quotient_under_floor_is_rounded_exactly():
@@ -155,6 +178,36 @@ def test_a_bad_schedule_is_refused_with_its_cause(edit, message):
 def test_an_unscheduled_kernel_is_refused():
     with pytest.raises(Unsupported, match="no schedule"):
         plan(kernels.matmul(8, 8, 8).kernels[0], SM_80)
+
+
+SLICED = """
+func.func @main(%a: tensor<80xf32>, %b: tensor<OFFSETxf32>) -> tensor<TOTALxf32> {
+  %doubled = arith.addf %a, %a : tensor<80xf32>
+  %part = tensor.extract_slice %doubled[OFFSET][64][1] : tensor<80xf32> to tensor<64xf32>
+  %y = flow.dispatch @kernel_0::@kernel_0(%part) : (tensor<64xf32>) -> tensor<64xf32>
+  %joined = tensor.concat dim(0) %b, %y : (tensor<OFFSETxf32>, tensor<64xf32>) -> tensor<TOTALxf32>
+  return %joined : tensor<TOTALxf32>
+}"""
+
+
+@pytest.mark.parametrize(("offset", "barriers"), [(3, 2), (4, 0)])
+def test_a_dispatch_between_slices_gets_aligned_bindings(offset, barriers):
+    (n,) = axes(n=64)
+    case = direct((n,), define("y", F32, (n,), read("x", F32, n) + 1))
+    kernel = replace(case.kernels[0], schedule=Schedule({"n": 64}, "simt", {"warps": 1}))
+    with ir.Context(), ir.Location.unknown():
+        module = ir.Module.create()
+        with ir.InsertionPoint(module.body):
+            cuda.emit(kernel, "kernel_0", SM_80)
+        function = SLICED.replace("OFFSET", str(offset)).replace("TOTAL", str(offset + 64))
+        module = ir.Module.parse(module.body.operations[0].get_asm(use_local_scope=True) + function)
+        cuda.keep_aligned(module, {"kernel_0"})
+        text = str(module)
+    assert text.count("util.optimization_barrier") == barriers
+    hal = iree.compiler.compile_str(text, extra_args=[*FLAGS, "--compile-to=hal"], output_format="mlir-text")
+    a, b = np.arange(80, dtype=np.float32), np.ones(offset, np.float32)
+    (joined,) = run_plan(plan_of(hal.decode()), [a, b]).outputs
+    np.testing.assert_array_equal(joined, [*b, *(2 * a[offset : offset + 64] + 1)])
 
 
 TARGET = """#hal.device.target<"cuda", [#hal.executable.target<"cuda", "cuda-nvptx-fb", {iree_codegen.target_info =

@@ -64,7 +64,9 @@ def compiled(case, kernels, device=SM_80):
     text = standalone.module_text(kernels, case.program.inputs, case.program.outputs, device)
     targets = f"module attributes {{hal.device.targets = [{retargeted(_target(), device)}]}} {{"
     return iree.compiler.compile_str(
-        text.replace("module {", targets, 1), extra_args=["--compile-to=hal"], output_format="mlir-text"
+        text.replace("module {", targets, 1),
+        extra_args=["--compile-to=hal", "--iree-input-demote-f64-to-f32=false"],
+        output_format="mlir-text",
     ).decode()
 
 

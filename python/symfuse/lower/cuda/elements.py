@@ -12,6 +12,7 @@ import numpy as np
 from symfuse.algebra import DType
 from symfuse.lower import builder
 from symfuse.lower.cuda.code import Code, Register
+from symfuse.lower.cuda.functions import FUNCTIONS
 from symfuse.lower.cuda.instructions import WORD, scalar
 
 HALVES = (DType.F16, DType.BF16)
@@ -100,6 +101,8 @@ def apply(code: Code, name: str, operands: Sequence[Register], dtype: DType) -> 
         return exponential(code, operands[0])
     if dtype is DType.F32 and name in _F32_OPCODES:
         return scalar(code, _F32_OPCODES[name], operands, dtype)
+    if dtype is DType.F32 and name in FUNCTIONS:
+        return code.pure(name, operands, dtype, FUNCTIONS[name])
     if name == "exact div":
         name = "div"
     result = code.apply(name, *operands)

@@ -10,7 +10,7 @@ from symfuse.algebra import Axis, DType, Term, indices
 from symfuse.errors import Unsupported
 from symfuse.lower import builder
 from symfuse.lower.builder import Index
-from symfuse.lower.cuda import instructions, linear, nodes
+from symfuse.lower.cuda import instructions, linear, nodes, registers
 from symfuse.lower.cuda.code import Code, Register
 from symfuse.lower.cuda.evaluate import Evaluator
 from symfuse.lower.cuda.linear import Linear
@@ -74,6 +74,7 @@ class _Block:
     def __init__(self, planned: Plan, evaluator: Evaluator) -> None:
         self.plan, self.evaluator, self.code, self.space = planned, evaluator, evaluator.code, planned.space
         origins = {axis: number * self.space.sizes[axis] for axis, number in self._position().items()}
+        self.early = registers.early_loads(planned)
         self.frame = Frame(None, None, origins, self.code.root, self.code.register(DType.BOOL))
 
     def run(self) -> None:
@@ -83,9 +84,14 @@ class _Block:
                 instructions.barrier(self.code)
             occupied |= phase.shared_bytes > 0
             if phase.axis is None:
+                self._load_early()
                 self._store(self.frame, phase)
             else:
                 self._loop(phase, phase.axis)
+
+    def _load_early(self) -> None:
+        while self.early:
+            self.evaluator.find(self.frame, self.early.pop(0), 0)
 
     def _position(self) -> dict[Axis, Linear]:
         """The block's tile of each grid axis.
@@ -141,6 +147,7 @@ class _Block:
         start, stop, most_steps = self._steps(phase, axis)
         pipeline = Pipeline(evaluator, self.frame, phase, axis, stop, most_steps)
         pipeline.fill(start)
+        self._load_early()
         held = [
             (each, point) for each in phase.carried for point in self.space.live_points(each.during.registers)
         ]

@@ -1,15 +1,43 @@
 """An estimate of the registers that ptxas gives a planned kernel, without emitting it."""
 
-from symfuse.algebra import indices
+from symfuse.algebra import indices, walk
 from symfuse.lower.cuda import nodes
 from symfuse.lower.cuda.nodes import Node, Phase
 from symfuse.lower.cuda.plan import Plan
 from symfuse.lower.cuda.space import Space
 
 _BASE = 20
+EARLY_WORDS = 16
+_CROWDED = 160
 
 
 def estimate(plan: Plan) -> int:
+    return _without_early_loads(plan) + sum(load.words for load in early_loads(plan))
+
+
+def early_loads(plan: Plan) -> list[nodes.Load]:
+    """Small loads that can start with the block, so that their latency is over when they are needed."""
+    room, found = (
+        min(EARLY_WORDS, min(_CROWDED, 1536 // plan.settings.warps) - _without_early_loads(plan)),
+        [],
+    )
+    sizes, grid = plan.space.sizes, plan.kernel.grid
+    fixed = {
+        axis
+        for axis in sizes
+        if axis in grid or (isinstance(axis.extent, int) and axis.extent <= sizes[axis])
+    }
+    for phase in plan.phases:
+        for load in _direct_loads(phase):
+            address = load.place.access.address
+            computed = any(term.is_reduction or term.op == "state" for term in walk(address))
+            if load.depends <= fixed and not computed and load.words <= room:
+                found.append(load)
+                room -= load.words
+    return found
+
+
+def _without_early_loads(plan: Plan) -> int:
     kept, most = 0, 0
     for phase in plan.phases:
         kept += sum(_unpacked(each.during) for each in phase.carried)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from symfuse.lower.cuda.access import SECTOR_BYTES
+from symfuse.lower.cuda.registers import EARLY_WORDS
 from symfuse.sgraph.device import Device
 from symfuse.tune.cuda import resources
 from symfuse.tune.cuda.anatomy import Reduction, Section, Transfer
@@ -26,6 +27,7 @@ _SUSTAINED_BANDWIDTH = 0.93
 # Bytes' worth of time that device memory loses on each contiguous piece.
 _BURST_OVERHEAD = 12
 _BARRIER_CYCLES = 40
+_DEPENDENT_STALLS = 5
 _STEP_INSTRUCTIONS = 12
 _BLOCK_INSTRUCTIONS = 60
 
@@ -133,7 +135,11 @@ class _Tally:
                         else count
                     )
                 walks = np.maximum(walks, np.maximum(count / (1 if narrow else ahead), np.minimum(count, 1)))
-        self.round_trips += np.minimum(walks, 1)
+        # A few words that stay the same for the whole block are fetched when it starts.
+        loads = [it for it in section.transfers if not it.is_store]
+        words = sum(np.maximum(1, resources.tile_bytes(each, it) / (4 * each.threads)) for it in loads)
+        early = (words <= EARLY_WORDS) & (walks <= 1) & ~staged & (self.round_trips > 0)
+        self.round_trips += np.minimum(walks, 1) * ~early
         self.waits += np.maximum(walks - 1, 0)
         self.barriers += np.where(staged, steps, 0)
         self.issue(steps * _STEP_INSTRUCTIONS)
@@ -201,6 +207,8 @@ class _Tally:
         lanes = np.where(found.on_cores, 0, np.log2(np.minimum(found.slices, 32)))
         warps = found.slices * found.lanes / 32
         self.issue(folds * found.accumulators * (3 * lanes + np.where(warps > 1, 3, 0)))
+        # What follows in the same step must wait for the result.
+        self.barriers += count * (_DEPENDENT_STALLS if reduction.feeds else 0)
         self.barriers += folds * (lanes / 2 + 2 * (warps > 1) + 2 * (~found.on_cores & reduction.feeds))
 
 
