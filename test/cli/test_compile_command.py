@@ -45,6 +45,7 @@ UNCOMPILABLE = "func.func @main(%x: tensor<*xf32>) -> tensor<*xf32> { return %x 
         (None, ["in.mlir", "--iree-opt-level=O9"], 2, "--iree-opt-level"),
         (None, ["in.mlir", "in.mlir"], 2, "Too many positional arguments"),
         (None, ["in.mlir", "--report=r.pdf"], 2, "must end in .json or .html"),
+        (None, ["in.mlir", "--check"], 2, "--check reads PTX"),
         (None, ["in.mlir", "--do=refuse"], 2, "error: unknown device 'toaster'"),
         (None, ["in.mlir", "--do=die"], 1, "the Python worker died of signal 9"),
         (None, ["in.mlir", "--iree-preprocessing-pass-pipeline=misspelt"], 1, "nothing was optimized"),

@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", required=True, help="the .vmfb to write, or - for standard output")
     parser.add_argument("--target", default="cpu", help=f"{', '.join(TARGETS)} (default: cpu, the host's)")
     parser.add_argument("--function", metavar="NAME", help="the function to lift from a file of loops")
+    parser.add_argument("--check", action="store_true", help="prove that the emitted PTX computes the source")
     parser.add_argument("--remarks", action="store_true", help="print every remark, with its source line")
     parser.add_argument("--quiet", action="store_true", help="print no summary")
     for option in _pipeline_options():
@@ -45,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     options = {option.field: getattr(args, option.field) for option in _pipeline_options()}
-    build = driver.Build(args.target, args.iree_flags, options)
+    build = driver.Build(args.target, args.iree_flags, options, args.check)
     with (
         opened(args.input, sizes=options.get("sizes"), function=args.function) as module,
         driver.destination(module, args.output) as scratch,
@@ -53,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
         result = build.run(module, scratch)
     sys.stderr.write(result.log if args.remarks else _without_remarks(result.log))
     if result.report and not args.quiet:
-        print(report.summary(result.report), file=sys.stderr)
+        print(report.summary(result.report), *result.verdicts, sep="\n", file=sys.stderr)
     return 0
 
 

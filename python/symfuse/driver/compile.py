@@ -21,6 +21,7 @@ from symfuse.passes.options import find_option, options_of
 from symfuse.passes.registry import pass_class
 
 PIPELINE = "sgraph-superoptimize"
+_PHASES_FLAG = "dump-compilation-phases-to"
 
 Output = str | os.PathLike[str] | None
 
@@ -32,15 +33,16 @@ def compile(
     target: str = "cpu",
     iree_flags: Sequence[str] = (),
     function: str | None = None,
+    check: bool = False,
     **options: Any,
 ) -> bytes:
     """Superoptimize and compile `source`. Return the `.vmfb`, and write it to `output` if that is given.
 
     `source` is a path, MLIR text, or bytes; `function` chooses among the loops of a C, C++ or Python file.
-    `options` are those of `sgraph-superoptimize`. Remarks go to standard error, and a failure raises
-    `SymfuseError`.
+    `check` proves the emitted PTX. `options` are those of `sgraph-superoptimize`. Remarks go to standard
+    error, and a failure raises `SymfuseError`.
     """
-    build = Build(target, iree_flags, options)
+    build = Build(target, iree_flags, options, check)
     with (
         opened(source, sizes=options.get("sizes"), function=function) as module,
         destination(module, output) as scratch,
@@ -60,23 +62,27 @@ def compile_stock(
 
 @dataclasses.dataclass(frozen=True)
 class Result:
-    """The remarks and warnings of a build, and its report unless IREE's flags skipped the passes."""
+    """A build's remarks and warnings, its report unless IREE's flags skipped the passes, and what was checked."""
 
     log: str
     report: dict[str, Any] | None
+    verdicts: list[str]
 
 
 class Build:
     """The settings of a compile. Bad ones are refused here, before any work is done."""
 
-    def __init__(self, target: str, iree_flags: Sequence[str], options: Mapping[str, Any]) -> None:
+    def __init__(
+        self, target: str, iree_flags: Sequence[str], options: Mapping[str, Any], check: bool = False
+    ) -> None:
         if isinstance(iree_flags, str):
             raise UsageError("iree_flags must be a list of flags, not one string")
+        self._flags, self._earlier_passes = take_flag(
+            [*target_flags(target, iree_flags), *iree_flags], PIPELINE_FLAG
+        )
         pipeline = pass_class(PIPELINE)
         values = {
-            find_option(options_of(pipeline), name).field: str(value)
-            if isinstance(value, os.PathLike)
-            else value
+            find_option(options_of(pipeline), name).field: _plain(value)
             for name, value in options.items()
             if value is not None
         }
@@ -88,29 +94,54 @@ class Build:
         # What the sizes mean depends on the source: typical extents of a model, or the parameters of loops.
         self._sizes = {"sizes": values.pop("sizes")} if "sizes" in values else {}
         self._pipeline: Any = pipeline(**values)
-        self._flags, self._earlier_passes = take_flag(
-            [*target_flags(target, iree_flags), *iree_flags], PIPELINE_FLAG
-        )
+
+        self._check = check
+        if check and target == "cpu":
+            raise UsageError("--check reads PTX, so it needs --target sm_80 or sm_90")
+        if check and {"compile-to", "compile-from"} & set(map(flag_name, iree_flags)):
+            raise UsageError("--check needs a whole compile, with no --compile-to or --compile-from")
 
     def run(self, module: Input, output: Path) -> Result:
         """Compile into `output`, which is a scratch file."""
         # The user's report is written from this one, and only once the whole compile has succeeded.
         report_path = module.folder / "report.json"
-        sizes = {} if module.lifted else self._sizes
-        pipeline = dataclasses.replace(self._pipeline, report=str(report_path), **sizes)
+        options, flags = {"report": str(report_path), **({} if module.lifted else self._sizes)}, self._flags
+        if self._check:
+            options["save_tuned"] = self._pipeline.save_tuned or str(module.folder / "tuned.mlir")
+            flags, given = take_flag(flags, _PHASES_FLAG)
+            phases = Path(given[-1]) if given else module.folder / "phases"
+            flags.append(f"--{_PHASES_FLAG}={phases}")
+        run = self._compile(module, output, dataclasses.replace(self._pipeline, **options), flags)
+
+        verdicts = []
+        if self._check:
+            from symfuse.driver.checking import check_kernels
+
+            verdicts = check_kernels(Path(options["save_tuned"]), phases)
+        findings = _read_report(report_path, module) if report_path.exists() else None
+        if findings and self._report:
+            report.save(self._report, findings)
+        return Result(run.log, findings, verdicts)
+
+    def _compile(self, module: Input, output: Path, pipeline: object, flags: Sequence[str]) -> Run:
         passes = ",".join(filter(None, [*map(unanchored, self._earlier_passes), str(pipeline)]))
         plugin = [f"--load={native.plugin_path()}", f"--{PIPELINE_FLAG}=builtin.module({passes})"]
-        run = _iree_compile(module, output, [*plugin, *self._flags])
-        if PIPELINE not in run.receipt.passes and reaches_preprocessing(self._flags):
+        run = _iree_compile(module, output, [*plugin, *flags])
+        if PIPELINE not in run.receipt.passes and reaches_preprocessing(flags):
             raise CompileError(f"{PIPELINE} did not run, so nothing was optimized: {run.excerpt}")
-        if not report_path.exists():
-            return Result(run.log, None)
+        return run
 
-        scratch_name, name = (json.dumps(str(each))[1:-1] for each in (module.path, module.name))
-        findings = json.loads(report_path.read_text().replace(scratch_name, name))
-        if self._report:
-            report.save(self._report, findings)
-        return Result(run.log, findings)
+
+def _plain(value: Any) -> Any:
+    """Python callers may give a path for a file, and a list for the sizes."""
+    if isinstance(value, list | tuple):
+        return ",".join(map(str, value))
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _read_report(path: Path, module: Input) -> dict[str, Any]:
+    scratch_name, name = (json.dumps(str(each))[1:-1] for each in (module.path, module.name))
+    return json.loads(path.read_text(encoding="utf-8").replace(scratch_name, name))
 
 
 @contextlib.contextmanager

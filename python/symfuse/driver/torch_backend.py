@@ -1,10 +1,8 @@
 """`torch.compile(model, backend="symfuse")`, for inference on the CPU."""
 
-import atexit
 import functools
 import threading
 import warnings
-import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -70,18 +68,9 @@ def _require_cpu(traced: GraphModule) -> None:
 
 @functools.cache
 def _runtime() -> runtime.Config:
+    # PyTorch keeps compiled graphs forever, and IREE's bindings would list every object left at exit.
+    runtime._binding.disable_leak_checker()
     return runtime.Config("local-task")
-
-
-_loaded: "weakref.WeakSet[_Compiled]" = weakref.WeakSet()
-
-
-@atexit.register
-def _unload() -> None:
-    """PyTorch keeps compiled graphs forever, and IREE's bindings complain of every object left at exit."""
-    for compiled in _loaded:
-        vars(compiled).clear()
-    _runtime.cache_clear()
 
 
 class _Compiled:
@@ -93,7 +82,6 @@ class _Compiled:
         self._device = config.device
         self._context = runtime.VmContext(config.vm_instance, [*config.default_vm_modules, module])
         self._function = module.lookup_function("main")
-        _loaded.add(self)
         self._turn = threading.Lock()
         (results,) = traced.graph.output_node().args
         self._results = [None if result is None else result.meta["val"] for result in results]

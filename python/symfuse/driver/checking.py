@@ -1,0 +1,39 @@
+"""`compile --check`: hands what IREE emitted, and the regions that it came from, to the checker."""
+
+from pathlib import Path
+
+from iree.compiler import ir
+
+from symfuse.check.emitted import check_emitted
+from symfuse.errors import CompileError, SymfuseError, UsageError
+from symfuse.passes.progress import track
+from symfuse.sgraph import dialect
+
+
+class Undecided(SymfuseError):
+    """The checker neither proved a kernel nor found a fault in it."""
+
+    exit_status = 3
+
+
+def check_kernels(tuned: Path, phases: Path) -> list[str]:
+    """A line for each proved family. `phases` is the folder of `--dump-compilation-phases-to`."""
+    if not tuned.exists():
+        raise UsageError("there is nothing to check: the passes made no kernels for this target")
+    with ir.Context() as context:
+        dialect.load(context)
+        module = ir.Module.parse(tuned.read_bytes())
+        regions = [dialect.read(op) for op in dialect.find(module)]
+    sources, hal = (_phase(phases, name) for name in ("executable-sources", "hal"))
+    verdicts = list(track(check_emitted(regions, sources, hal), "checking"))
+    for status, error in ((1, CompileError), (3, Undecided)):
+        if failed := [str(each) for each in verdicts if each.result.exit_status == status]:
+            raise error("\n".join(["the emitted PTX is not proved, so nothing was written", *failed]))
+    return list(map(str, verdicts))
+
+
+def _phase(folder: Path, name: str) -> str:
+    # A folder of the user's may also hold the phases of earlier compiles.
+    return max(folder.glob(f"*.{name}.mlir"), key=lambda path: path.stat().st_mtime).read_text(
+        encoding="utf-8"
+    )
