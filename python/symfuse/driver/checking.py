@@ -1,5 +1,6 @@
 """`compile --check`: hands what IREE emitted, and the regions that it came from, to the checker."""
 
+import re
 from pathlib import Path
 
 from iree.compiler import ir
@@ -8,6 +9,8 @@ from symfuse.check.emitted import check_emitted
 from symfuse.errors import CompileError, SymfuseError, UsageError
 from symfuse.passes.progress import track
 from symfuse.sgraph import dialect
+
+_EXECUTABLE = re.compile(r"hal\.executable private @(sgraph_[0-9a-f]+)")
 
 
 class Undecided(SymfuseError):
@@ -29,6 +32,9 @@ def check_kernels(tuned: Path, phases: Path) -> list[str]:
     for status, error in ((1, CompileError), (3, Undecided)):
         if failed := [str(each) for each in verdicts if each.result.exit_status == status]:
             raise error("\n".join(["the emitted PTX is not proved, so nothing was written", *failed]))
+    checked = {name for each in verdicts for name in each.kernels}
+    if missed := set(_EXECUTABLE.findall(sources)) - checked:
+        raise Undecided(f"no region accounts for {', '.join(sorted(missed))}, so nothing was written")
     return list(map(str, verdicts))
 
 

@@ -62,7 +62,7 @@ def compile_stock(
 
 @dataclasses.dataclass(frozen=True)
 class Result:
-    """A build's remarks and warnings, its report unless IREE's flags skipped the passes, and what was checked."""
+    """Remarks and warnings, the report unless IREE's flags skipped the passes, and what was checked."""
 
     log: str
     report: dict[str, Any] | None
@@ -117,7 +117,7 @@ class Build:
         if self._check:
             from symfuse.driver.checking import check_kernels
 
-            verdicts = check_kernels(Path(options["save_tuned"]), phases)
+            verdicts = list(map(module.renamed, check_kernels(Path(options["save_tuned"]), phases)))
         findings = _read_report(report_path, module) if report_path.exists() else None
         if findings and self._report:
             report.save(self._report, findings)
@@ -140,8 +140,7 @@ def _plain(value: Any) -> Any:
 
 
 def _read_report(path: Path, module: Input) -> dict[str, Any]:
-    scratch_name, name = (json.dumps(str(each))[1:-1] for each in (module.path, module.name))
-    return json.loads(path.read_text(encoding="utf-8").replace(scratch_name, name))
+    return json.loads(module.renamed(path.read_text(encoding="utf-8"), lambda name: json.dumps(name)[1:-1]))
 
 
 @contextlib.contextmanager

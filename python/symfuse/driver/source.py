@@ -6,7 +6,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,9 +31,13 @@ class Input:
     lifted: bool = False
 
     @property
-    def is_renamed(self) -> bool:
-        """Whether IREE knows the module by a scratch path that means nothing to the user."""
-        return self.name not in (str(self.path), STDIN)
+    def is_copy(self) -> bool:
+        """A copy reaches IREE as standard input: its random path would end up in the module's debug data."""
+        return self.path != self.origin
+
+    def renamed(self, text: str, spelling: Callable[[str], str] = str) -> str:
+        """`text` from IREE, with the user's name for the module."""
+        return text.replace(STDIN, spelling(self.name)) if self.is_copy else text
 
 
 @contextlib.contextmanager

@@ -64,14 +64,14 @@ def run_tool(tool: str, module: Input, arguments: Sequence[str], *, capture: boo
             progress.VARIABLE: str(terminal[0]) if terminal else "",
         }
         finished = subprocess.run(
-            [find_tool(tool), "-" if module.name == STDIN else module.path, *arguments],
+            [find_tool(tool), "-" if module.is_copy else module.path, *arguments],
             stdin=contents,
             env=environment,
             pass_fds=terminal,
-            stderr=subprocess.PIPE if capture or module.is_renamed else None,
+            stderr=subprocess.PIPE if capture or module.renamed(STDIN) != STDIN else None,
             errors="replace",
         )
-    log = (finished.stderr or "").replace(str(module.path), module.name)
+    log = module.renamed(finished.stderr or "")
     if not capture:
         sys.stderr.write(log)
     return Run(tool, finished.returncode, log, receipt.read(receipt_path))
