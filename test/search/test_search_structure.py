@@ -16,7 +16,7 @@ from support.programs import (
     softmax,
     tensor,
 )
-from symfuse.algebra import Axis, DType, apply, cast, index, masks, reduce, scalar, size
+from symfuse.algebra import Axis, DType, apply, cast, index, masks, reduce, scalar, select, size
 from symfuse.passes.generate import Generate
 from symfuse.passes.regional import run_stages
 from symfuse.prove.verify import verify
@@ -98,6 +98,14 @@ def test_the_lowest_value_stays_finite_where_a_row_may_keep_no_key():
     assert not any(
         loop.window for family in families(source) for kernel in family.kernels for loop in kernel.loops
     )
+
+
+def test_the_lowest_value_stays_finite_beside_a_padding_mask():
+    n = Axis("n", 64)
+    scores = select(n <= m, tensor("s", m, n), DType.F32.limits[0])
+    alone, padded = (softmax(each, n) * tensor("v", n) for each in (scores, scores + tensor("padding", n)))
+    assert masks.lowest_as_infinite(alone) is not alone
+    assert masks.lowest_as_infinite(padded) is padded
 
 
 def test_decoding_stops_at_a_run_time_position():

@@ -2,7 +2,18 @@
 
 import math
 
-from symfuse.algebra import Axis, Definition, DType, Program, Tensor, apply, canonical, reduce, select, tensors_of
+from symfuse.algebra import (
+    Axis,
+    Definition,
+    DType,
+    Program,
+    Tensor,
+    apply,
+    canonical,
+    reduce,
+    select,
+    tensors_of,
+)
 from symfuse.algebra.program import scalars_of
 from symfuse.passes.generate import Generate
 from symfuse.passes.prune import Prune
@@ -43,7 +54,9 @@ def attention(rows=64, keys=1024, mask=None, masked=-math.inf):
 def normalized_projection(rows=8, depth=1024, columns=2048):
     m, k, n = Axis("m", rows), Axis("k", depth), Axis("n", columns)
     x = tensor("x", m, k)
-    return program((m, n), reduce("sum", k, x / apply("sqrt", reduce("sum", k, x * x) + 0.5) * tensor("w", n, k)))
+    return program(
+        (m, n), reduce("sum", k, x / apply("sqrt", reduce("sum", k, x * x) + 0.5) * tensor("w", n, k))
+    )
 
 
 def setting(device="h100"):
@@ -52,7 +65,9 @@ def setting(device="h100"):
 
 def families(source, device="h100", exhaustive=False):
     """Every generated family, unproved."""
-    return run_stages([Rewrite(), Generate(exhaustive=exhaustive)], Region(source), setting(device)).region.families
+    return run_stages(
+        [Rewrite(), Generate(exhaustive=exhaustive)], Region(source), setting(device)
+    ).region.families
 
 
 def optimized(source, device="h100"):

@@ -99,13 +99,31 @@ def _softmax_axes(term: Term, masked: Term) -> set[Axis]:
         used = [arg in carrying for arg in node.args]
         if not any(used) or node.op == "exp":
             continue
-        if node.op == "max":
+        if node.op == "max" and not _has_another_mask(node.args[0], masked):
             axes.add(node.attr)
         elif (node.op == "add" and not all(used)) or (node.op == "sub" and not used[1]):
             carrying.add(node)
         else:
             return set()
     return set() if term in carrying else axes
+
+
+def _has_another_mask(scores: Term, masked: Term) -> bool:
+    """Whether the keys that one mask keeps may be masked in turn, by a constant or by an added input."""
+    others = (node for node in walk(scores) if node is not masked)
+    if any(_is_lowest(arg) or is_constant(arg, -math.inf) for node in others for arg in node.args):
+        return True
+    stack = [scores]
+    while stack:
+        node = stack.pop()
+        if node.op == "load" and node.dtype.is_float and not _is_only_source(node, scores):
+            return True
+        stack += node.args if node.op in ("add", "sub", "cast", "select") else ()
+    return False
+
+
+def _is_only_source(load: Term, scores: Term) -> bool:
+    return all(node is load for node in walk(scores) if node.op == "load" and node.dtype.is_float)
 
 
 def _keeps_key(kept: Term, axis: Axis) -> Term:

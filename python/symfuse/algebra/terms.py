@@ -16,7 +16,7 @@ import weakref
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 from symfuse.algebra import intervals
 from symfuse.algebra.dtypes import DType
@@ -112,7 +112,7 @@ class Term(_Arithmetic):
     """
 
     __slots__ = ("__weakref__", "args", "attr", "bounds", "dtype", "free", "key", "op")
-    _interned: weakref.WeakValueDictionary[tuple[Any, ...], Term] = weakref.WeakValueDictionary()
+    _interned: ClassVar[weakref.WeakValueDictionary[tuple[Any, ...], Term]] = weakref.WeakValueDictionary()
 
     op: str
     args: tuple[Term, ...]

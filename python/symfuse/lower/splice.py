@@ -20,7 +20,9 @@ from symfuse.sgraph.ir import Family, Kernel, Region
 
 def executable_name(kernel: Kernel) -> str:
     """A name made from all that an instantiated kernel is, so that equal kernels share one executable."""
-    schedule = kernel.schedule and replace(kernel.schedule, predicted_seconds=None, measured_seconds=None)
+    schedule = kernel.schedule
+    assert schedule is not None
+    sizes = sorted(schedule.tiles.items()), sorted(schedule.options.items()), schedule.layout, schedule.parts
     tensors = [(tensor.shape, tensor.dtype, tensor.constant) for tensor in (*kernel.inputs, *kernel.outputs)]
     axes = [
         *kernel.grid,
@@ -28,7 +30,8 @@ def executable_name(kernel: Kernel) -> str:
         *(a for s in kernel.all_stores for a in s.axes),
     ]
     facts = (
-        replace(kernel, schedule=schedule),
+        replace(kernel, schedule=None),
+        sizes,
         tensors,
         [a.extent for a in axes],
         [t.key for t in kernel.terms],

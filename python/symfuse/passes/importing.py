@@ -13,8 +13,8 @@ from symfuse.passes.base import Pass, remark
 class Import(Pass):
     """Cut regions out of linalg, and write what they compute in index notation.
 
-    Before: linalg and tensor ops.  After: `sgraph.region` ops that hold those ops and their term, and a remark
-    on each op that stays with IREE.
+    Before: linalg and tensor ops.  After: `sgraph.region` ops that hold those ops and their term, and a
+    remark on each op that stays with IREE.
     """
 
     name = "sgraph-import"

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from iree.compiler import ir
 
-from symfuse.errors import CompileError, SymfuseError, Unsupported
+from symfuse.errors import CompileError, Unsupported
 from symfuse.lower import splice
 from symfuse.passes import trial
 from symfuse.passes.base import option, remark
-from symfuse.passes.diagnostics import describe
+from symfuse.passes.regional import reason_for
 from symfuse.passes.setting import TargetedPass, target_attribute
 from symfuse.sgraph import dialect
 from symfuse.sgraph.device import Device
@@ -20,7 +20,8 @@ from symfuse.sgraph.ir import Kernel, Region
 class Lower(TargetedPass):
     """Emit each kernel as a scheduled `stream.executable`, and call it in place of the region.
 
-    Before: tuned regions.  After: dispatches; a region that cannot be lowered has its source back, with a remark.
+    Before: tuned regions.  After: dispatches; a region that cannot be lowered has its source back,
+    with a remark.
     """
 
     name = "sgraph-lower"
@@ -32,7 +33,7 @@ class Lower(TargetedPass):
     def lower(
         self, module: ir.Operation, uses: list[tuple[ir.Operation, Region]], given_up: Mapping[int, str]
     ) -> dict[int, str]:
-        """Lower these regions but for those given up, and say why each one that fell back did, by position."""
+        """Lower these regions, but for those given up. The result has each fallback's reason, by position."""
         if not uses:
             return {}
         reasons = dict(given_up)
@@ -43,10 +44,13 @@ class Lower(TargetedPass):
             except Unsupported as refusal:
                 reasons[place] = refusal.message
         try:
-            wanted = {name: kernel for own in kernels.values() for name, kernel in own.items()}
-            holders, failures = _executables(wanted, self.setting(module).device, module)
+            device = self.setting(module).device
         except Unsupported as refusal:
-            holders, failures, reasons = {}, {}, dict.fromkeys(range(len(uses)), refusal.message)
+            for op, region in uses:
+                self._fall_back(op, region, refusal.message)
+            return dict.fromkeys(range(len(uses)), refusal.message)
+        wanted = {name: kernel for own in kernels.values() for name, kernel in own.items()}
+        holders, failures = _executables(wanted, device, module)
         first, *_ = members = list(module.regions[0].blocks[0])
         symbols = {op.attributes["sym_name"].value for op in members if "sym_name" in op.attributes}
         for place, (op, region) in enumerate(uses):
@@ -61,6 +65,10 @@ class Lower(TargetedPass):
                     holders[name].body.operations[0].move_before(first)
                     symbols.add(name)
             splice.splice(op, region)
+        if device.kind == "cuda":
+            from symfuse.lower import cuda
+
+            cuda.keep_aligned(module, set(holders))
         return reasons
 
     def _fall_back(self, op: ir.Operation, region: Region, reason: str) -> None:
@@ -85,7 +93,7 @@ def _executables(
         try:
             holders[name] = splice.build(kernel, name, device)
         except Exception as failure:
-            failures[name] = failure.message if isinstance(failure, SymfuseError) else describe(failure)
+            failures[name] = reason_for(failure)
     if target := target_attribute(module):
         texts = [holder.body.operations[0].get_asm(use_local_scope=True) for holder in holders.values()]
         for place, cause in trial.failures(texts, target).items():

@@ -1,30 +1,26 @@
 """sgraph-superoptimize."""
 
-import time
-from concurrent.futures import wait
 from dataclasses import dataclass, replace
 
 from iree.compiler import ir
 
 from symfuse import report
 from symfuse.algebra import Program
-from symfuse.errors import SymfuseError, Unsupported
+from symfuse.errors import Unsupported
 from symfuse.files import replacing
 from symfuse.passes.base import option, remark, warning
-from symfuse.passes.diagnostics import describe
 from symfuse.passes.generate import Generate
 from symfuse.passes.importing import outline_regions
 from symfuse.passes.lower import Lower
-from symfuse.passes.progress import track
 from symfuse.passes.prune import Prune
-from symfuse.passes.regional import Outcome, RegionPass, jobs, run_stages
+from symfuse.passes.regional import Outcome, RegionPass
 from symfuse.passes.rewrite import Rewrite
+from symfuse.passes.searching import search
 from symfuse.passes.setting import Setting, TargetedPass
 from symfuse.passes.tune import Tune
 from symfuse.passes.verify import Verify
 from symfuse.sgraph import dialect
 from symfuse.sgraph.dialect.syntax import place_of
-from symfuse.sgraph.ir import Region
 from symfuse.tune.cache import Cache
 
 
@@ -66,15 +62,13 @@ class Superoptimize(TargetedPass):
         for location, reason in left_alone:
             remark(location, f"left to IREE: {reason}")
         uses = [(op, dialect.read(op)) for op in dialect.find(module)]
-        outcomes = self._search(list(dict.fromkeys(region.program for _, region in uses)), setting, module)
+        outcomes = self._optimize(list(dict.fromkeys(region.program for _, region in uses)), setting, module)
         given_up = {}
         for place, (op, region) in enumerate(uses):
             outcome = outcomes[region.program]
             uses[place] = op, replace(outcome.region, location=region.location)
-            if not _is_complete(outcome.region):
-                given_up[place] = (
-                    outcome.notes[-1] if outcome.notes else "the back end can schedule no family"
-                )
+            if not outcome.region.is_covered:
+                given_up[place] = outcome.notes[-1]
             else:
                 for note in outcome.notes:
                     remark(op.location, note)
@@ -92,73 +86,28 @@ class Superoptimize(TargetedPass):
             left += [(regions[place].location, reason) for place, reason in sorted(reasons.items())]
             report.write(self.report, regions, left, setting.device)
 
-    def _search(
+    def _optimize(
         self, programs: list[Program], setting: Setting, module: ir.Operation
     ) -> dict[Program, Outcome]:
-        """A record from the cache, the full search or, where that is cut short, the search without variants."""
+        """Each program's record from the cache, or else from a search, which is then recorded."""
 
         def cache(tune: str) -> Cache:
             options = {"tune": tune, "sizes": setting.typical, "rank": self.rank}
             return Cache(setting.device, options, lambda text: warning(module.location, text))
 
         own, measured = cache(self.tune), cache("measure")
-        cached = {program: measured.get(program) or own.get(program) for program in programs}
-        outcomes = {program: Outcome(region) for program, region in cached.items() if region}
-        fresh = [program for program in programs if program not in outcomes]
-        if not fresh:
-            return outcomes
-        deadline = None if self.budget is None else time.monotonic() + self.budget
+        records = {program: measured.get(program) or own.get(program) for program in programs}
+        outcomes = {program: Outcome(region) for program, region in records.items() if region}
         by_model = self.tune == "model"
-        plain: list[RegionPass] = [Generate(), Prune(), Verify(first=True), Tune()]
-        full: list[RegionPass] = [
-            Rewrite(),
-            Generate(),
-            Prune(),
-            Verify(first=by_model and not self.rank),
-            *[Tune(rank=self.rank)] * by_model,
-        ]
-        # Under a budget, something is proved first; otherwise the plain search only stands in for a failure.
-        fallbacks = {} if deadline is None else _run(plain, fresh, setting, deadline)
-        found = _run(full, fresh, setting, deadline)
-        failed = [program for program in fresh if not _is_complete(found[program].region)]
-        if deadline is None:
-            fallbacks = _run(plain, failed, setting, None)
-        for program in fresh:
-            if program in failed:
-                notes = found[program].notes[-1:] + fallbacks[program].notes[-1:] * (not found[program].notes)
-                outcomes[program] = Outcome(fallbacks[program].region, notes)
-                continue
-            region, notes = found[program].region, ()
-            if not by_model:
-                told: list[str] = []
-                region = Tune(cluster=self.cluster).measured(region, setting, module, told.append)
-                notes = tuple(told)
-            outcomes[program] = Outcome(region, notes)
-            if not notes:
-                own.put(region)
+        stages: list[RegionPass] = [Rewrite(), Generate(), Prune(), Verify(first=by_model and not self.rank)]
+        stages += [Tune(rank=self.rank)] if by_model else []
+        unknown = [program for program in programs if program not in outcomes]
+        for program, outcome in search(stages, unknown, setting, self.budget).items():
+            if not by_model and not outcome.notes:
+                notes: list[str] = []
+                region = Tune(cluster=self.cluster).measured(outcome.region, setting, module, notes.append)
+                outcome = Outcome(region, tuple(notes))
+            if not outcome.notes:
+                own.put(outcome.region)
+            outcomes[program] = outcome
         return outcomes
-
-
-def _run(
-    stages: list[RegionPass], programs: list[Program], setting: Setting, deadline: float | None
-) -> dict[Program, Outcome]:
-    outcomes = {}
-    with jobs(*Verify.solvers, f"symfuse.tune.{setting.device.kind}") as executor:
-        futures = {
-            program: executor.submit(run_stages, stages, Region(program), setting) for program in programs
-        }
-        for program, job in track(futures.items(), "searching", len(futures)) if futures else ():
-            if not wait([job], None if deadline is None else max(0, deadline - time.monotonic())).done:
-                outcomes[program] = Outcome(Region(program), ("the search ran out of its budget",))
-                continue
-            try:
-                outcomes[program] = job.result()
-            except Exception as failure:
-                cause = failure.message if isinstance(failure, SymfuseError) else describe(failure)
-                outcomes[program] = Outcome(Region(program), (f"the search failed: {cause}",))
-    return outcomes
-
-
-def _is_complete(region: Region) -> bool:
-    computed = {tensor for family in region.families for tensor in family.results}
-    return all(definition.tensor in computed for definition in region.program.definitions)

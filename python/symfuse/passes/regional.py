@@ -22,7 +22,7 @@ from symfuse.sgraph import dialect
 from symfuse.sgraph.ir import Region
 
 LIMITS = Limits(seconds=300, bytes=4 << 30)
-"""Far above what any region takes: the search is bounded by counts, and this only stops a solver that hangs."""
+"""Far above what any region takes: counts bound the search, and this only stops a solver that hangs."""
 
 Note = Callable[[str], None]
 
@@ -40,6 +40,11 @@ def run_stages(stages: "list[RegionPass]", region: Region, setting: Setting) -> 
     for stage in stages:
         region = stage.transform(region, setting, notes.append)
     return Outcome(region, tuple(notes))
+
+
+def reason_for(failure: Exception) -> str:
+    """Why a region's job failed, for a remark that has the region's location already."""
+    return failure.message if isinstance(failure, SymfuseError) else describe(failure)
 
 
 @contextmanager
@@ -82,12 +87,10 @@ class RegionPass(TargetedPass):
                 try:
                     outcome = futures[distinct.index(region)].result()
                 except Exception as failure:
-                    outcome = self._failed(region, failure)
+                    # Without families the region falls back, and the rest of the module goes on.
+                    outcome = Outcome(
+                        replace(region, families=()), (f"{self.name} gave up: {reason_for(failure)}",)
+                    )
                 for note in outcome.notes:
                     remark(op.location, note)
                 dialect.write(op, outcome.region)
-
-    def _failed(self, region: Region, failure: Exception) -> Outcome:
-        """Without families the region falls back, and the rest of the module goes on."""
-        reason = failure.message if isinstance(failure, SymfuseError) else describe(failure)
-        return Outcome(replace(region, families=()), (f"{self.name} gave up: {reason}",))

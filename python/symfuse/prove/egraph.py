@@ -16,7 +16,7 @@ from symfuse.errors import Unsupported
 from symfuse.prove.rules import Guard, Pattern, Rule
 
 BINDINGS = "egglog.bindings"
-"""Loading this module starts a thread that a fork does not inherit: a child of that process would hang in it."""
+"""Loading this module starts a thread that a fork does not inherit: a child would hang in egglog."""
 
 MOST_NODES = 4000
 _MOST_ITERATIONS = 16

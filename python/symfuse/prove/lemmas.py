@@ -85,7 +85,7 @@ class _RuleMeaning:
         self.known += [value >= empty, element >= empty] * (reduction.name == "max")
         if part:
             element = z3.If(owner == point[part[0].op], element, empty)
-        # Against a reduction over the first parts stand the indices that they own: in the end, by coverage, all.
+        # Against a reduction over the first parts stand the indices that they own: all, by coverage.
         for count in owners:
             element = z3.If(z3.And(owner >= 0, owner < count), element, empty)
         return self._apply(reduction.operator, value, element)

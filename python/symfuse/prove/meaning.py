@@ -16,7 +16,7 @@ class Meaning:
     partitions: list[Tensor] = field(default_factory=list)
 
     def of(self, source: Definition) -> Term:
-        """The stored counterpart of a source's definition, over the source's axes, with temporaries inlined."""
+        """The counterpart of a source's definition, over the source's axes, with temporaries inlined."""
         return closed(source, self.definitions)
 
 

@@ -35,9 +35,13 @@ class Pattern:
         if not self.operands:
             return self.op
         if self.op not in OPERATORS:
-            return f"{self.op}[{self.operands[0]}]({self.operands[1]})"
+            return f"{self.op}[{', '.join(map(str, self.operands[:-1]))}]({self.operands[-1]})"
         if infix := OPERATORS[self.op].infix:
-            return f"({self.operands[0]} {infix} {self.operands[1]})"
+            grouped = (
+                f"({each})" if each.op in OPERATORS and OPERATORS[each.op].infix else str(each)
+                for each in self.operands
+            )
+            return f" {infix} ".join(grouped)
         return f"{self.op}({', '.join(map(str, self.operands))})"
 
 

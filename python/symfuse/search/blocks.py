@@ -97,7 +97,7 @@ def fused(stores: Stores, mapping: Mapping, loops: Sequence[Pass]) -> Kernel:
 def split(
     stores: Stores, mapping: Mapping, loops: Sequence[Pass], extents: Extents
 ) -> tuple[Kernel, Stores] | None:
-    """Share the busiest loop out over the grid: the kernel of partial results, and what is left to combine."""
+    """Share the busiest loop out over the grid: the kernel of partial results, and the rest."""
 
     def busyness(each: Pass) -> float:
         return sum(map(extents.work, walk(*(carry.update for carry in each.loop.carries))))

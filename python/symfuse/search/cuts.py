@@ -36,7 +36,7 @@ class Cuts:
         roots = {store.term for store in stores}
         position = {node: place for place, node in enumerate(self._nodes)}
         epilogues = [_epilogue(node, users, roots, position) for node in self._nodes if node.is_reduction]
-        # Axes in the order in which their users walk them: stored ones first, then reduced ones from the outside in.
+        # Axes as their users walk them: stored ones first, then reduced ones from the outside in.
         order = [
             *(axis for store in stores for axis in store.axes),
             *(n.attr for n in self._nodes[::-1] if n.is_reduction),

@@ -72,7 +72,7 @@ class _Search:
                 )
 
     def _cut(self, cuts: Cuts, mapper: Mapper) -> list[Plan]:
-        """Beam search over sets of temporaries from none upward and, where any pays, a sweep from all downward."""
+        """Beam search over sets of temporaries from none up; where any pays, a sweep from all down too."""
         options: dict[frozenset[Tensor], list[list[Plan]]] = {}
 
         def seconds(chosen: frozenset[Tensor]) -> float:

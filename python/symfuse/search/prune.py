@@ -15,7 +15,7 @@ from symfuse.sgraph.wellformed import family_faults
 
 _MOST_MODELLED = 20
 _MARGIN = 1.25
-"""A family must be this much slower than another to go by its bound: the faster one may yet fail its proof."""
+"""A bound must be this far above another family's time, since that one may yet fail its proof."""
 
 Predict = Callable[[Family, Mapping[str, int]], float]
 """A time that some schedule of the family reaches at these sizes; infinite if the back end has none."""

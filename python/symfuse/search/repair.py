@@ -155,7 +155,7 @@ def _late_factors(node: Term, late: set[Term]) -> Iterator[Term]:
 
 
 def _with_factors(node: Term, late: set[Term], weight: Term | None, deviations: list[Term]) -> Term | None:
-    """The product with `weight` for its exp, `deviations` for its first powers, and no others. None is one."""
+    """The product with `weight` for its exp, and `deviations` for its only powers. None stands for one."""
     if node not in late:
         return node
     if not (places := _linear_operands(node, late)):

@@ -162,6 +162,12 @@ class Region:
     location: str = field(default="", compare=False)
 
     @property
+    def is_covered(self) -> bool:
+        """Whether some family computes each of the program's definitions."""
+        computed = {tensor for family in self.families for tensor in family.results}
+        return all(definition.tensor in computed for definition in self.program.definitions)
+
+    @property
     def groups(self) -> dict[tuple[Tensor, ...], list[Family]]:
         """The alternatives for each set of results."""
         groups: dict[tuple[Tensor, ...], list[Family]] = {}

@@ -20,7 +20,7 @@ class SizeClass:
 
 
 def size_classes(definitions: Sequence[Definition], typical: Sequence[int] = TYPICAL) -> list[SizeClass]:
-    """One class for each typical number of rows: the product of the stored axes whose length is not yet known.
+    """One class for each typical number of rows: the product of the stored axes of run-time length.
 
     A size that is only reduced over, such as the length of a cache, is taken to be long in every class.
     """
