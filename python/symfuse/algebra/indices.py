@@ -126,7 +126,7 @@ def below(x: Term, limit: Size) -> bool:
         return bool(x.bounds[1] < (limit if isinstance(limit, int) else limit.attr))
     highest: Polynomial = {}
     for monomial, coefficient in polynomial(x).items():
-        product = {(): coefficient}
+        product: Polynomial = {(): coefficient}
         for atom in monomial:
             if atom.op == "axis" and coefficient > 0:
                 extent = atom.attr.extent

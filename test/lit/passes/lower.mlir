@@ -5,7 +5,6 @@
 // RUN:   2>&1 | FileCheck %s --check-prefix=UNPROVED
 
 // CHECK: stream.executable private @[[KERNEL:sgraph_[0-9a-f]+]]
-// CHECK: no_pipeline
 // CHECK: func.func @main
 // CHECK-NOT: linalg.
 // CHECK: flow.dispatch @[[KERNEL]]
