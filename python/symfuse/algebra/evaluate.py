@@ -92,9 +92,10 @@ class Evaluator:
         if node.op == "state":
             held = self.states[node.attr]
             wanted = {arg.attr: operand for arg, operand in zip(node.args, operands, strict=True)}
-            return np.asarray(
-                held.array[tuple(map(np.searchsorted, held.points, map(wanted.get, held.axes)))]
+            places = (
+                points.searchsorted(wanted[axis]) for axis, points in zip(held.axes, held.points, strict=True)
             )
+            return np.asarray(held.array[tuple(places)])
         if node.op == "load":
             return self._load(node.attr, operands)
         if node.op == "cast":

@@ -21,6 +21,7 @@ from symfuse.passes.tune import Tune
 from symfuse.passes.verify import Verify
 from symfuse.sgraph import dialect
 from symfuse.sgraph.dialect.syntax import place_of
+from symfuse.sgraph.sizes import size_classes
 from symfuse.tune.cache import Cache
 
 
@@ -84,7 +85,11 @@ class Superoptimize(TargetedPass):
             ]
             left = [(place_of(location), reason) for location, reason in left_alone]
             left += [(regions[place].location, reason) for place, reason in sorted(reasons.items())]
-            report.write(self.report, regions, left, setting.device)
+            largest = (
+                size_classes([each], setting.typical)[-1] for r in regions for each in r.program.definitions
+            )
+            sizes = {name: value for each in largest for name, value in each.sizes.items()}
+            report.write(self.report, regions, left, setting.device, sizes)
 
     def _optimize(
         self, programs: list[Program], setting: Setting, module: ir.Operation

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from iree.compiler import ir
 
@@ -41,9 +42,7 @@ class Tune(RegionPass):
             region = dialect.read(op)
             if (tuned := next((after for before, after in done if before == region), None)) is None:
                 try:
-                    tuned = self.measured(
-                        region, self.setting(module), module, lambda text, op=op: remark(op.location, text)
-                    )
+                    tuned = self.measured(region, self.setting(module), module, partial(remark, op.location))
                 except Unsupported as refusal:
                     remark(op.location, f"{self.name} gave up: {refusal.message}")
                     tuned = replace(region, families=())

@@ -59,7 +59,8 @@ def passes(stores: Stores, mapping: Mapping) -> list[Pass]:
         axis = min(
             (f.attr for f in ready), key=lambda axis: sum(f.attr == axis and f not in ready for f in pending)
         )
-        carries, finals = Carries(axis, names), {}
+        carries = Carries(axis, names)
+        finals: dict[Term, Term] = {}
         unfinished: dict[Term, Term] = {}
         for fold in pending:
             if fold.attr != axis or not needs[fold] <= values.keys() | finals.keys():

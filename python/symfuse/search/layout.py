@@ -22,7 +22,8 @@ def divisions(term: Term) -> int:
 
 def coalesced(stores: Stores) -> Stores:
     """Merge neighbouring axes that only ever act as one, such as the batch and the rows of a projection."""
-    for outer, inner in pairwise(max((store.axes for store in stores), key=len)):
+    longest = max((store.axes for store in stores), key=len)
+    for outer, inner in pairwise(longest):
         if not all((outer, inner) in pairwise(store.axes) for store in stores):
             continue
         if any(

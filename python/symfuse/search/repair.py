@@ -129,7 +129,8 @@ def carry_with_repair(total: Term, unfinished: Collection[Term], carries: Carrie
         moments.append(
             carries.add(meaning, lambda own: moved([*moments, own], carries.before, new_center, new_highest))
         )
-    return moved(moments, carries.before, power and power.statistic, exponential and exponential.statistic)
+    statistics = (shift.statistic if shift else None for shift in (power, exponential))
+    return moved(moments, carries.before, *statistics)
 
 
 def _linear_operands(node: Term, late: set[Term]) -> list[int]:
