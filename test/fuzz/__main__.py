@@ -1,10 +1,12 @@
 """Runs many random programs, and keeps a small reproducer of each failure."""
 
 import argparse
+import os
 import random
 import re
 import sys
 from collections import Counter
+from concurrent.futures import FIRST_COMPLETED, wait
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +17,7 @@ from fuzz.trial import Outcome, attempt
 from symfuse.executor import Limits, open_executor
 
 
-def run(seeds, target, folder):
+def run(seeds, target, folder, minimize):
     """A verdict and an outcome for each seed."""
     programs = [generate(random.Random(seed)) for seed in seeds]
     found = []
@@ -25,7 +27,10 @@ def run(seeds, target, folder):
         elif _same_kind(attempt([program], target, stock=True)[0].fault, outcome.fault):
             found.append(("fail in stock IREE too", outcome))
         else:
-            found.append(("failed", _keep_smallest(program, outcome, target, folder / f"{seed}.{target}")))
+            if minimize:
+                program, outcome = _smallest(program, outcome, target)
+            _keep(program, folder / f"{seed}.{target}")
+            found.append(("failed", outcome))
     return found
 
 
@@ -34,7 +39,7 @@ def _same_kind(fault, other):
     return fault is not None and fault.startswith("does not") == other.startswith("does not")
 
 
-def _keep_smallest(program, outcome, target, stem):
+def _smallest(program, outcome, target):
     """Every intermediate has a reference, so each can be the only output of a smaller program."""
     text = repr(program)
     smaller = [
@@ -46,11 +51,15 @@ def _keep_smallest(program, outcome, target, stem):
         if trial.fault:
             program, outcome = smaller[middle], replace(outcome, fault=trial.fault)
         smaller = smaller[:middle] if trial.fault else smaller[middle + 1 :]
+    return program, outcome
+
+
+def _keep(program, stem):
+    """The arrays are the arguments, then the expected outputs."""
     text, arrays = program.builder.function(program.outputs)
     stem.parent.mkdir(parents=True, exist_ok=True)
     Path(f"{stem}.mlir").write_text(text)
     np.savez(f"{stem}.npz", *arrays, *(each.numbers.value for each in program.outputs))
-    return outcome
 
 
 def main():
@@ -59,7 +68,8 @@ def main():
     parser.add_argument("--count", type=int, default=2000)
     parser.add_argument("--target", action="append", help="may be repeated (default: cpu and sm_80)")
     parser.add_argument("--batch", type=int, default=10, help="programs in one module")
-    parser.add_argument("--jobs", type=int)
+    parser.add_argument("--minimize", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--keep", type=Path, default=Path("../build/fuzz"), help="the folder for reproducers")
     args = parser.parse_args()
 
@@ -91,9 +101,10 @@ def main():
     with open_executor(limits=Limits(seconds=300 * args.batch), workers=args.jobs) as executor:
         pending = []
         for batch in batches:
-            pending.append((*batch, executor.submit(run, *batch, args.keep)))
-            while pending and (pending[0][2].done() or batch is batches[-1]):
-                record(*pending.pop(0))
+            pending.append((*batch, executor.submit(run, *batch, args.keep, args.minimize)))
+            while len(pending) > (0 if batch is batches[-1] else args.jobs):
+                wait([future for *_, future in pending], return_when=FIRST_COMPLETED)
+                record(*pending.pop(next(at for at, (*_, future) in enumerate(pending) if future.done())))
     for reason, count in reasons.most_common():
         print(f"left to IREE {count} times: {reason}")
     for target, counted in counts.items():

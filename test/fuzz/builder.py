@@ -150,7 +150,8 @@ class Builder:
 
     def reduce(self, kind, value, axes, keep_dims=False):
         op, start = {
-            "sum": ("addf", 0), "prod": ("mulf", 1), "max": ("maximumf", -math.inf), "min": ("minimumf", math.inf),
+            "sum": ("addf", 0), "prod": ("mulf", 1),
+            "max": ("maximumf", -math.inf), "min": ("minimumf", math.inf),
         }[kind]  # fmt: skip
         kept = [None if axis in axes else axis for axis in range(value.rank) if keep_dims or axis not in axes]
         dims = [Dim(1) if axis is None else value.dims[axis] for axis in kept]

@@ -9,7 +9,7 @@ from fuzz.reference import DTYPES, Numbers
 
 UNARY = {
     "arith.negf": np.negative, "math.absf": np.abs, "math.exp": np.exp, "math.log": np.log,
-    "math.sqrt": np.sqrt, "math.rsqrt": lambda a: a**-0.5, "math.log1p": np.log1p, "math.expm1": np.expm1,
+    "math.sqrt": np.sqrt, "math.rsqrt": lambda a: 1 / np.sqrt(a), "math.log1p": np.log1p, "math.expm1": np.expm1,
     "math.tanh": np.tanh, "math.erf": np.vectorize(math.erf, otypes=[float]), "math.sin": np.sin,
     "math.cos": np.cos, "math.floor": np.floor, "math.ceil": np.ceil, "math.roundeven": np.rint,
     "math.exp2": np.exp2, "math.log2": np.log2, "math.atan": np.arctan,
@@ -20,8 +20,8 @@ BINARY = {
     "minimumf": np.minimum, "maxnumf": np.fmax, "minnumf": np.fmin,
 }  # fmt: skip
 COMPARISONS = {
-    "olt": np.less, "ole": np.less_equal, "ogt": np.greater, "oge": np.greater_equal, "ugt": np.greater,
-    "ule": np.less_equal,
+    "olt": np.less, "ole": np.less_equal, "ogt": np.greater, "oge": np.greater_equal,
+    "ugt": lambda a, b: ~(a <= b), "ule": lambda a, b: ~(a > b),
 }  # fmt: skip
 _RELATIVE_ERROR_ONLY = ("arith.negf", "math.absf", "math.exp", "math.exp2", "math.sqrt", "math.rsqrt")
 
@@ -254,7 +254,8 @@ INTEGER = {
     "xori": np.bitwise_xor, "maxsi": np.maximum, "minsi": np.minimum, "shli": np.left_shift,
     "shrsi": np.right_shift, "remsi": np.fmod, "floordivsi": np.floor_divide,
     "divsi": lambda a, b: (a - np.fmod(a, b)) // b,
-    "divui": np.floor_divide, "remui": np.mod, "shrui": np.right_shift, "maxui": np.maximum, "minui": np.minimum,
+    "divui": np.floor_divide, "remui": np.mod, "shrui": np.right_shift,
+    "maxui": np.maximum, "minui": np.minimum,
 }  # fmt: skip
 
 

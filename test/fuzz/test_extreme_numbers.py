@@ -14,24 +14,7 @@ from fuzz.trial import call, superoptimize
 INF, NAN = math.inf, math.nan
 LOWEST = float(np.finfo(np.float32).min)
 ROWS, WIDTH, KEYS = Dim(16), Dim(64), Dim(1000)
-SPECIAL = [
-    0.0,
-    -0.0,
-    INF,
-    -INF,
-    NAN,
-    1.0,
-    -1.0,
-    1e-40,
-    -1e-40,
-    3e38,
-    -3e38,
-    1e-30,
-    100.0,
-    -100.0,
-    88.5,
-    -87.0,
-]
+SPECIAL = [0.0, -0.0, INF, -INF, NAN, 1, -1, 2e-38, -2e-38, 3e38, -3e38, 1e-30, 100, -100, 88.5, -87]
 
 
 def rows(b, dims, dtype, edits):
@@ -188,7 +171,10 @@ def test_exact_arithmetic_is_that_of_ieee(compiled):
     for found, output in compiled.run(exact_arithmetic):
         with np.errstate(over="ignore"):
             expected = output.numbers.value.astype(np.float32)
-        denormal = np.isin(np.abs(compiled.cases[exact_arithmetic][1]), np.float32(1e-40)).any(axis=0)
-        np.testing.assert_allclose(
-            found[~denormal], expected[~denormal], rtol=0, atol=np.finfo(np.float32).tiny
-        )
+        np.testing.assert_allclose(found, expected, rtol=0, atol=np.finfo(np.float32).tiny)
+
+
+def test_negation_and_products_keep_the_sign_of_zero(compiled):
+    found, output = list(compiled.run(exact_arithmetic))[2]
+    zeros = output.numbers.value == 0
+    np.testing.assert_array_equal(np.signbit(found[zeros]), np.signbit(output.numbers.value[zeros]))

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import json
 import tempfile
 from dataclasses import dataclass
@@ -44,6 +45,8 @@ def attempt(programs, target, stock=False):
     """The outcome of each program. They share one module, because the compiler is slow to start."""
     functions = [each.builder.function(each.outputs, f"f{number}") for number, each in enumerate(programs)]
     text = "".join(function for function, _ in functions)
+    ends = list(itertools.accumulate((function.count("\n") for function, _ in functions), initial=1))
+    spans = [range(start, end) for start, end in itertools.pairwise(ends)]
     try:
         if stock:
             module = compile_stock(text, target=target, iree_flags=_flags(target))
@@ -51,14 +54,16 @@ def attempt(programs, target, stock=False):
         else:
             module, report = superoptimize(text, target)
     except Exception as error:
-        if len(programs) == 1:
-            return [Outcome(f"does not compile: {error}")]
+        blamed = [at for at, lines in enumerate(spans) if _line(getattr(error, "location", None)) in lines]
+        if blamed or len(programs) == 1:
+            at = blamed[0] if blamed else 0
+            others = attempt(programs[:at] + programs[at + 1 :], target, stock) if len(programs) > 1 else []
+            return [*others[:at], Outcome(f"does not compile: {error}"), *others[at:]]
         half = len(programs) // 2
         return attempt(programs[:half], target, stock) + attempt(programs[half:], target, stock)
 
-    outcomes, end = [], 1
-    for number, (program, (function, arrays)) in enumerate(zip(programs, functions)):
-        lines = range(end, end := end + function.count("\n"))
+    outcomes = []
+    for number, (program, (_, arrays), lines) in enumerate(zip(programs, functions, spans)):
         regions, left = _within(report["regions"], lines), _within(report["left_alone"], lines)
         fault = _fault(program, module, target, arrays, f"f{number}")
         kernels = sum(node["kind"] == "kernel" for region in regions for node in region["after"])
@@ -80,11 +85,11 @@ def _fault(program, module, target, arrays, function):
 
 
 def _within(entries, lines):
-    return [
-        entry
-        for entry in entries
-        if any(location and int(location.split(":")[-2]) in lines for location in entry["locations"])
-    ]
+    return [entry for entry in entries if any(_line(location) in lines for location in entry["locations"])]
+
+
+def _line(location):
+    return int(location.split(":")[-2]) if location else 0
 
 
 def _is_fused(region):
