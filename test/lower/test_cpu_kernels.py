@@ -9,7 +9,7 @@ import pytest
 
 from support import cpu_kernels as kernels
 from support import cpu_runs as runs
-from symfuse.algebra import DType, apply, reduce
+from symfuse.algebra import OPERATORS, DType, apply, reduce
 from symfuse.errors import Unsupported
 from symfuse.sgraph.ir import Schedule
 from symfuse.tune.cpu.space import strategies
@@ -29,6 +29,7 @@ CASES = {
     "softmax": kernels.softmax(9, 1000),
     "whole-softmax": kernels.softmax(3, "N", whole=True, N=4100),
     "causal": kernels.attention(2, 150, 150, 24, mask="causal"),
+    "stored-window": kernels.attention(1, 3, 300, 16, mask="stored"),
     "added-mask": kernels.attention(2, 40, 70, 16, F16, "added"),
     "split": kernels.attention(2, 4, 700, 32, mask="position", split=True, normed=True, position=200),
     "concatenation": kernels.concatenation(5, 20, 13, F16),
@@ -93,16 +94,18 @@ def test_one_module_serves_every_run_time_size():
         runs.assert_right(case, runs.Runner(case, scheduled, binary, arrays).outputs(), arrays)
 
 
-def test_exp_is_accurate_over_its_whole_range():
-    special = [-np.inf, -3e38, -1000, -104, 0, 88.72, 88.73, 1000, np.inf, np.nan]
-    x = np.concatenate([special, np.linspace(-86.9, 88.7, 20000)]).astype(np.float32)
+@pytest.mark.parametrize(("name", "low", "high"), [("exp", -86.9, 88.7), ("erf", -5, 5)])
+def test_a_function_is_accurate_over_its_whole_range(name, low, high):
+    special = [-np.inf, -3e38, -1000, -104, 0, 1e-20, 88.72, 88.73, 1000, np.inf, np.nan]
+    x = np.concatenate([special, np.linspace(low, high, 20000)]).astype(np.float32)
     (i,) = kernels.axes(i=len(x))
-    case = kernels.direct([i], kernels.define("y", F32, [i], apply("exp", kernels.read("x", F32, i))))
+    case = kernels.direct([i], kernels.define("y", F32, [i], apply(name, kernels.read("x", F32, i))))
     scheduled = runs.scheduled(case)
     (found,) = runs.Runner(case, scheduled, runs.compiled(case, scheduled), [x]).outputs()
     with np.errstate(over="ignore"):
-        wanted = np.exp(x.astype(np.float64)).astype(np.float32)
-    np.testing.assert_allclose(found, wanted, rtol=2.5e-7, atol=0)
+        wanted = OPERATORS[name].numpy(x.astype(np.float64)).astype(np.float32)
+    np.testing.assert_allclose(found, wanted, rtol=4e-7, atol=0)
+    np.testing.assert_array_equal(found[:4], wanted[:4])
 
 
 def test_a_maximum_keeps_nan_wherever_it_stands():

@@ -149,13 +149,17 @@ def softmax(rows, columns, dtype=F32, whole=False, **values):
 
 
 def attention(heads, rows, keys, width, dtype=F32, mask=None, split=False, normed=False, **values):
-    """`mask` is None, "causal", "added", or "position" for a cache that is filled up to a run-time index."""
+    """`mask` is None, "causal", "added", or a cache filled up to a run-time "position" or to one "stored"."""
     h, m, n, d, e = axes(h=heads, m=rows, n=keys, d=width, e=width)
     key = read("k", dtype, h, n, d)
     scores = reduce("sum", d, read("q", dtype, h, m, d) * key) * width**-0.5
     if normed:
         scores *= apply("rsqrt", reduce("sum", d, key * key) / width + 1e-6)
-    last = {"causal": index(m), "position": index(scalar("position", DType.I32))}.get(mask)
+    last = {
+        "causal": index(m),
+        "position": index(scalar("position", DType.I32)),
+        "stored": index(Tensor("end", (), DType.I64)[()]) % keys + m,
+    }.get(mask)
     if last is not None:
         scores = select(n <= last, scores, -math.inf)
     if mask == "added":

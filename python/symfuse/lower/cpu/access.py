@@ -128,8 +128,9 @@ def is_leaf(term: Term) -> bool:
     return term.op in ("load", "state") or term.is_reduction
 
 
-def leaves(*roots: Term) -> list[Term]:
-    return [term for term in nodes(*roots) if is_leaf(term)]
+@lru_cache(maxsize=1 << 14)
+def leaves(*roots: Term) -> tuple[Term, ...]:
+    return tuple(term for term in nodes(*roots) if is_leaf(term))
 
 
 def own_cost(term: Term) -> float:

@@ -6,13 +6,15 @@ from collections.abc import Mapping
 from symfuse.algebra import Axis, Term, indices
 from symfuse.errors import Unsupported
 from symfuse.lower import tile
-from symfuse.lower.builder import Elementwise, Index, ceil_div, loop, maximum
+from symfuse.lower.builder import Index, ceil_div, loop, maximum
 from symfuse.lower.cpu import memory, scratch
 from symfuse.lower.cpu.block import Block, Span
 from symfuse.lower.cpu.folds import emit_fold
 from symfuse.lower.cpu.machine import Machine
+from symfuse.lower.cpu.orientation import block_order
 from symfuse.lower.cpu.plan import Fold, Plan, Repeat, Step, Strategy
 from symfuse.lower.cpu.planner import plan
+from symfuse.lower.cpu.point import Point
 from symfuse.lower.cpu.sweeps import emit_sweep
 from symfuse.lower.executable import executable
 from symfuse.sgraph.device import Device
@@ -51,10 +53,11 @@ def _tiles(kernel: Kernel, steps: Plan, named: Mapping[str, int]) -> dict[Axis, 
 def _place(kernel: Kernel, block: Block) -> None:
     """Find the block's tile of each grid axis."""
     number: Index = block.entry.block_id(0)
-    for axis in reversed(kernel.grid):
+    order = block_order(kernel)
+    for axis in reversed(order):
         extent = block.scalars.extent(axis.extent)
         count = maximum(ceil_div(extent, block.tiles[axis]), 1)
-        own, number = (number, 0) if axis == kernel.grid[0] else (number % count, number // count)
+        own, number = (number, 0) if axis == order[0] else (number % count, number // count)
         # Workers take blocks in order, so the longest come first and the short ones fill the gaps.
         if any(each.window and _grows(each.window[1] - each.window[0], axis) for each in kernel.loops):
             own = count - 1 - own
@@ -77,7 +80,7 @@ def _run(kernel: Kernel, block: Block, steps: tuple[Step, ...]) -> None:
 
 
 def _repeat(kernel: Kernel, block: Block, step: Repeat) -> None:
-    axis, scalars = step.loop.axis, Elementwise(block.entry.scalars)
+    axis, scalars = step.loop.axis, Point(block, {})
     extent, size = scalars.extent(axis.extent), block.tiles[axis]
     start: Index = 0
     stop = extent

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from symfuse.algebra import Axis, DType, Term, ordered
+from symfuse.algebra import Axis, DType, Term, ordered, walk
 from symfuse.lower.cpu.access import contiguous_axis, leaves, length, longest, volume
 from symfuse.sgraph.ir import Kernel
 
@@ -28,6 +28,20 @@ class Form:
     other: Term | None = None
 
 
+def largest_load(kernel: Kernel) -> Term | None:
+    loads = (term for term in walk(*kernel.terms) if term.op == "load")
+    return max(loads, key=lambda load: volume(load.free) * load.dtype.bytes, default=None)
+
+
+def block_order(kernel: Kernel) -> list[Axis]:
+    """The grid's axes, slowest first. Blocks that read the same tile of the largest input run together."""
+    largest = largest_load(kernel)
+    moving = set() if largest is None else set(largest.free)
+    if kernel.split and kernel.split.axis in moving:
+        moving.add(kernel.split.part)
+    return sorted(kernel.grid, key=lambda axis: axis not in moving)
+
+
 class Orientation:
     """Chooses axes so that most data is read along its rows."""
 
@@ -35,6 +49,7 @@ class Orientation:
         self.preferred, self.grid = preferred, kernel.grid
         self.updates = {carry.state: carry.update for loop in kernel.loops for carry in loop.carries}
         self.chunked = frozenset(chunked)
+        self.forms: dict[Term, Form] = {}
         self.known: dict[Term, Axis | None] = {}
 
     def lane(self, term: Term) -> Axis | None:
@@ -70,6 +85,11 @@ class Orientation:
         return next((axis for axis in ordered(axes) if axis.name == self.preferred), None)
 
     def form(self, term: Term) -> Form:
+        if term not in self.forms:
+            self.forms[term] = self._form(term)
+        return self.forms[term]
+
+    def _form(self, term: Term) -> Form:
         depths, body = [term.attr], term.args[0]
         while body.op == term.op and body.attr not in (*depths, *self.chunked):
             depths.append(body.attr)

@@ -14,6 +14,10 @@ _GROUP = 4
 # A minimax fit of exp(r) on |r| <= ln(2) / 2, highest power first. Its relative error is under 4e-9.
 _EXP_POLYNOMIAL = (0.00138144669, 0.00836878051, 0.0416683942, 0.166665201, 0.499999934, 1.0, 1.0)
 _LN2_HIGH = 0.693359375
+# erf(x) / x as a quotient of polynomials in x * x, fitted to 2e-8 up to where erf rounds to 1.
+_ERF_NUMERATOR = (2.05004816e-06, 0.000284883452, 0.00376571474, 0.0527490172, 0.190408938, 1.12837915)
+_ERF_DENOMINATOR = (3.80913499e-05, 0.00116255655, 0.0149694126, 0.114110104, 0.502078268, 1.0)
+_ERF_SATURATES = 3.92
 
 
 def numbers(values: Sequence[int], dtype: DType) -> Value:
@@ -29,6 +33,21 @@ def shuffle(a: Value, b: Value, picks: Sequence[int]) -> Value:
     )
 
 
+def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    value = fma(x, coefficients[0], coefficients[1])
+    for coefficient in coefficients[2:]:
+        value = fma(value, x, coefficient)
+    return value
+
+
+def erf(x: Value) -> Value:
+    """Exactly 1 or -1 far from zero, so that `x * (1 + erf(x))` vanishes there. It keeps NaN."""
+    square = x * x
+    value = x * _polynomial(square, _ERF_NUMERATOR) / _polynomial(square, _ERF_DENOMINATOR)
+    value = select(x > _ERF_SATURATES, 1.0, select(value > 1.0, 1.0, value))
+    return select(x < -_ERF_SATURATES, -1.0, select(value < -1.0, -1.0, value))
+
+
 def exp(x: Value) -> Value:
     """exp(r) * 2^n. It is exactly 0 from -87.5 down to -inf, overflows to inf, and keeps NaN."""
     x = select(x < -87.5, -87.5, x)
@@ -38,20 +57,19 @@ def exp(x: Value) -> Value:
     shifted = fma(x, math.log2(math.e), magic)
     n = shifted - magic
     r = fma(n, _LN2_HIGH - math.log(2), fma(n, -_LN2_HIGH, x))
-    doubled = fma(r, 2 * _EXP_POLYNOMIAL[0], 2 * _EXP_POLYNOMIAL[1])
-    for coefficient in _EXP_POLYNOMIAL[2:]:
-        doubled = fma(doubled, r, 2 * coefficient)
+    doubled = _polynomial(r, [2 * coefficient for coefficient in _EXP_POLYNOMIAL])
     return doubled * bitcast(bitcast(shifted, DType.I32) << 23, DType.F32)
 
 
 def operate(name: str, *operands: Value) -> Value:
     """An operator of the algebra."""
-    if name == "exp" and operands[0].dtype is DType.F32:
-        return exp(operands[0])
-    if name in ("maximum", "minimum") and operands[0].dtype.is_float:
-        # The first select is one x86 instruction, which gives `b` if either is NaN.
+    if name in ("exp", "erf") and operands[0].dtype is DType.F32:
+        return exp(operands[0]) if name == "exp" else erf(operands[0])
+    if name in ("maximum", "minimum") and operands[0].dtype is DType.F32:
+        # The select is one x86 instruction, which keeps a NaN in `a`. Setting every bit passes on one in `b`.
         a, b = operands
-        return select(apply("ne", a, a), a, select(a > b if name == "maximum" else a < b, a, b))
+        chosen = bitcast(select(b > a if name == "maximum" else b < a, b, a), DType.I32)
+        return bitcast(chosen | -cast(apply("ne", b, b), DType.I32), DType.F32)
     return apply(name, *operands)
 
 

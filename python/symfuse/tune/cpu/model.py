@@ -11,15 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from symfuse.algebra import Axis, Definition, Size, Tensor, Term, indices
+from symfuse.algebra import Axis, Definition, Size, Term, indices
 from symfuse.lower.cpu import scratch
-from symfuse.lower.cpu.access import address, cost, leaves, needs_gather, nodes, own_cost
+from symfuse.lower.cpu.access import cost, leaves, needs_gather, nodes, own_cost
 from symfuse.lower.cpu.machine import LINE_BYTES, SECOND_LEVEL_BYTES_PER_CYCLE, Machine
 from symfuse.lower.cpu.plan import Fold, Plan, Repeat, Step, Sweep
 from symfuse.lower.cpu.registers import register_tile, tile_counts
 from symfuse.sgraph.device import Device
 from symfuse.sgraph.ir import Kernel, Loop
 from symfuse.tune.cpu.space import Candidates
+from symfuse.tune.cpu.traffic import Traffic
 
 TERMS = (
     "contractions",
@@ -35,12 +36,7 @@ TERMS = (
 # Cycles to enter and leave a loop, and to hand a block to a worker.
 _LOOP_CYCLES = 4
 _BLOCK_CYCLES = 200
-_PAGE_BYTES = 4096
-_TRACKED_PAGES = 32
 _SCATTERED_BYTES_PER_CYCLE = 8
-# Each run of consecutive bytes starts with a page walk and a cold prefetcher, worth this many more bytes.
-_RUN_BYTES = 256
-_LATENCY_BYTES = 1024
 # Cores do not run in step, so on average the last finishes this share of a block after the others.
 _STRAGGLE = 0.25
 # The share of the shorter of arithmetic and memory time that fails to hide behind the longer.
@@ -67,8 +63,7 @@ class Model:
         self.blocks = math.prod(counts) * np.ones(len(found))
         self.fill = math.prod(self.extents[it] / (n * self.tiles[it]) for it, n in zip(kernel.grid, counts))
         self.cycles: dict[str, Any] = defaultdict(float)
-        self.loaded: set[tuple[Term, int]] = set()
-        self.seen: set[Tensor] = set()
+        self.traffic = Traffic(kernel, self.tiles, device, value)
 
     def predict(self) -> dict[str, np.ndarray]:
         """Seconds for each of TERMS; they add up to the kernel's time."""
@@ -90,9 +85,12 @@ class Model:
                 self.steps(step.steps, times * self.trips(step.loop), step.loop)
                 continue
             spent = self.fold(step) if isinstance(step, Fold) else self.sweep(step, self.tiles)
-            busy, waiting = sum(spent.values()), self.memory(step, times, loop)
+            busy, moved = sum(spent.values()), self.traffic.of(step, times * self.blocks * self.fill, loop)
             exposed = _EXPOSED_PREFETCHED if isinstance(step, Fold) and step.streams else _EXPOSED_OTHERWISE
-            spent["memory"] = np.maximum(waiting - busy, 0) + exposed * np.minimum(busy, waiting)
+            spent["memory"] = sum(
+                share * (np.maximum(waiting - busy, 0) + exposed * np.minimum(busy, waiting))
+                for share, waiting in ((moved.fresh, moved.cold), (1 - moved.fresh, moved.warm))
+            )
             for name, cycles in spent.items():
                 self.cycles[name] = self.cycles[name] + cycles * times
 
@@ -172,8 +170,11 @@ class Model:
         for load in fold.streams:
             # Every later group of rows reads the strip again, slowly if even its pages have been forgotten.
             again = (row_passes - 1) * columns * machine.lanes * load.dtype.bytes / _SCATTERED_BYTES_PER_CYCLE
-            if fold.lane in load.free and not fold.horizontal:
-                cycles = cycles + np.where(self.scattered(fold, load), 1, 0.06) * again
+            scattered = self.traffic.is_scattered(fold, load)
+            if fold.lane not in load.free:
+                cycles = cycles + scattered * row_passes * LINE_BYTES / _SCATTERED_BYTES_PER_CYCLE
+            elif not fold.horizontal:
+                cycles = cycles + np.where(scattered, 1, 0.06) * again
         outer = self.vectors((axis for axis in fold.axes if axis not in (fold.row, fold.column)), None, tiles)
         results = scratch.buffer_bytes(fold.target, self.plan.buffers[fold.target], tiles, machine)
         spill = (results > machine.first_level_bytes) * results / SECOND_LEVEL_BYTES_PER_CYCLE
@@ -187,66 +188,3 @@ class Model:
         for name, more in self.sweep(fold.panel, tiles).items() if fold.panel else ():
             spent[name] = spent.get(name, 0) + more
         return spent
-
-    def scattered(self, step: Sweep | Fold, load: Term) -> Any:
-        """Whether an inner loop walks down a strip of the load that spans more pages than a core tracks."""
-        if not isinstance(step, Fold) or step.horizontal or load.op != "load":
-            return False
-        stride = indices.stride(address(load), step.depths[-1])
-        step_bytes = 0 if stride is None else abs(self.value(stride)) * load.dtype.bytes
-        return self.tiles[step.depths[-1]] * min(step_bytes, _PAGE_BYTES) > _TRACKED_PAGES * _PAGE_BYTES
-
-    def memory(self, step: Sweep | Fold, times: Any, loop: Loop | None) -> Any:
-        """Cycles for one run of a step to move its tiles of tensors between the core and the levels below."""
-        sweep = step if isinstance(step, Sweep) else step.panel
-        writes = sweep.writes if sweep else ()
-        terms = [term for _, term in writes] + ([step.body, step.initial] if isinstance(step, Fold) else [])
-        total: Any = 0.0
-        for load in leaves(*terms):
-            if load.op == "load" and (load, id(loop)) not in self.loaded:
-                self.loaded.add((load, id(loop)))
-                cycles = self.transfer(load.attr, address(load), times)
-                total = total + cycles * (1 + self.scattered(step, load))
-        for target, _ in writes:
-            if isinstance(target, Definition):
-                # A line that is written is first read.
-                total = total + 2 * self.transfer(target.tensor, target.address, times)
-        return total
-
-    def transfer(self, tensor: Tensor, position: Term, times: Any) -> Any:
-        whole = max(1, math.prod(map(self.value, tensor.shape))) * tensor.dtype.bytes
-        size = np.minimum(math.prod(self.tiles[axis] for axis in position.free) * tensor.dtype.bytes, whole)
-        fresh = 0 if tensor in self.seen else np.minimum(whole / (size * times * self.blocks * self.fill), 1)
-        self.seen.add(tensor)
-        run = np.minimum(self.run_length(position) * tensor.dtype.bytes, size)
-        wasted = (np.maximum(run, LINE_BYTES) - run + _RUN_BYTES) * (run < whole) * size / run
-        if whole > self.device.block_bytes:
-            # Too small a tile leaves too few requests in flight.
-            wasted = wasted + _LATENCY_BYTES * (size < 16 * _LATENCY_BYTES)
-        return (size + wasted) * self.byte_cycles(whole, fresh, tensor.constant)
-
-    def byte_cycles(self, whole: float, fresh: Any, constant: bool) -> Any:
-        """Cycles a byte, when the share `fresh` of a tensor's traffic is its first reading."""
-        device = self.device
-        shared = self.hertz * device.processors / device.cache_bandwidth
-        main = self.hertz * device.processors / device.memory_bandwidth
-        # A small tensor was just written by an earlier kernel; a weight has been evicted since its last use.
-        first = (
-            main
-            if whole > device.cache_bytes / 16 or (constant and whole > self.machine.first_level_bytes)
-            else shared
-        )
-        near = 1 / SECOND_LEVEL_BYTES_PER_CYCLE
-        again = (
-            near if whole <= device.block_bytes / 3 else shared if whole <= device.cache_bytes / 2 else main
-        )
-        return fresh * first + (1 - fresh) * again
-
-    def run_length(self, position: Term) -> Any:
-        """How many consecutive elements a tile covers."""
-        strides = {axis: indices.stride(position, axis) for axis in position.free}
-        known = {axis: 1 if it is None else abs(self.value(it)) for axis, it in strides.items()}
-        run: Any = 1
-        for axis in sorted(known, key=lambda it: (known[it], it.name)):
-            run = np.where(run >= known[axis], np.maximum(run, known[axis] * self.tiles[axis]), run)
-        return run
