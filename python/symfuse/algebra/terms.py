@@ -16,6 +16,7 @@ import weakref
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, ClassVar
 
 from symfuse.algebra import intervals
@@ -185,16 +186,22 @@ def _bounds(term: Term) -> Interval:
 
 def walk(*roots: Term) -> Iterator[Term]:
     """Every distinct subterm, operands before their users."""
-    seen: set[Term] = set()
-    stack = [(root, False) for root in reversed(roots)]
+    return iter(_subterms(roots))
+
+
+@lru_cache(maxsize=2048)
+def _subterms(roots: tuple[Term, ...]) -> tuple[Term, ...]:
+    found: dict[Term, None] = {}
+    stack: list[tuple[Term | None, Iterator[Term]]] = [(None, iter(roots))]
     while stack:
-        term, expanded = stack.pop()
-        if expanded:
-            yield term
-        elif term not in seen:
-            seen.add(term)
-            stack.append((term, True))
-            stack.extend((arg, False) for arg in reversed(term.args))
+        for operand in stack[-1][1]:
+            if operand not in found:
+                stack.append((operand, iter(operand.args)))
+                break
+        else:
+            if (term := stack.pop()[0]) is not None:
+                found[term] = None
+    return tuple(found)
 
 
 def ordered(axes: Iterable[Axis]) -> tuple[Axis, ...]:
