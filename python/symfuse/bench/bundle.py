@@ -15,7 +15,11 @@ _MAIN = '''"""Checks and times this bundle: run `python` on its folder."""
 import sys
 from pathlib import Path
 
-from runner.main import main
+try:
+    from runner.main import main
+except ImportError as error:
+    print(f"error: {error}; pip install 'iree-base-runtime==3.14.*' (Python 3.11 or later)", file=sys.stderr)
+    sys.exit(2)
 
 sys.exit(main(Path(__file__).parent))
 '''

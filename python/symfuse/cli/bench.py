@@ -22,6 +22,7 @@ from symfuse.runner import main as runner
 from symfuse.runner import manifest, peers, table
 from symfuse.runner.gpu.driver import describe_device
 from symfuse.runner.isolation import JobFailed, Worker
+from symfuse.runner.results import check_destination
 
 FORWARDS_IREE_FLAGS = True
 
@@ -60,36 +61,49 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    for flag in args.iree_flags:
-        if not flag_name(flag).startswith("iree-"):
-            raise UsageError(f"unrecognized argument {flag}; see `symfuse bench --help`")
-    if args.bundle and (args.json or args.plot):
-        raise UsageError("--bundle times nothing; give --json and --plot to the command that runs it")
-    for path in filter(None, (args.json, args.plot)):
-        if path.is_dir() or not path.parent.is_dir():
-            raise UsageError(f"cannot write {path}: it must name a file in a folder that exists")
-    if args.plot:
-        check_plot(args.plot)
-
-    with _progress() as progress, contextlib.ExitStack() as stack:
-        if args.bundle:
-            return _write(args, progress)
-        if len(args.inputs) == 1 and _is_bundle(Path(args.inputs[0])):
-            folder = Path(args.inputs[0])
-        else:
-            request, workloads = _request(args), find_workloads(args.inputs)
-            if args.target != "cpu":
-                _require_gpu()
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="symfuse-")))
-            write_bundle(folder, workloads, request, progress)
-        try:
-            results = runner.run_bundle(folder, args, progress)
-        except manifest.BundleError as error:
-            raise UsageError(str(error)) from None
+    try:
+        _check_usage(args)
+        with _progress() as progress:
+            if args.bundle:
+                return _write(args, progress)
+            with _bundle_to_time(args, progress) as folder:
+                results = runner.run_bundle(folder, args, progress)
+    except manifest.BundleError as error:
+        raise UsageError(str(error)) from None
     print(table.render(results))
     if args.plot:
         plot(results, args.plot)
     return 1 if table.faults(results) else 0
+
+
+def _check_usage(args: argparse.Namespace) -> None:
+    """Refuse now what would otherwise fail, or be ignored, after minutes of work."""
+    for flag in args.iree_flags:
+        if not flag_name(flag).startswith("iree-"):
+            raise UsageError(f"unrecognized argument {flag}; see `symfuse bench --help`")
+    if args.bundle and any((args.json, args.plot, args.seconds, args.threads, args.limit)):
+        raise UsageError("--bundle times nothing; give the timing options to the command that runs it")
+    for path in filter(None, (args.json, args.plot)):
+        check_destination(path)
+        if path.resolve() in [Path(each).resolve() for each in args.inputs]:
+            raise UsageError(f"{path} is an input; choose another name for the output")
+    if args.plot:
+        check_plot(args.plot)
+
+
+@contextlib.contextmanager
+def _bundle_to_time(args: argparse.Namespace, progress: Callable[[str], None]) -> Iterator[Path]:
+    if len(args.inputs) == 1 and _is_bundle(Path(args.inputs[0])):
+        if _request(args) != Request(contenders=list(IREE_CONTENDERS), iree_flags=[], modules=[]):
+            raise UsageError(f"{args.inputs[0]} is a bundle, and is already built: give only timing options")
+        yield Path(args.inputs[0])
+        return
+    request, workloads = _request(args), find_workloads(args.inputs)
+    if args.target != "cpu":
+        _require_gpu()
+    with tempfile.TemporaryDirectory(prefix="symfuse-") as scratch:
+        write_bundle(Path(scratch), workloads, request, progress)
+        yield Path(scratch)
 
 
 def _is_bundle(folder: Path) -> bool:

@@ -12,7 +12,7 @@ from .calls import Place, available_threads
 from .gpu.run import run as run_on_gpu
 from .isolation import JobFailed
 from .manifest import BundleError, Manifest
-from .results import Results
+from .results import Results, check_destination
 from .session import Session
 
 
@@ -37,6 +37,8 @@ def add_arguments(parser: "argparse.ArgumentParser | argparse._ArgumentGroup") -
 def run_bundle(folder: Path, options: argparse.Namespace, progress: Callable[[str], None]) -> dict[str, Any]:
     """Check and time a bundle's contenders, with the options of `add_arguments`."""
     manifest = Manifest.load(folder)
+    if options.json:
+        check_destination(options.json)
     on_cpu = manifest.target == "cpu"
     threads = options.threads or available_threads()
     if threads > available_threads():
@@ -50,9 +52,7 @@ def run_bundle(folder: Path, options: argparse.Namespace, progress: Callable[[st
         (cpu.run if on_cpu else run_on_gpu)(session)
         session.finish()
     except JobFailed as failure:
-        raise BundleError(f"cannot use the {'CPU' if on_cpu else 'GPU'}: {failure}") from None
-    except OSError as error:
-        raise BundleError(f"cannot write {options.json}: {error.strerror}") from None
+        raise BundleError(f"cannot measure the {'CPU' if on_cpu else 'GPU'}: {failure}") from None
     return results.data
 
 
@@ -65,5 +65,8 @@ def main(folder: Path, argv: Sequence[str] | None = None) -> int:
     except BundleError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
+    except KeyboardInterrupt:
+        print("error: interrupted", file=sys.stderr)
+        return 130
     print(table.render(results))
     return 1 if table.faults(results) else 0

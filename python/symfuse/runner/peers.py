@@ -98,8 +98,6 @@ def _onnxruntime(model: str | Callable[..., Any], arrays: Sequence[np.ndarray]) 
     graph = onnx.parser.parse_model(model).SerializeToString() if isinstance(model, str) else None
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = int(os.environ["OMP_NUM_THREADS"])
-    # Its threads spin between the operators of a run, but not into the next contender's turn.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
     session = onnxruntime.InferenceSession(
         graph or _export_to_onnx(model, arrays), options, providers=["CPUExecutionProvider"]
     )

@@ -7,16 +7,22 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from .manifest import Case, Contender, Manifest
+from .manifest import BundleError, Case, Contender, Manifest
 
 FORMAT = 1
+
+
+def check_destination(path: Path) -> None:
+    """The file is replaced again and again, which a device or a pipe must never be."""
+    if (path.exists() and not path.is_file()) or not path.parent.is_dir():
+        raise BundleError(f"cannot write {path}: it must name an ordinary file, in a folder that exists")
 
 
 class Results:
     """`data` is the JSON document. A contender's `status` is `right`, `wrong`, `unchecked` or `failed`."""
 
     def __init__(self, manifest: Manifest, path: Path | None) -> None:
-        self._path = path
+        self._path = path and path.resolve()
         self._lock = threading.RLock()
         self.data: dict[str, Any] = {
             "format": FORMAT,
@@ -61,8 +67,11 @@ class Results:
     def save(self) -> None:
         if self._path is not None:
             partial = self._path.with_name(f".{self._path.name}.{os.getpid()}")
-            partial.write_text(json.dumps(self.data, indent=1) + "\n", encoding="utf-8")
-            partial.replace(self._path)
+            try:
+                partial.write_text(json.dumps(self.data, indent=1) + "\n", encoding="utf-8")
+                partial.replace(self._path)
+            except OSError as error:
+                raise BundleError(f"cannot write {self._path}: {error.strerror}") from None
 
 
 def _blank_case(case: Case) -> dict[str, Any]:
