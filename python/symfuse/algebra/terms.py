@@ -83,9 +83,13 @@ class Tensor:
     shape: tuple[Size, ...]
     dtype: DType
     constant: bool = False
+    _hash: int = field(init=False, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_hash", _digest(self.name))
 
     def __hash__(self) -> int:
-        return _digest(self.name)
+        return self._hash
 
     def __repr__(self) -> str:
         return self.name
