@@ -16,7 +16,7 @@ from support.programs import (
     softmax,
     tensor,
 )
-from symfuse.algebra import Axis, DType, apply, cast, index, masks, reduce, scalar, select, size
+from symfuse.algebra import Axis, DType, apply, cast, index, masks, reduce, scalar, select, size, substitute
 from symfuse.passes.generate import Generate
 from symfuse.passes.regional import run_stages
 from symfuse.prove.verify import verify
@@ -36,6 +36,7 @@ DEPENDENT = {
     "log-sum-exp": top + apply("log", reduce("sum", k, apply("exp", x - top))),
     "temperature after the shift": reduce("sum", k, apply("exp", (x - top) / 2)),
     "variance": reduce("sum", k, (x - mean) * (x - mean)) / 2047,
+    "inverse deviation": apply("rsqrt", reduce("sum", k, (x - mean) * (x - mean)) / 2048 + 1e-5),
     "third moment": reduce("sum", k, (x - mean) * (x - mean) * (x - mean)),
     "cross-entropy": -reduce("sum", k, y * log_softmax),
     "entropy": -reduce("sum", k, softmax(x, k) * log_softmax),
@@ -56,6 +57,16 @@ def test_dependent_reductions_share_one_loop(name, split):
     assert "induction, Z3 and normal form" in {
         each.method for each in verify(source, family).proof.obligations
     }
+
+
+def test_a_softmax_over_a_concatenation_shares_a_loop_with_its_first_piece():
+    wider, e = Axis("wider", 2049), Axis("e", 16)
+    scores = select(wider < 2048, x.attr[m, wider], tensor("sink", m))
+    source = program(
+        (m, e), reduce("sum", k, substitute(softmax(scores, wider), {wider: k}) * tensor("v", k, e))
+    )
+    proof = verify(source, next(f for f in families(source) if loops_of(f) == [1])).proof
+    assert "y: a reduction is that of its pieces" in {each.claim for each in proof.obligations}
 
 
 def test_delayed_division_needs_the_rewrite():

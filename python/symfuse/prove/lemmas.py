@@ -110,6 +110,23 @@ def rule_holds(rule: Rule) -> bool:
 
 
 @cache
+def folds_split() -> bool:
+    """Whether a reduction over a + b indices combines those over the first a and the next b."""
+    theory = Theory()
+    first, rest, element = z3.Reals("first rest element", theory.context)
+    for reduction in REDUCTIONS.values():
+        combine = OPERATORS[reduction.operator].smt
+        assert combine is not None
+        # By induction on b: the base is the empty reduction, and in the step both sides take an element.
+        whole = combine(theory, first, rest)
+        if not theory.proves(
+            combine(theory, whole, element) == combine(theory, first, combine(theory, rest, element))
+        ):
+            return False
+    return True
+
+
+@cache
 def tiles_cover() -> bool:
     """Whether ceil(extent / tile) tiles, the last one cut short, hold each index exactly once.
 

@@ -93,26 +93,23 @@ class Normalizer:
             difference = self.multiply(difference, {((base, Fraction(-math.floor(power))),): Fraction(1)})
         return not difference
 
-    def requirements(self, term: Term) -> dict[tuple[str, Term], Term]:
+    def requirements(self, term: Term, evident: bool = False) -> dict[tuple[str, Term], Term]:
         """What must be `nonzero` or `nonnegative`, at every point of its axes, for the term to be defined.
 
-        The keys do not depend on what the axes are called.
+        The keys do not depend on what the axes are called. What the operators' ranges already show is listed
+        only with `evident`.
         """
         needs: list[tuple[str, Term]] = []
         for subterm in walk(term):
-            if subterm.op in ("div", "rsqrt", "log"):
-                operand = subterm.args[-1]
-                if not (operand.bounds[0] > 0 or operand.bounds[1] < 0):
-                    factors = self._power(self(operand), Fraction(-1))
-                    needs += [
-                        ("nonzero", base) for atoms in factors for base, _ in atoms if not _positive(base)
-                    ]
-            if subterm.op in ("sqrt", "rsqrt", "log") and subterm.args[0].bounds[0] < 0:
+            if subterm.op not in ("div", "sqrt", "rsqrt", "log"):
+                continue
+            low, high = (operand := subterm.args[-1]).bounds
+            if subterm.op != "sqrt" and (evident or low <= 0 <= high):
+                factors = (base for atoms in self._power(self(operand), Fraction(-1)) for base, _ in atoms)
+                needs += [("nonzero", base) for base in factors if not _positive(base)]
+            if subterm.op != "div" and (evident or low < 0):
                 needs.append(
-                    (
-                        "nonnegative",
-                        denote(self._factor(self(subterm.args[0]), lambda base: base.op == "exp")[2]),
-                    )
+                    ("nonnegative", denote(self._factor(self(operand), lambda base: base.op == "exp")[2]))
                 )
         return {(kind, self._bind("sum", ordered(value.free), value)): value for kind, value in needs}
 

@@ -3,11 +3,12 @@
 It judges what is written in the IR, and knows nothing of how the search found it.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
 
 from symfuse.algebra import Definition, Program, Tensor, Term, canonical, masks, tensors_of
+from symfuse.algebra.pieces import in_pieces
 from symfuse.errors import SymfuseError
 from symfuse.prove import gate, lemmas, rules
 from symfuse.prove.egraph import EGraph
@@ -63,18 +64,28 @@ def _prove(sources: list[Definition], family: Family) -> Proof:
     used: set[str] = set()
     assumptions: set[str] = set()
     for source in sources:
-        wanted, found = closed(source, sources), computed.of(source)
-        forms = dict.fromkeys([canonical(masks.lowest_as_infinite(wanted)), wanted])
-        proofs = ((form, _equal(form, found, tuple(computed.partitions))) for form in reversed(forms))
-        form, proof = next(((form, proof) for form, proof in proofs if proof), (wanted, None))
-        if proof is None:
-            raise NotProved(f"{source.tensor.name} is not shown equal to the source")
-        obligations += [
-            Obligation(f"{source.tensor.name}: {each.claim}", each.method) for each in proof.obligations
-        ]
-        used |= set(proof.rules)
-        assumptions |= {*proof.assumptions, *[masks.LOWEST_IS_INFINITE] * (form is not wanted)}
+        found, name = computed.of(source), source.tensor.name
+        for form, premises in _forms(closed(source, sources)):
+            if proof := _equal(form, found, tuple(computed.partitions)):
+                claims = (*premises.obligations, *proof.obligations)
+                obligations += [Obligation(f"{name}: {each.claim}", each.method) for each in claims]
+                used |= set(proof.rules)
+                assumptions |= set(premises.assumptions)
+                break
+        else:
+            raise NotProved(f"{name} is not shown equal to the source")
     return Proof(tuple(dict.fromkeys(obligations)), tuple(sorted(used)), tuple(sorted(assumptions)))
+
+
+def _forms(source: Term) -> Iterator[tuple[Term, Proof]]:
+    """The source, then terms that may stand for it, each with what that rests on."""
+    forms = {source: Proof(())}
+    if lemmas.folds_split():
+        forms.setdefault(in_pieces(source), Proof((Obligation("a reduction is that of its pieces", "Z3"),)))
+    yield from forms.items()
+    for form, premises in forms.items():
+        if (masked := canonical(masks.lowest_as_infinite(form))) is not form:
+            yield masked, replace(premises, assumptions=(masks.LOWEST_IS_INFINITE,))
 
 
 def _prove_kernel(kernel: Kernel) -> list[Obligation]:
@@ -100,7 +111,7 @@ def _equal(source: Term, candidate: Term, partitions: tuple[Tensor, ...]) -> Pro
     if not normal.equal(source, candidate):
         return None
     obligations = [Obligation("equals the source", "normal form")]
-    _discharge(normal.requirements(candidate), normal.requirements(source))
+    _discharge(normal.requirements(candidate), normal.requirements(source, evident=True))
     guards = "each divisor is nonzero, and each root real, wherever the source's are"
     obligations.append(Obligation(guards, "normal form and Z3"))
     graph = EGraph([source, candidate], partitions)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from symfuse.algebra import Axis, Definition, Term, apply, canonical, cast, reduce, walk
+from symfuse.algebra.pieces import in_pieces
 from symfuse.algebra.precision import widen
 from symfuse.prove import rules
 from symfuse.prove.egraph import EGraph, Node
@@ -56,20 +57,24 @@ def variants(definition: Definition, extents: Extents) -> list[Definition]:
     measures: list[_Measure] = [_fewest_waits, _least_work]
     if any(node.dtype.is_float and node.dtype.bits == 16 for node in walk(definition.term)):
         measures.append(_normalized_operands)
-    graph = EGraph([source])
     found: dict[object, Term] = {_signature(source): source}
-    for stage in (rules.MOVING, rules.SEARCH):
-        graph.saturate(stage)
-        if stage is rules.SEARCH and not graph.fired & {rule.name for rule in rules.REASSOCIATING}:
-            break
-        (root,), classes = graph.export()
-        for measure in measures:
-            term = canonical(_extract(root, classes, measure, extents))
+    for start in dict.fromkeys([source, in_pieces(source)]):
+        for term in (start, *_extracted(start, measures, extents)):
             rival = found.setdefault(_signature(term), term)
             if sum(map(extents.work, walk(term))) < sum(map(extents.work, walk(rival))):
                 found[_signature(term)] = term
     terms = (term for term in found.values() if term is not source)
     return [replace(definition, term=cast(term, definition.tensor.dtype)) for term in terms]
+
+
+def _extracted(term: Term, measures: list[_Measure], extents: Extents) -> Iterator[Term]:
+    """The best term by each measure, before and after contractions may be bracketed anew."""
+    graph = EGraph([term])
+    for stage in (rules.MOVING, rules.SEARCH):
+        graph.saturate(stage)
+        if stage is rules.MOVING or graph.fired & {rule.name for rule in rules.REASSOCIATING}:
+            (root,), classes = graph.export()
+            yield from (canonical(_extract(root, classes, measure, extents)) for measure in measures)
 
 
 def _signature(term: Term) -> frozenset[tuple[Axis, frozenset[Axis], int]]:
