@@ -103,6 +103,29 @@ def test_moving_data_makes_no_region(body):
     assert importer.find_regions(parse(function([f"%x: {T}"], body, f"%y: {T}")))[0] == []
 
 
+def test_a_returned_sum_stays_with_the_norm_that_reads_it():
+    body = ZEROS + generic("%t", "ij->ij", [f"%x: {T}"], f"%x: {T}", "%r = arith.addf %a, %a : f32")
+    body += generic("%s", "ij->i", [f"%t: {T}"], f"%row: {ROW}", "%r = arith.addf %a, %out : f32")
+    text = f"func.func @main(%x: {T}) -> ({T}, {ROW}) {{ {body} return %t, %s : {T}, {ROW} }}"
+    (cut,), _ = importer.find_regions(parse(text))
+    assert len(cut.program.outputs) == 2
+
+
+def test_an_extracted_scalar_is_loaded_and_never_visits_the_host():
+    body = filled("%none", 0.0, "tensor<f32>")
+    body += generic("%s", "ij->", [f"%x: {T}"], "%none: tensor<f32>", "%r = arith.addf %a, %out : f32")
+    body += "%total = tensor.extract %s[] : tensor<f32>"
+    body += generic("%y", "ij->ij", [f"%x: {T}"], f"%x: {T}", "%r = arith.divf %a, %total : f32")
+    module = parse(function([f"%x: {T}"], body, f"%y: {T}"))
+    (cut,), _ = importer.find_regions(module)
+    assert repr(cut.program) == "y0[i0, i1] = x0[i0, i1] / sum[k4](sum[k8](x0[k4, k8]))"
+    importer.outline(cut)
+    module.operation.verify()
+    assert "tensor.extract" not in {
+        op.operation.name for op in module.body.operations[0].regions[0].blocks[0]
+    }
+
+
 def test_f64_stays_with_iree_but_is_a_function_program():
     module = parse(stack(1).replace("f32", "f64"))
     cuts, left_alone = importer.find_regions(module)

@@ -5,9 +5,10 @@ import itertools
 import numpy as np
 import pytest
 
-from support.linalg import function, generic, run
+from support.linalg import function, generic, parse, run
 from symfuse.driver.compile import compile_stock
 from symfuse.errors import Unsupported
+from symfuse.importer import function_program
 from symfuse.runner.modules import Function
 
 FLOATS = np.array([0.0, 1.0, -1.0, 0.5, -2.5, 3.0, 7.25, np.inf, -np.inf, np.nan], np.float32)
@@ -125,6 +126,17 @@ def test_scalar_ops_agree_with_iree(group):
     expected = Function(compile_stock(text), driver="local-sync")(a, b)
     for body, ours, theirs in zip(bodies, run(text, a, b), expected, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-6, err_msg=body)
+
+
+@pytest.mark.parametrize(("addend", "term"), [(0.5, "x0[i0] * 1.5"), (1e-9, "x0[i0] * (1 + 9.99999972e-10)")])
+def test_constants_fold_only_without_rounding(addend, term):
+    x = "%x: tensor<4xf32>"
+    body = f"""%one = arith.constant 1.0 : f32
+        %c = arith.constant {addend:.1e} : f32
+        %s = arith.addf %one, %c : f32
+        %r = arith.mulf %a, %s : f32"""
+    module = parse(function([x], generic("%y", "i->i", [x], x, body), "%y: tensor<4xf32>"))
+    assert repr(function_program(module).definitions[0].term) == term
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ from symfuse.algebra import (
 )
 from symfuse.importer.nodes import Node
 from symfuse.importer.refine import refine
-from symfuse.importer.scalars import as_index_arithmetic
+from symfuse.importer.scalars import as_index_arithmetic, fold_exactly
 from symfuse.importer.scope import symbols_of
 
 
@@ -45,7 +45,7 @@ def inlined(root: Node, by_tensor: Mapping[Tensor, Node], stored: set[Node]) -> 
         if term in expansions:
             done[term] = done[expansions[term]]
         else:
-            done[term] = as_index_arithmetic(rebuild(term, (done[arg] for arg in term.args)))
+            done[term] = fold_exactly(as_index_arithmetic(rebuild(term, (done[arg] for arg in term.args))))
     return done[root.term]
 
 

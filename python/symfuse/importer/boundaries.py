@@ -77,7 +77,7 @@ def choose_stored(nodes: list[Node], by_tensor: Mapping[Tensor, Node], outputs: 
                     stored.add(boundary)
             if _is_too_much(node, found, operations):
                 stored.add(node)
-            if node in normalized and _is_stream(node, found):
+            if node not in stored and _is_stream(node, found, node in normalized):
                 stored.add(node)
                 streams.add(node)
         if node in stored:
@@ -124,9 +124,14 @@ def _is_too_much(node: Node, accesses: list[Access], operations: Counter[Node]) 
     return costly and len(copies) > _TERMS_THAT_REPEAT_WORK
 
 
-def _is_stream(node: Node, accesses: list[Access]) -> bool:
-    """Whether rows feed both a contraction and the residual around it, as after an encoder's norm."""
-    return not node.is_view and len(node.axes) > 1 and len({access.contracted for access in accesses}) > 1
+def _is_stream(node: Node, accesses: list[Access], normalized: bool) -> bool:
+    """Whether rows feed both a contraction and the residual around it, and take some work to make.
+
+    An encoder's normalized rows are such a stream, and so is the sum of a model's embeddings.
+    """
+    if node.is_view or len(node.axes) < 2 or len({access.contracted for access in accesses}) < 2:
+        return False
+    return normalized or (len(node.loads) > 1 and len({access.root for access in accesses}) > 1)
 
 
 def _epilogue(contraction: Node, users: Mapping[Node, Mapping[Node, None]], outputs: set[Node]) -> Epilogue:

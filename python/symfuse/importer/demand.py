@@ -41,7 +41,8 @@ def find_demand(graph: Graph) -> Demand:
 
     def need(op: ir.Operation, position: int) -> None:
         for value in used_values(op):
-            if (node := scope.nodes.get(value)) is not None:
+            node = scope.elements[value][0] if value in scope.elements else scope.nodes.get(value)
+            if node is not None:
                 needed[node] = min(position, needed.get(node, position))
 
     for position, op, _ in graph.unread:

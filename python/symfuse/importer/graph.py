@@ -125,7 +125,7 @@ def _read(graph: Graph, op: ir.Operation, position: int) -> None:
             outer = producer(value) if value not in scope.nodes and is_tensor(value) else None
             if outer is not None and outer.name in _BLANKS:
                 _read(graph, outer, -1)
-        scope.reads = {}
+        scope.reads, scope.extracts = {}, {}
         found = reader(scope, op)
         _check(scope, found)
         nodes = [
@@ -138,6 +138,7 @@ def _read(graph: Graph, op: ir.Operation, position: int) -> None:
         return
     for node, (_, term) in zip(nodes, found, strict=True):
         node.op, node.term, node.reads = op, term, tuple(scope.reads)
+        node.extracts = tuple(scope.extracts)
         node.uninitialized = term is None
         if term is not None:
             graph.nodes.append(node)

@@ -25,7 +25,7 @@ class Node:
     """A tensor value. `term` gives the element at `subscripts` from loads of other nodes' tensors.
 
     A node without a term is opaque. `reads` are the operands whose data its op uses, and
-    `position` is its op's place in the block.
+    `position` is its op's place in the block. `extracts` are the ops that fetch single elements for it.
     """
 
     value: ir.Value
@@ -34,6 +34,7 @@ class Node:
     op: ir.Operation | None = None
     term: Term | None = None
     reads: tuple[Node, ...] = ()
+    extracts: tuple[ir.Operation, ...] = ()
     uninitialized: bool = False
 
     @cached_property

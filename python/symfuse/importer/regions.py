@@ -61,7 +61,8 @@ class Cut:
 
     @property
     def ops(self) -> list[ir.Operation]:
-        return list(dict.fromkeys(node.op for node in self.source if node.position >= 0))
+        inside = (node for node in self.source if node.position >= 0)
+        return list(dict.fromkeys(op for node in inside for op in (*node.extracts, node.op)))
 
 
 def find_regions(module: ir.Module | ir.Operation) -> tuple[list[Cut], list[tuple[ir.Location, str]]]:
@@ -165,6 +166,10 @@ def _groups(
             uses = readers[node]
             if uses and uses[-1] - uses[0] <= _MOST_DEFINITIONS and not node.tensor.constant:
                 live_until = max(live_until, uses[-1])
+        # A result and the row-wise work on it, such as a sum and its norm, can share one kernel.
+        follower = readers[root][0] if root in demand.outputs and readers[root] else None
+        if follower == place + 1 and not any(node.contracts for node in closures[roots[follower]][0]):
+            live_until = max(live_until, follower)
         deadline = min(deadline, demand.outputs.get(root, deadline))
         last = place + 1 == len(roots)
         if (

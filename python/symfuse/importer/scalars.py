@@ -3,7 +3,9 @@
 MLIR's integers have no sign; here they are signed, and an unsigned op casts its operands and its result.
 """
 
+import math
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 
 from iree.compiler import ir
 
@@ -13,6 +15,7 @@ from symfuse.importer.attributes import affine, dtype_of, number
 
 _LARGEST_EXPANDED_POWER = 8
 _EXACT_ON_POSITIONS = ("add", "sub", "mul", "maximum", "minimum", "floordiv", "quotient", "remainder")
+_EXACT_ON_FRACTIONS = ("add", "sub", "mul", "neg", "lt", "le", "eq", "ne")
 
 _FLOAT = {each.mlir_float: name for name, each in OPERATORS.items() if each.mlir_float}
 _SIGNED = {each.mlir_signed: name for name, each in OPERATORS.items() if each.mlir_signed}
@@ -178,6 +181,16 @@ def _position(value: Term) -> Term | None:
     if value.dtype is DType.I64 and value.op == "cast" and value.args[0].dtype is DType.INDEX:
         return value.args[0]
     return index(value) if value.dtype is DType.I64 and value.op == "const" else None
+
+
+def fold_exactly(node: Term) -> Term:
+    """A rewrite rule: the value of float arithmetic on finite constants, where it needs no rounding."""
+    known = all(arg.op == "const" and arg.dtype.is_float and math.isfinite(arg.attr) for arg in node.args)
+    if not known or node.op not in _EXACT_ON_FRACTIONS:
+        return node
+    exact = OPERATORS[node.op].numpy(*(Fraction(arg.attr) for arg in node.args))
+    folded = const(OPERATORS[node.op].numpy(*(arg.attr for arg in node.args)), node.dtype)
+    return folded if folded.attr == exact else node
 
 
 def divide_sizes(a: Term, b: Term) -> Term | None:

@@ -66,6 +66,8 @@ class Scope:
         self.nodes: dict[ir.Value, Node] = {}
         self.by_tensor: dict[Tensor, Node] = {}
         self.hosts: dict[ir.Value, Term] = {}
+        self.elements: dict[ir.Value, tuple[Node, list[Term]]] = {}
+        self.extracts: dict[ir.Operation, None] = {}
         self.dimension_ops: list[ir.Operation] = []
         self.reads: dict[Node, None] = {}
         self._extents: dict[Term, Term] = {}
@@ -163,6 +165,14 @@ class Scope:
                 self.hosts[value] = self.symbol(Origin(value), "scalar", dtype_of(value.type))
         return self.hosts[value]
 
+    def operand(self, value: ir.Value) -> Term:
+        """A scalar that a tensor op computes with. A tensor's element is loaded, not sent by the host."""
+        if value not in self.elements:
+            return self.host(value)
+        node, subscripts = self.elements[value]
+        self.extracts[producer(value)] = None
+        return self.read(node.value, subscripts)
+
     def extent(self, value: ir.Value) -> Size:
         """A host scalar that is used as a tensor's extent, and so is not negative."""
         term = as_index_arithmetic(index(self.host(value)))
@@ -187,6 +197,11 @@ class Scope:
         if op.name == "util.assume.int":
             self.hosts.update(zip(op.results, map(self.host, operands), strict=True))
             return
+        if op.name == "tensor.extract" and not self.whole and _only_linalg_uses(op):
+            subscripts = [self.host(operand) for operand in operands[1:]]
+            if all(subscript.op == "const" for subscript in subscripts):
+                self.elements[op.results[0]] = self.node(operands[0]), subscripts
+                return
         if op.name == "hal.buffer_view.dim":
             term = self.symbol(Origin(op.results[0]), "size")
         elif op.name == "tensor.dim" and (dimension := self.host(operands[1])).op == "const":
@@ -207,6 +222,12 @@ class Scope:
         self.hosts[op.results[0]] = term
         if op.name == "tensor.dim":
             self.dimension_ops.append(op)
+
+
+def _only_linalg_uses(op: ir.Operation) -> bool:
+    users = (use.owner.operation for use in op.results[0].uses)
+    structured = (user if user.name in ("linalg.fill", "linalg.generic") else user.parent for user in users)
+    return all(user.name.startswith("linalg.") and user.block == op.block for user in structured)
 
 
 def _is_index_expression(term: Term) -> bool:

@@ -79,7 +79,7 @@ def read_body(
     """What a scalar body yields at a point of the loops. The values that it computes join `arguments`."""
 
     def value_of(value: ir.Value) -> Term:
-        return arguments[value] if value in arguments else scope.host(value)
+        return arguments[value] if value in arguments else scope.operand(value)
 
     *body, terminator = operations(block)
     for op in body:
@@ -136,7 +136,7 @@ def _result(scope: Scope, op: ir.Operation, loops: Loops, place: int) -> Term:
         elif is_tensor(operands[position]):
             arguments[argument] = scope.read(operands[position], subscripts)
         else:
-            arguments[argument] = scope.host(operands[position])
+            arguments[argument] = scope.operand(operands[position])
     term = read_body(scope, block, arguments, point)[place]
     carried = {node for node in walk(term) if node.op == "state"}
     if not carried and not reduced:
@@ -151,7 +151,7 @@ def _result(scope: Scope, op: ir.Operation, loops: Loops, place: int) -> Term:
         and initial.op == "const"
         and initial.attr == initial.attr
     ):
-        values = [arguments[each] if each in arguments else scope.host(each) for each in step.operands]
+        values = [arguments[each] if each in arguments else scope.operand(each) for each in step.operands]
         if reduced and accumulator in values:
             name, value = _IGNORING_NAN[step.name], values[1 - values.index(accumulator)]
             value = select(apply("eq", value, value), value, identity(name, value.dtype))
