@@ -11,6 +11,8 @@ from support import cpu_kernels as kernels
 from support import cpu_runs as runs
 from symfuse.algebra import OPERATORS, DType, apply, reduce
 from symfuse.errors import Unsupported
+from symfuse.lower import standalone
+from symfuse.lower.cpu.machine import STACK_BYTES
 from symfuse.sgraph.ir import Schedule
 from symfuse.tune.cpu.space import strategies
 
@@ -121,6 +123,16 @@ def test_values_beyond_a_ragged_tile_do_not_reach_a_sum():
     x, w = runs.arguments(case)
     x[1], w[2] = np.inf, np.nan
     runs.check(case, arrays=[x, w])
+
+
+def test_scratch_is_on_the_stack_where_the_cache_size_is_unknown(monkeypatch):
+    """On such a machine, IREE gives its workers no local memory."""
+    small = replace(runs.device(), block_bytes=STACK_BYTES)
+    monkeypatch.setattr(runs, "device", lambda cpu="host": small)
+    case = kernels.attention(1, 200, 200, 64, mask="causal")
+    text = standalone.module_text(runs.scheduled(case), case.program.inputs, case.program.outputs, small)
+    assert "workgroup_local" not in text
+    runs.check(case)
 
 
 def test_kernels_compile_for_neon():

@@ -158,7 +158,7 @@ def attention(heads, rows, keys, width, dtype=F32, mask=None, split=False, norme
     last = {
         "causal": index(m),
         "position": index(scalar("position", DType.I32)),
-        "stored": index(Tensor("end", (), DType.I64)[()]) % keys + m,
+        "stored": index(Tensor("end", (), DType.I64)[()]) % n.extent + m,
     }.get(mask)
     if last is not None:
         scores = select(n <= last, scores, -math.inf)

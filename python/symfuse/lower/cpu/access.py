@@ -60,7 +60,7 @@ def _atom_offsets(atom: Term, axis: Axis, width: int, aligned: bool) -> Offsets 
 
 
 def first_multiple(position: Term, axis: Axis, multiple: int) -> int:
-    """A number that divides an index wherever the axis is at a multiple of `multiple`; 0 if it is zero there."""
+    """A divisor of an index wherever the axis is at a multiple of `multiple`; 0 if it is zero there."""
 
     def of(atom: Term) -> int:
         if atom.op in ("floordiv", "mod") and atom.args[1].op == "const" and atom.args[1].attr > 0:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from symfuse.algebra import Axis, Definition, Term, index, rebuild, reduce, substitute, walk
 from symfuse.errors import Unsupported
+from symfuse.lower.cpu.access import length
 from symfuse.sgraph.ir import Carry, Kernel, Loop
 
 
@@ -50,5 +51,5 @@ def separate_axes(kernel: Kernel, chunk: int) -> tuple[Kernel, dict[Axis, int], 
     mentioned = [*kernel.terms, *(index(axis) for each in kernel.all_stores for axis in each.axes)]
     whole = {node.attr for node in walk(*mentioned) if isinstance(node.attr, Axis)} - tiled | held
     chunked = set(filter(is_long, whole))
-    tiles = {axis: chunk if axis in chunked else max(1, axis.extent) for axis in whole}
+    tiles = {axis: chunk if axis in chunked else max(1, length(axis)) for axis in whole}
     return kernel, tiles, chunked

@@ -10,7 +10,7 @@ from iree.compiler import ir
 from symfuse.algebra import Axis, DType, Term, state
 from symfuse.lower.builder import Elementwise, Index, Value, compute, create, element_type, loop, minimum
 from symfuse.lower.cpu import scratch
-from symfuse.lower.cpu.machine import LINE_BYTES, Machine
+from symfuse.lower.cpu.machine import LINE_BYTES, STACK_BYTES, Machine
 from symfuse.lower.cpu.plan import Plan
 from symfuse.lower.cpu.registers import MOST_ROWS, panel_vectors
 from symfuse.lower.executable import Entry
@@ -91,10 +91,11 @@ class Block:
         if dtype is DType.F32:
             sizes[SQUARES] = scratch.square_bytes(self.plan, self.machine)
         width = dtype.bits // 8
-        memref = f"memref<{(sum(sizes.values()) + LINE_BYTES) // width}x{element_type(dtype)}, {_LOCAL}>"
-        arena = create(
-            "memref.alloc", [], [ir.Type.parse(memref)], operandSegmentSizes="array<i32: 0, 0>"
-        ).result
+        on_stack = self.machine.scratch_bytes <= STACK_BYTES
+        shape = f"{(sum(sizes.values()) + LINE_BYTES) // width}x{element_type(dtype)}"
+        memref = ir.Type.parse(f"memref<{shape}>" if on_stack else f"memref<{shape}, {_LOCAL}>")
+        name = "memref.alloca" if on_stack else "memref.alloc"
+        arena = create(name, [], [memref], operandSegmentSizes="array<i32: 0, 0>").result
         # IREE's single-threaded driver aligns local memory to 16 bytes only, whatever the allocation asks.
         start = (
             -compute("memref.extract_aligned_pointer_as_index", [arena], DType.INDEX) & (LINE_BYTES - 1)

@@ -26,7 +26,7 @@ class _Fold:
         self.nothing = nothing(fold.reduction, fold.target.dtype)
 
     def nest(self, at: At, rows: int, columns: int, valid: Index | None) -> None:
-        """The loops over the target's axes. `valid` counts the columns that exist, if some lanes have none."""
+        """The loops over the target's axes. `valid` counts the columns left, where lanes run out."""
         block, fold = self.block, self.fold
         if len(at) == len(fold.axes):
             run = self.horizontal if fold.horizontal else self.vertical

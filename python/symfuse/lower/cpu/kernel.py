@@ -52,12 +52,12 @@ def _tiles(kernel: Kernel, steps: Plan, named: Mapping[str, int]) -> dict[Axis, 
 
 def _place(kernel: Kernel, block: Block) -> None:
     """Find the block's tile of each grid axis."""
-    number: Index = block.entry.block_id(0)
+    number = block.entry.block_id(0)
     order = block_order(kernel)
     for axis in reversed(order):
         extent = block.scalars.extent(axis.extent)
         count = maximum(ceil_div(extent, block.tiles[axis]), 1)
-        own, number = (number, 0) if axis == order[0] else (number % count, number // count)
+        own, number = (number if axis == order[0] else number % count), number // count
         # Workers take blocks in order, so the longest come first and the short ones fill the gaps.
         if any(each.window and _grows(each.window[1] - each.window[0], axis) for each in kernel.loops):
             own = count - 1 - own

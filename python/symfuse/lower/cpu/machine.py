@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from symfuse.sgraph.device import Device
 
 LINE_BYTES = 64
+# IREE refuses a kernel with more than 32 KB on its stack.
+STACK_BYTES = 30 * 1024
 SECOND_LEVEL_BYTES_PER_CYCLE = 24
 
 

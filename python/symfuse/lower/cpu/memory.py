@@ -136,7 +136,7 @@ def nibble(stored: Value, position: Value, dtype: DType) -> Value:
 
 
 def read_nibbles(buffer: Any, position: Value, dtype: DType, width: int) -> Value:
-    """A whole vector of 4-bit values, from an even position: each lane shifts its own out of a shared word."""
+    """A vector of 4-bit values from an even position: each lane shifts its own out of a shared word."""
     word = DType.U32 if width >= 8 else DType.U16
     words = bitcast(read(buffer, position // 2, DType.U8, width // 2), word)
     spread = cast(shuffle(words, words, [lane // 8 for lane in range(width)]), held_type(dtype))

@@ -66,7 +66,7 @@ class Sweep:
     """
 
     axes: tuple[Axis, ...]
-    writes: tuple[tuple[Term | Definition, DType, Term, const, identity], ...]
+    writes: tuple[tuple[Term | Definition, Term], ...]
     across: Axis | None = None
     crossed: tuple[Term, ...] = ()
 

@@ -1,5 +1,6 @@
 """Turns a kernel into a plan: decides what is kept in scratch, in which layout, and in which loop."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -74,6 +75,7 @@ class _Planner:
         self.scopes = [_Scope()]
         self.buffers: dict[Term, Buffer] = {}
         self.shared: set[Term] = set()
+        self.numbers = itertools.count()
 
     def loop(self, loop: Loop) -> None:
         for carry in loop.carries:
@@ -149,7 +151,7 @@ class _Planner:
         return tuple(sorted(inward, key=lambda axis: axis == lane))
 
     def allocate(self, term: Term, buffer: Buffer) -> Term:
-        leaf = state(f"'{len(self.buffers)}", buffer.axes, term.dtype)
+        leaf = state(f"'{next(self.numbers)}", buffer.axes, term.dtype)
         self.buffers[leaf] = buffer
         return leaf
 
@@ -304,5 +306,9 @@ class _Planner:
         lane = self.orientation.lane(other)
         if fresh and reused and wide.op == "state" and not is_leaf(other) and lane in form.depths:
             leaf = self.allocate(other, Buffer(self.laid_out(other.free, lane), narrow=form.row))
-            return wide, leaf, self.sweep(self.buffers[leaf].axes, [(leaf, other)], kept=other)
+            panel = self.sweep(self.buffers[leaf].axes, [(leaf, other)], kept=other)
+            # A transpose takes a whole square, and a panel has fewer rows than that.
+            if panel.across is None:
+                return wide, leaf, panel
+            del self.buffers[leaf]
         return wide, self.keep(other, None), None

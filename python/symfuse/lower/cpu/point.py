@@ -122,7 +122,7 @@ class Point(Elementwise):
         return cast(self.first(term), DType.I32) + vectors.numbers(offsets, DType.I32)
 
     def _compare(self, term: Term) -> Value:
-        """A comparison of indices, in 32-bit lanes where it can be: their gap matters only when it is small."""
+        """A comparison of indices, in 32-bit lanes if it can be: their gap matters only when small."""
         gap = term.args[1] - term.args[0]
         offsets = self.offsets(gap)
         if offsets is None or not any(offsets) or max(map(abs, offsets)) >= _SMALL:

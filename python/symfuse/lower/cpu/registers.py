@@ -76,7 +76,7 @@ def panel_vectors(vectors: Any, machine: Machine) -> Any:
 
 @dataclass(frozen=True)
 class _Tables:
-    """By rows and columns: the unrolling, and the cycles of a step and of finishing. `shapes` fit the registers."""
+    """The shapes that fit the registers. By shape: the unrolling, and cycles for a step and to finish."""
 
     shapes: np.ndarray
     unroll: np.ndarray

@@ -5,20 +5,21 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from symfuse.lower.cpu.machine import STACK_BYTES
 from symfuse.sgraph.device import Device
 
 _KB = 1024
-# What IREE's runtime gives a worker when it cannot find the size of the second-level cache.
-_FALLBACK_LOCAL_BYTES = 128 * _KB
+# The private cache of a core that the table lacks; twice this if it has wide vectors.
+_LEAST_PRIVATE_BYTES = 128 * _KB
 _CYCLES_PER_SECOND = 3.2e9
 _CORE_MEMORY_BANDWIDTH = 18e9
 _SOCKET_MEMORY_BANDWIDTH = 150e9
-_CORE_CACHE_BANDWIDTH = 50e9
+_CORE_CACHE_BANDWIDTH = 36e9
 
 
 @dataclass(frozen=True)
 class _Core:
-    """From the makers' optimization guides: a core's private cache, and its bits of FMA and of loads a cycle."""
+    """A core's private cache, and its bits of FMA and of loads a cycle, as its maker publishes them."""
 
     names: tuple[str, ...]
     private_bytes: int
@@ -62,7 +63,7 @@ def _host() -> _Host:
     siblings = {
         path.read_text() for folder in folders for path in folder.glob("topology/thread_siblings_list")
     }
-    private = min(sizes.get("2", [_FALLBACK_LOCAL_BYTES]))
+    private = min(sizes.get("2", [0]))
     return _Host(len(siblings) or os.cpu_count() or 1, private, min(sizes.get("3", [8192 * _KB])))
 
 
@@ -70,12 +71,13 @@ def describe(cpu: str, features: str) -> Device:
     """The device for LLVM's CPU name and feature list, such as `znver3` and `+avx2,+fma`. Nothing is timed.
 
     A kernel's scratch must fit the private cache of the machine that runs it, since that is how much local
-    memory IREE gives a worker. So it is sized for the smaller of the named core's and the host's.
+    memory IREE gives a worker. So it is sized for the smaller of the named core's and the host's. Where
+    the system does not tell the size, IREE gives none, and scratch must fit the stack.
     """
     has = {feature[1:] for feature in features.split(",") if feature.startswith("+")}
     lanes = 16 if "avx512f" in has else 8 if "avx" in has or "avx2" in has else 4
     registers = 32 if "avx512f" in has or "neon" in has or "reserve-x18" in has else 16
-    unknown = _Core((), _FALLBACK_LOCAL_BYTES * (2 if lanes > 4 else 1), 64 * lanes, 64 * lanes)
+    unknown = _Core((), _LEAST_PRIVATE_BYTES * (2 if lanes > 4 else 1), 64 * lanes, 64 * lanes)
     core, host = next((core for core in _CORES if cpu in core.names), unknown), _host()
     fma_rate, load_rate = (min(bits / (32 * lanes), 3) for bits in (core.fma_bits, core.load_bits))
     private, cores = min(core.private_bytes, host.private_bytes), max(host.cores, 2)
@@ -87,7 +89,7 @@ def describe(cpu: str, features: str) -> Device:
         memory_bandwidth=min(cores * _CORE_MEMORY_BANDWIDTH, _SOCKET_MEMORY_BANDWIDTH),
         cache_bandwidth=cores * _CORE_CACHE_BANDWIDTH,
         cache_bytes=host.shared_bytes,
-        block_bytes=min(private * 3 // 4, 768 * _KB),
+        block_bytes=min(max(private * 3 // 4, STACK_BYTES), 768 * _KB),
         flops=flops,
         tensor_flops=flops,
         launch_seconds=2e-6,

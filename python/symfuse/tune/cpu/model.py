@@ -106,7 +106,7 @@ class Model:
             return np.ceil(np.ceil(extent / size) / self.found.parts) * covered / extent
         return np.maximum(0.8 * covered / size + 0.2 * np.ceil(covered / size), 1)
 
-    def window_end(self, end: Term, extent: int) -> tuple[float, Any]:
+    def window_end(self, end: Term, extent: Any) -> tuple[float, Any]:
         """A window's end at the middle of the grid, and how far it moves within one block."""
         strides = {axis: indices.stride(end, axis) for axis in end.free}
         moving = {axis: stride for axis, stride in strides.items() if isinstance(stride, int)}

@@ -64,7 +64,7 @@ def tile_sizes(extent: int, unit: int, exact: bool, cores: int) -> list[int]:
 
 def _units(plan: Plan, machine: Machine) -> dict[Axis, int]:
     """What each axis's tile should be a multiple of, so as not to waste lanes."""
-    units = {}
+    units: dict[Axis, int] = {}
     for step in flattened(plan.steps):
         lanes = [step.lane] if isinstance(step, Fold) else [*step.axes[-1:], step.across]
         units |= {axis: machine.lanes for axis in lanes if axis is not None}
@@ -103,7 +103,7 @@ def enumerate_candidates(
     for axis in axes:
         tiles = {known: np.repeat(sizes, len(options[axis])) for known, sizes in tiles.items()}
         tiles[axis] = np.tile(options[axis], count)
-        # Scratch only grows with a tile, so a choice that fails with the other tiles at their least always does.
+        # A choice that overflows scratch with the other tiles at their least would do so with any.
         least = {other: options[other][0] for other in axes}
         needed = scratch.total_bytes(plan, {**least, **fixed, **tiles}, machine)
         fits = np.broadcast_to(needed <= machine.scratch_bytes, len(tiles[axis]))
@@ -134,7 +134,7 @@ def enumerate_candidates(
 def _fitting_share(
     plan: Plan, axes: list[Axis], fixed: Mapping[Axis, int], extents: Mapping[Axis, int], machine: Machine
 ) -> float:
-    """The share of all tile sizes that fit scratch, integrated over a lattice that is finer among small tiles."""
+    """The share of all tile sizes that fit scratch, summed over a lattice, finer among small tiles."""
     points = max(2, int(_MOST_CANDIDATES ** (1 / max(len(axes), 2))))
     edges = [np.unique(np.geomspace(1, extents[axis], points).round().astype(np.int64)) for axis in axes]
     sizes = np.meshgrid(*edges, indexing="ij", sparse=True)

@@ -26,7 +26,7 @@ _LATENCY_BYTES = 1024
 
 @dataclass(frozen=True)
 class Transfer:
-    """Cycles for one run of a step. The share `fresh` of its runs read data for the first time, and are `cold`."""
+    """Cycles for one run of a step. The share `fresh` of runs read their data first, and are `cold`."""
 
     cold: Any = 0.0
     warm: Any = 0.0
