@@ -1,9 +1,9 @@
-"""Counts what the CUDA kernels do, with no GPU: ptxas assembles them, and the PTX interpreter runs them whole.
+"""Counts what the CUDA kernels do, with no GPU: ptxas assembles them, and the PTX interpreter runs them.
 
-    python benchmarks/cuda_counts.py [WORKLOAD ...] [--target sm_80|sm_90]
+    python benchmarks/cuda_counts.py [WORKLOAD ...] [--target sm_80|sm_90] [--sample BLOCKS]
 
-It prints one Markdown row a workload, and exits with 1 if a value is wrong, the sanitizer finds a fault, a kernel
-spills, or a memory-bound kernel misses one of its limits. Nothing here is timed.
+It prints one Markdown row a workload, and exits with 1 if a value is wrong, the sanitizer finds a fault, a
+kernel spills, or a memory-bound kernel misses one of its limits. Nothing here is timed.
 """
 
 import argparse
@@ -15,12 +15,14 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from symfuse.bench.builds import build_ours
 from symfuse.bench.reference import expect
 from symfuse.bench.workloads import Workload, find_workloads
 from symfuse.errors import SymfuseError
 from symfuse.ptx.hal import plan_of
-from symfuse.ptx.plan import run_plan
+from symfuse.ptx.plan import Dispatch, run_plan
 from symfuse.ptx.profile import SECTOR_BYTES
 from symfuse.runner import calls
 from symfuse.runner.accuracy import relative_error
@@ -52,7 +54,7 @@ class Counts:
     reads: float
     conflicts: int
     mma: int
-    error: float
+    error: float | None
     modelled_seconds: float
     misses: list[str]
 
@@ -60,7 +62,8 @@ class Counts:
         return [
             self.name, self.kernels, "memory" if self.is_memory_bound else "arithmetic", self.registers,
             self.spilled_bytes, self.blocks or "", f"{self.reads:.2f}" if self.reads else "", self.conflicts,
-            f"{self.mma:,}", f"{self.error:.0e}", f"{self.modelled_seconds * 1e6:.1f}",
+            f"{self.mma:,}", "" if self.error is None else f"{self.error:.0e}",
+            f"{self.modelled_seconds * 1e6:.1f}",
         ]  # fmt: skip
 
 
@@ -84,33 +87,40 @@ def assemble(ptx: str, architecture: str) -> tuple[int, int]:
     return max(registers), sum(spills)
 
 
-def count(workload: Workload, target: str) -> Counts:
+def count(workload: Workload, target: str, sample: int | None = None) -> Counts:
+    """With a `sample`, only so many blocks of each kernel run: counts are scaled up, and values are not checked."""
+
+    def chosen(dispatch: Dispatch) -> list[int]:
+        total = math.prod(dispatch.grid)
+        return np.linspace(0, total - 1, min(total, sample or total)).round().astype(int).tolist()
+
     build, expected = build_ours(workload.path, target, strict=True), expect(workload)
     arrays, parameters = calls.inputs_of(expected.problem)
     plan = plan_of(build.hal, arrays, expected.problem.function)
-    result = run_plan(plan, arrays, {key: array for (_, key), array in parameters.items()}, profile=True)
+    weights = {key: array for (_, key), array in parameters.items()}
+    result = run_plan(plan, arrays, weights, chosen if sample else None, profile=True)
     registers, spills = zip(*(assemble(ptx, target) for ptx in plan.ptx))
-    error = max(map(relative_error, result.outputs, expected.outputs))
+    error = None if sample else max(map(relative_error, result.outputs, expected.outputs))
 
-    blocks, reads, conflicts = [], [], 0
+    blocks, reads, conflicts, mma = [], [], 0, 0
     for dispatch, run in zip(plan.dispatches, result.runs):
-        read = [
-            run.profile.sectors_read[f"binding {at}"] * SECTOR_BYTES for at in range(len(dispatch.bindings))
-        ]
+        scale, sectors = math.prod(dispatch.grid) / len(chosen(dispatch)), run.profile.sectors_read
+        read = [sectors[f"binding {at}"] * SECTOR_BYTES * scale for at in range(len(dispatch.bindings))]
         large = [
-            (total, it.size)
+            total / it.size
             for total, it in zip(read, dispatch.bindings)
             if min(total, it.size) >= LARGE_BYTES
         ]
+        mma += round(run.profile.tensor_core_instructions * scale)
         if large:
             blocks.append(math.prod(dispatch.grid))
-            reads += (total / size for total, size in large)
+            reads += large
             conflicts += run.profile.loop_bank_conflicts
 
     is_memory_bound = expected.flops < MEMORY_BOUND_FLOPS_PER_BYTE * expected.bytes
     needed = LEAST_FILLED * devices.load(DEVICES[target]).processors
     limits = {
-        "wrong values": not error <= expected.problem.tolerance,
+        "wrong values": error is not None and not error <= expected.problem.tolerance,
         "spills": sum(spills) > 0,
         "too few blocks": is_memory_bound and min(blocks, default=needed) < needed,
         "operands read again": is_memory_bound and max(reads, default=0) > MOST_READS,
@@ -125,7 +135,7 @@ def count(workload: Workload, target: str) -> Counts:
         min(blocks, default=None),
         max(reads, default=0),
         conflicts,
-        sum(run.profile.tensor_core_instructions for run in result.runs),
+        mma,
         error,
         sum(kernel["schedule"]["predicted_seconds"] for kernel in build.kernels),
         [name for name, is_missed in limits.items() if is_missed],
@@ -138,7 +148,10 @@ def main() -> int:
     )
     parser.add_argument("workloads", nargs="*", default=SUITES, help="files, folders or names of workloads")
     parser.add_argument("--target", choices=DEVICES, default="sm_90")
+    parser.add_argument("--sample", type=int, metavar="BLOCKS", help="run only so many blocks of each kernel")
     arguments = parser.parse_args()
+    if arguments.sample is not None and arguments.sample < 1:
+        parser.error("--sample must be at least 1")
     try:
         workloads = find_workloads(arguments.workloads)
     except SymfuseError as error:
@@ -147,7 +160,7 @@ def main() -> int:
     misses = []
     for workload in workloads:
         try:
-            counts = count(workload, arguments.target)
+            counts = count(workload, arguments.target, arguments.sample)
         except SymfuseError as error:
             misses.append(f"{workload.name}: {error}")
             continue

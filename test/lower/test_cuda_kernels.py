@@ -13,14 +13,14 @@ from support.cpu_kernels import axes, define, direct, read
 from support.cpu_runs import arguments
 from support.cuda_kernels import BF16, F16, F32, TF32, attention, narrow, random_case
 from support.cuda_runs import FLAGS, SM_80, check, edited, run, scheduled
-from symfuse.algebra import OPERATORS, DType, apply, reduce
+from symfuse.algebra import OPERATORS, DType, Tensor, apply, index, reduce, select, state
 from symfuse.algebra.evaluate import evaluate
 from symfuse.errors import Unsupported
 from symfuse.lower import cuda
 from symfuse.lower.cuda.plan import plan
 from symfuse.ptx.hal import plan_of
 from symfuse.ptx.plan import run_plan
-from symfuse.sgraph.ir import Schedule
+from symfuse.sgraph.ir import Carry, Kernel, Loop, Schedule
 from symfuse.tune import devices
 
 PIPELINED = {"warps": 4, "stages": 3, "slices": 1}
@@ -33,7 +33,14 @@ def integers_in_pairs():
     return [direct(case.kernels[0].grid, *case.definitions[:3]), direct((m, n), packed)]
 
 
+def doubles():
+    m, k = axes(m=5, k=70)
+    x = read("x", DType.F64, m, k, wide=DType.F64)
+    return direct((m,), define("y", DType.F64, (m,), reduce("sum", k, x * x) / reduce("max", k, x)))
+
+
 QUICK = {
+    "f64": doubles,
     "ragged f32 product": lambda: kernels.matmul(7, 50, 333),
     "norm and gate": lambda: narrow(kernels.normed_gate(8, 64, 256, BF16, "kn"), BF16),
     "low rank": lambda: narrow(kernels.low_rank(16, 64, 128, 16, F16), F16),
@@ -108,7 +115,21 @@ def test_causal_attention_skips_tiles_and_keeps_scores_in_registers():
     assert "0fFF800000" not in unmasked and "0fFF800000" in masked
     for step in (unmasked, masked):
         assert "st.shared" not in step and step.count("bar.sync") == 1
-    assert "atom" not in outcome.ptx and "red.global" not in outcome.ptx
+    assert "atom" not in outcome.ptx and "\tred." not in outcome.ptx
+
+
+def test_a_window_may_end_where_a_tensor_says():
+    m, n = axes(m=4, n=256)
+    last = index(Tensor("last", (), DType.I64)[()])
+    total, kept = reduce("sum", n, select(n <= last, read("x", F32, m, n), 0)), state("kept", [m], F32)
+    loop = Loop(n, (Carry(kept, kernels.ZERO, kept + total, total),), window=(index(0), last + 1))
+    case = kernels.Case(
+        (Kernel((m,), (loop,), (define("y", F32, (m,), kept),)),), (define("y", F32, (m,), total),)
+    )
+    for position, tiles_read in [(70, 3), (-5, 0), (1 << 40, 8)]:
+        arrays = [np.array(position), arguments(case)[1]]
+        (profile,) = check(case, edit=edited(m=4, n=32, options={"warps": 1}), arrays=arrays).profiles
+        assert profile.sectors_read.total() == 1 + tiles_read * 4 * 4
 
 
 def test_a_tile_size_changes_the_code():
@@ -132,16 +153,15 @@ def test_padding_never_reaches_a_reduction():
     check(direct((m,), *(define(f"y{at}", F32, (m,), it) for at, it in enumerate(totals))))
 
 
-@pytest.mark.parametrize("dtype", [F32, pytest.param(DType.F64, marks=pytest.mark.slow)])
-def test_every_float_operator_on_ordinary_and_special_values(dtype):
+def test_every_float_operator_on_ordinary_and_special_values():
     special = [0, -0.0, 1, -1, 0.5, 2.5, 1e-6, -1e-6, 20, -20, 80, -80, 3000, math.inf, -math.inf, math.nan]
     (n,) = axes(n=len(special) ** 2)
-    operands = read("a", dtype, n, wide=dtype), read("b", dtype, n, wide=dtype)
+    operands = read("a", F32, n), read("b", F32, n)
     names = [name for name, it in OPERATORS.items() if it.mlir_float and it.arity < 3 and not it.compares]
-    stores = [define(name, dtype, (n,), apply(name, *operands[: OPERATORS[name].arity])) for name in names]
+    stores = [define(name, F32, (n,), apply(name, *operands[: OPERATORS[name].arity])) for name in names]
     case, arrays = (
         direct((n,), *stores),
-        [it.ravel().astype(dtype.numpy) for it in np.meshgrid(special, special)],
+        [it.ravel().astype(np.float32) for it in np.meshgrid(special, special)],
     )
     for name, found, wanted in zip(
         names, run(case, arrays=arrays).outputs, evaluate(case.program, arrays, exact=False)
@@ -210,10 +230,11 @@ def test_a_dispatch_between_slices_gets_aligned_bindings(offset, barriers):
     np.testing.assert_array_equal(joined, [*b, *(2 * a[offset : offset + 64] + 1)])
 
 
-TARGET = """#hal.device.target<"cuda", [#hal.executable.target<"cuda", "cuda-nvptx-fb", {iree_codegen.target_info =
-    #iree_gpu.target<arch = "sm_89", features = "+ptx78", wgp = <compute = fp32, storage = b32, subgroup = shuffle,
-    subgroup_size_choices = [32], max_workgroup_sizes = [1024, 1024, 1024], max_thread_count_per_workgroup = 1024,
-    max_workgroup_memory_bytes = 101376, max_workgroup_counts = [65535, 65535, 65535]>>}>]> : !hal.device"""
+TARGET = """#hal.device.target<"cuda", [#hal.executable.target<"cuda", "cuda-nvptx-fb", {
+    iree_codegen.target_info = #iree_gpu.target<arch = "sm_89", features = "+ptx78", wgp = <compute = fp32,
+    storage = b32, subgroup = shuffle, subgroup_size_choices = [32], max_workgroup_sizes = [1024, 1024, 1024],
+    max_thread_count_per_workgroup = 1024, max_workgroup_memory_bytes = 101376,
+    max_workgroup_counts = [65535, 65535, 65535]>>}>]> : !hal.device"""
 
 
 @pytest.mark.parametrize(

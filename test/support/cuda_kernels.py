@@ -7,7 +7,7 @@ from dataclasses import replace
 from support import cpu_kernels as kernels
 from support.cuda_runs import SM_80, on_tensor_cores
 from symfuse import algebra
-from symfuse.algebra import DType, apply, const
+from symfuse.algebra import DType, apply, const, size
 from symfuse.lower import tile
 
 F16, BF16, F32 = DType.F16, DType.BF16, DType.F32
@@ -47,7 +47,7 @@ def random_case(seed):
         "heads": lambda: narrow(kernels.merged_heads(m, n, pick([3, 4]), width), dtype),
         "softmax": lambda: kernels.softmax(m, pick([k, "c"]), dtype, whole=pick([False, True]), c=k),
         "attention": lambda: attention(2, m, k, width, dtype, mask, normed=pick([False, True])),
-        "run-time attention": lambda: attention(1, "r", "c", width, dtype, mask, r=m, c=k),
+        "run-time attention": lambda: attention(1, "r", size("c"), width, dtype, mask, r=m, c=k),
         "split attention": lambda: attention(2, m, k, width, dtype, mask, split=True),
         "concatenation": lambda: kernels.concatenation(m + 1, n, k, dtype),
         "transposes": lambda: kernels.transposes(m, n, dtype),

@@ -115,8 +115,9 @@ class Arranger:
             return natural
         # A wide result of narrow inputs takes several stores, so that the loads can be whole vectors.
         pilot = self.pilot(store.term)
-        along = pilot is not None and access.of_load(pilot).axes[:1] == found.axes[:1]
-        width = max(found.width, min(found.run, 8, access.of_load(pilot).width)) if along else found.width  # type: ignore[arg-type]
+        width = found.width
+        if pilot is not None and (loaded := access.of_load(pilot)).axes[:1] == found.axes[:1]:
+            width = max(width, min(found.run, 8, loaded.width))
         return layouts.coalesced(self.space, self.walk_of(found, width=width), self.grid, fill=not packed)
 
     def of_reduction(self, term: Term) -> Arrangement:
@@ -167,7 +168,7 @@ class Arranger:
         # A has 16 rows to B's 8 columns, so a few rows do better as B, unless the other side feeds a contraction.
         a, b = sorted(pair, key=lambda each: (bool(own[each] & later), -min(4, own[each].bit_count())))
         slices = log2(self.settings.slices) if accumulated else 0
-        feeds = bool(own[b] & later)
+        feeds = bool(own[b] & later) and not accumulated
         fragments = layouts.tensor_core(
             self.space, walks[a], walks[b], depth, slices, feeds, self._skip(term)
         )

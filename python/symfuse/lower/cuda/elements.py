@@ -76,7 +76,8 @@ def _widen(code: Code, value: Register, source: DType) -> Register:
 
 def _field_as_float(code: Code, value: Register, source: DType) -> Register:
     """Set a small integer in the mantissa of 2^23: the conversion unit is eight times slower than that."""
-    shift, _ = value.detail  # type: ignore[misc]
+    assert isinstance(value.detail, tuple)
+    shift = value.detail[0]
     bias = 1 << source.bits - 1 if source.kind == "signed" else 0
     bits = code.apply("and", code.apply("shr", value.operands[0], shift), (1 << source.bits) - 1)
     return code.apply(

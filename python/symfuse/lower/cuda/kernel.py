@@ -66,7 +66,7 @@ def launch_order(kernel: Kernel) -> list[tuple[Axis, bool]]:
                 growth[axis] = step
     return [
         (axis, growth.get(axis, 0) > 0)
-        for axis in sorted(reversed(kernel.grid), key=lambda axis: axis not in growth)
+        for axis in sorted(kernel.grid[::-1], key=lambda axis: axis not in growth)
     ]
 
 
@@ -160,6 +160,7 @@ class _Block:
             next_slot = pipeline.advance(frame, number, carried[-1])
             kept = [evaluator.element(frame, each.update, point) for each, point in held]
             self._store(frame, phase)
+            pipeline.land()
             if frame.tokens and not phase.staged and code.current is not code.root:
                 instructions.barrier(code)  # The next step writes where this one has read.
             return [*kept, next_slot]

@@ -113,7 +113,8 @@ def _fragments(a: Walk, b: Walk, depth: int, held: Layout, warps: Layout) -> Fra
 def tensor_core(space: Space, a: Walk, b: Walk, depth: int, slices: int, feeds: bool, skip: int) -> Fragments:
     """Warps take `slices` bits of the depth, and near-square tiles of the result.
 
-    If the result `feeds` a contraction over its columns, they take whole rows where they can. Lanes pass over
+    If the result `feeds` a contraction over its columns, they take whole rows where they can, and repeat
+    work sooner than split the depth. Lanes pass over
     the first `skip` bits of the depth, which lets each read a longer vector than `ldmatrix` would give it.
     """
     batch, rows, columns, depths = _classes(a, b, depth)
@@ -126,7 +127,7 @@ def tensor_core(space: Space, a: Walk, b: Walk, depth: int, slices: int, feeds: 
         sides = [spare_rows, spare_columns]
         if not feeds and len(spare_columns) > len(spare_rows) + 1:
             sides.reverse()
-        choices = [spare_depths if at < slices else [], batch, *sides, spare_depths]
+        choices = [spare_depths if at < slices else [], batch, *sides, [] if feeds else spare_depths]
         warps.append(next((bits.pop() for bits in choices if bits), 0))
     return _fragments(a, b, depth, held, tuple(warps))
 

@@ -7,7 +7,6 @@ the registers settle most masks at compile time, and keep the arithmetic in 32 b
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import groupby
@@ -68,7 +67,7 @@ class Linear:
 
 
 def narrowest(*ranges: Interval) -> DType:
-    fits = all(-2 * _LIMIT <= low and high < 2 * _LIMIT for low, high in ranges)
+    fits = all(low >= -2 * _LIMIT and high < 2 * _LIMIT for low, high in ranges)
     return DType.I32 if fits else DType.I64
 
 
@@ -117,7 +116,7 @@ def divide(code: Code, index: Linear, divisor: Linear) -> tuple[Linear, Linear]:
         whole = Linear(exact, index.constant // step)
         rest = index - whole * step
         low, high = rest.bounds
-        if 0 <= low and high < step:
+        if low >= 0 and high < step:
             return whole, rest
     dtype, bounds = narrowest(rest.bounds, divisor.bounds), intervals.floordiv(rest.bounds, divisor.bounds)
     operands = [value(code, each, dtype) for each in (rest, divisor)]
@@ -162,4 +161,4 @@ def count(code: Code, index: Linear) -> Linear:
     """A number of tiles or blocks, which the hardware holds in 32 bits."""
     if not index.terms or narrowest(index.bounds) is DType.I32:
         return index
-    return Linear.of(value(code, index, DType.I32), (max(index.bounds[0], -math.inf), math.inf))
+    return Linear.of(value(code, index, DType.I32), index.bounds)

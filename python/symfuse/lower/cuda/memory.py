@@ -1,7 +1,8 @@
 """Moves a thread's elements between global memory, shared memory and registers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from symfuse.algebra import DType
 from symfuse.lower.cuda import elements, instructions, linear, nodes
@@ -49,7 +50,7 @@ class Memory(ABC):
 
     def load(self, frame: Frame, node: nodes.Load) -> dict[int, Register]:
         """All the thread's elements at once, so that their loads are in flight together."""
-        code, vector, found = self.code, spanned(node.place.vector), {}
+        code, vector, found = self.code, spanned(node.place.vector), dict[int, Register]()
         for point in self.space.live_points(node.registers & ~vector[-1]):
             address, within, exists = self._locate(frame, node.place, point)
             words = instructions.load_global(code, address, _bytes(node.dtype, node.place.vector), exists)
@@ -72,26 +73,29 @@ class Memory(ABC):
             size = _bytes(dtype, store.place.vector)
             instructions.store(code, "global", address, size, words, code.all_of([first, exists]))
 
-    def stage(self, frame: Frame, write: nodes.Write, slot: Linear, wanted: Register) -> None:
-        """Start bringing a tile into a slot of its ring. Rows too ill-aligned for `cp.async` go through registers."""
+    def stage(
+        self, frame: Frame, write: nodes.Write, slot: Linear, wanted: Register
+    ) -> list[Callable[[], None]]:
+        """Start bringing a tile into a slot of its ring.
+
+        Rows too ill-aligned for `cp.async` go through registers: the result is the stores that are still to do.
+        """
         code, load = self.code, write.source
         assert isinstance(load, nodes.Load)
         size, when = (
             _bytes(load.dtype, load.place.vector),
             code.all_of([wanted, self.thread.is_first(load.layout)]),
         )
-        pending = []
+        pending: list[Callable[[], None]] = []
         for point in points(load.registers & ~sum(load.place.vector)):
             source, _, exists = self._locate(frame, load.place, point)
             target = self.thread.shared_address(write.tile, load.layout, point) + slot * write.tile.tile_bytes
             if size >= _SMALLEST_ASYNC_COPY:
                 instructions.copy_async(code, target, source, size, exists, when)
             else:
-                pending.append(
-                    (target, instructions.load_global(code, source, size, code.all_of([exists, when])))
-                )
-        for target, words in pending:
-            instructions.store(code, "shared", target, size, words, when)
+                words = instructions.load_global(code, source, size, code.all_of([exists, when]))
+                pending.append(partial(instructions.store, code, "shared", target, size, words, when))
+        return pending
 
     def _write(self, frame: Frame, write: nodes.Write) -> Register:
         """The token that reads of the tile come after."""

@@ -1,5 +1,7 @@
 """A loop's ring of tiles in shared memory: while a step reads one slot, copies fill the others."""
 
+from collections.abc import Callable
+
 from symfuse.algebra import Axis
 from symfuse.lower.cuda import instructions, linear
 from symfuse.lower.cuda.code import Register
@@ -23,10 +25,17 @@ class Pipeline:
         # A ring with room for every step starts all their copies at once, and is never refilled.
         self.refills = most_steps > self.slots
         self.ahead = max(0, self.slots - self.refills)
+        self._pending: list[Callable[[], None]] = []
 
     def fill(self, start: Linear) -> None:
         for slot in range(self.ahead):
             self._fetch(start + slot, Linear.of(slot))
+            self.land()
+
+    def land(self) -> None:
+        """Store what was fetched through registers. At the end of a step, its latency has passed."""
+        while self._pending:
+            self._pending.pop(0)()
 
     def advance(self, step: Frame, number: Linear, slot: Register) -> Register:
         """Wait for a step's tiles, and refill the slot that the step before it read. Returns the next step's slot.
@@ -40,6 +49,7 @@ class Pipeline:
         if not self.ahead:
             instructions.barrier(code)
             self._fetch(number, step.slot)
+            self.land()
         instructions.wait_for_copies(code, max(0, self.ahead - 1))
         step.tokens |= dict.fromkeys(self.staged, instructions.barrier(code))
         last = code.constant(self.slots - 1)
@@ -54,5 +64,5 @@ class Pipeline:
         later = self.block.step(self.code, self.axis, number * self.memory.space.sizes[self.axis])
         wanted = linear.compare(self.code, "lt", number, self.stop)
         for write in self.staged:
-            self.memory.stage(later, write, slot, wanted)
+            self._pending += self.memory.stage(later, write, slot, wanted)
         instructions.commit_copies(self.code)

@@ -13,7 +13,7 @@ from symfuse.algebra import REDUCTIONS, Axis, Definition, DType, Term, index, in
 from symfuse.errors import Unsupported
 from symfuse.lower import tile
 from symfuse.lower.cuda import access, elements, layouts, nodes, operands, settings
-from symfuse.lower.cuda.access import Access
+from symfuse.lower.cuda.access import VECTOR_BYTES, Access
 from symfuse.lower.cuda.arrange import Arranger
 from symfuse.lower.cuda.nodes import Node, Phase
 from symfuse.lower.cuda.prepare import prepare
@@ -268,10 +268,10 @@ class _Planner:
                 self.staged[term] = self._new_write(source, walk.bits, self._slots(), width=found.width)
                 self.phase.staged.append(self.staged[term])
             return self._read(self.staged[term], layout)
-        small = len(walk.bits) < self.space.thread_bits + 2
+        small = term.dtype.bytes * 2 ** (walk.mask & ~sum(layout)).bit_count() <= VECTOR_BYTES
         if small or term.dtype.bits == 4 or self.arranger.is_coalesced(found, layout):
             return self.value(term, layout, direct=True)
-        source = self.value(term, layouts.coalesced(self.space, walk), direct=True)
+        source = self.value(term, layouts.coalesced(self.space, walk, fill=True), direct=True)
         return self._read(self._write(source, layout, found.axes), layout)
 
     def _slots(self) -> int:
@@ -318,7 +318,7 @@ class _Planner:
 
     def _fold(self, term: Term, initial: Node | None = None) -> nodes.Fold:
         reduced, found = operands.reduced(term), self.arranger.of_reduction(term)
-        own = {self.phase.axis} & {*reduced.axes} & {*self.scope}
+        own = {axis for axis in reduced.axes if axis == self.phase.axis}
         chunks = [axis for axis in reduced.axes if axis not in own and self.arranger.is_walked(axis)]
         fill = REDUCTIONS[term.op].identity(
             elements.held(term.dtype) if term.dtype is DType.INDEX else term.dtype
@@ -333,7 +333,7 @@ class _Planner:
                     self._operand(operand, layout, term) if is_factor else self.value(operand, layout)
                 )
         mask = self.space.mask(term.free)
-        depends = term.free.union(*(arg.depends for arg in args)).difference(chunks).union(own)  # type: ignore[arg-type]
+        depends = term.free.union(*(arg.depends for arg in args)).difference(chunks).union(own)
         depth = found.depth & ~sum(found.inputs[0] if found.fragments else found.layout)
         common = (
             term.dtype,

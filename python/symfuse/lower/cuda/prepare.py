@@ -12,15 +12,13 @@ from symfuse.algebra import (
     DType,
     Term,
     apply,
-    const,
     rebuild,
     reduce,
     rewrite,
-    select,
     walk,
 )
 from symfuse.lower import tile
-from symfuse.sgraph.ir import Carry, Kernel, Loop
+from symfuse.sgraph.ir import Kernel, Loop
 
 
 def prepare(kernel: Kernel) -> Kernel:

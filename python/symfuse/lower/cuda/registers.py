@@ -12,7 +12,9 @@ _CROWDED = 160
 
 
 def estimate(plan: Plan) -> int:
-    return _without_early_loads(plan) + sum(load.words for load in early_loads(plan))
+    first = [load.place.access for load in _direct_loads(plan.phases[0])]
+    waiting = (load.words for load in early_loads(plan) if load.place.access not in first)
+    return _without_early_loads(plan) + sum(waiting)
 
 
 def early_loads(plan: Plan) -> list[nodes.Load]:

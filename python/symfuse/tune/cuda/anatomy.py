@@ -169,7 +169,7 @@ class Anatomy:
         fed = is_result(a)
         return Reduction(
             term.free, frozenset(reduced.axes), left, right, kind, varies, accumulates,
-            bool(right & self._feeding[term]), fed, (0 if fed else work[0], work[1]),
+            bool(right & self._feeding[term]) and not accumulates, fed, (0 if fed else work[0], work[1]),
         )  # fmt: skip
 
 

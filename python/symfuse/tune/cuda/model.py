@@ -26,8 +26,9 @@ _L2_BYTES_PER_CYCLE = 48
 _SUSTAINED_BANDWIDTH = 0.93
 # Bytes' worth of time that device memory loses on each contiguous piece.
 _BURST_OVERHEAD = 12
-_BARRIER_CYCLES = 40
-_DEPENDENT_STALLS = 5
+# A barrier, and the first read of shared memory behind it.
+_BARRIER_CYCLES = 80
+_DEPENDENT_STALLS = 3
 _STEP_INSTRUCTIONS = 12
 _BLOCK_INSTRUCTIONS = 60
 
@@ -39,11 +40,13 @@ class Prediction:
     seconds: np.ndarray
     terms: dict[str, np.ndarray]
     loaded_bytes: np.ndarray
+    registers: np.ndarray
+    shared: np.ndarray
 
 
 def _overlapped(*times: np.ndarray) -> np.ndarray:
     """The longest of things that run together, and a little more where others come close."""
-    return sum(time**3 for time in times) ** (1 / 3)  # type: ignore[return-value]
+    return sum(time**3 for time in times) ** (1 / 3)
 
 
 def occupancy(device: Device, threads: np.ndarray, registers: np.ndarray, shared: np.ndarray) -> np.ndarray:
@@ -265,7 +268,7 @@ def predict(
     seconds = sum(fixed.values()) + _overlapped(*streaming.values())
     # Between equals, take the one that leaves most room on a device that is not quite as described.
     seconds = seconds * (1 + 0.02 * shared / device.block_bytes + 0.01 * registers / 255)
-    return Prediction(seconds, {**fixed, **streaming, **units}, block.loaded * blocks)
+    return Prediction(seconds, {**fixed, **streaming, **units}, block.loaded * blocks, registers, shared)
 
 
 def _compulsory(each: Candidates) -> np.ndarray:

@@ -21,8 +21,9 @@ from symfuse.tune.cuda.candidates import Candidates
 from symfuse.tune.ranking import Ranking
 
 _SPARE_PLANS = 2
-_MOST_REJECTED = 24
+_MOST_REJECTED = 40
 _GROUP = 8
+_SPILLS = "would spill registers"
 
 
 def rank(kernel: Kernel, device: Device, sizes: Mapping[str, int], keep: int) -> Ranking:
@@ -36,15 +37,25 @@ def rank(kernel: Kernel, device: Device, sizes: Mapping[str, int], keep: int) ->
         each, funnel = pruning.survivors(anatomy, device, chunked)
         if not each.count:
             continue
-        plans: dict[int, tuple[Schedule, Plan]] = {}
-        for tried, row in enumerate(np.argsort(model.predict(each, device).seconds, kind="stable")):
-            if len(plans) >= keep + _SPARE_PLANS or tried - len(plans) >= _MOST_REJECTED + keep:
+        prediction = model.predict(each, device)
+        waiting, plans = np.argsort(prediction.seconds, kind="stable"), {}
+        for _ in range(keep + _SPARE_PLANS + _MOST_REJECTED):
+            if len(plans) >= keep + _SPARE_PLANS or not len(waiting):
                 break
+            row, waiting = waiting[0], waiting[1:]
             schedule = _schedule(each.where(np.array([row])), device, chunked)
             try:
                 plans[row] = schedule, _checked(anatomy.kernel, schedule, device)
             except Unsupported as error:
-                reason = error.message
+                # The model was too hopeful about this one, and so about all like it that need no less.
+                reason, need = (
+                    error.message,
+                    prediction.registers if _SPILLS in error.message else prediction.shared,
+                )
+                alike = (each["mma"] == each["mma"][row]) & (
+                    (each["stages"] > 0) == (each["stages"][row] > 0)
+                )
+                waiting = waiting[~(alike & (need >= need[row]) & (need > need.min()))[waiting]]
         if plans:
             return _ranking(each.where(np.array(list(plans))), list(plans.values()), device, funnel, keep)
     raise Unsupported(reason)
@@ -61,7 +72,7 @@ def _checked(kernel: Kernel, schedule: Schedule, device: Device) -> Plan:
         kernel = with_sizes(kernel, {kernel.split.part.extent.attr: schedule.parts})
     planned = plan(replace(kernel, schedule=schedule), device, prepared=True)
     if registers.estimate(planned) > pruning.register_limit(32 * planned.settings.warps):
-        raise Unsupported("every schedule would spill registers")
+        raise Unsupported(f"every schedule {_SPILLS}")
     return planned
 
 

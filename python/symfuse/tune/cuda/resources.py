@@ -78,6 +78,7 @@ def deal(each: Candidates, reduction: Reduction) -> Dealt:
     slices = np.minimum(
         np.maximum(forced, chosen), np.minimum(workers, depth / np.where(on_cores, MMA_DEPTH, 1))
     )
+    slices = np.where(on_cores & reduction.feeds & (not reduction.accumulates), 1, slices)
     rest = workers / slices
     across = np.maximum(1, rest / batch)
     square = 2 ** np.ceil(np.log2(across * left / right) / 2)
@@ -155,7 +156,9 @@ def registers(each: Candidates, dealt: dict[Reduction, Dealt]) -> np.ndarray:
             words = words * (1 if transfer.access.contiguous else max(1 / 16, each.anatomy.density(transfer)))
             staged = (each["stages"] > 0) & is_stageable(transfer)
             once = section.axis is not None and not transfer.streams
-            held = np.where(staged, 6, 0 if once else words / (1 + transfer.is_store))
+            # Rows too ill-aligned for an asynchronous copy pass through registers, each with its condition.
+            copying = 6 + 1.5 * words * (transfer.access.width * transfer.access.tensor.dtype.bytes < 4)
+            held = np.where(staged, copying, 0 if once else words / (1 + transfer.is_store))
             working = working + held * is_fresh(each, transfer)
         most = np.maximum(most, kept + working + operands)
     return _BASE_REGISTERS + most
