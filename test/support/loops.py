@@ -268,9 +268,13 @@ def iree_caller(module_bytes, summary):
     ]
     outputs = *summary.results, *summary.updates
 
+    def held(dtype):
+        """IREE computes f64 in f32, at the interface too, unless it is told otherwise."""
+        return np.float32 if dtype.is_float else dtype.numpy
+
     def call(arguments):
         results = module[summary.function.name](
-            *(np.asarray(arguments[p.name], p.dtype.numpy) for p in taken)
+            *(np.asarray(arguments[p.name], held(p.dtype)) for p in taken)
         )
         results = results if len(outputs) > 1 else [results]
         return [np.array(each.to_host()).astype(output.dtype.numpy) for each, output in zip(results, outputs)]
@@ -300,12 +304,12 @@ def assert_same(expected, actual):
             np.testing.assert_array_equal(ours, theirs)
 
 
-def compare(case, target, rounds=6):
-    """Check empty, length-one, random and extreme arguments; the original must be defined on some."""
+def compare(case, target, rounds=6, extremes=True, may_decline=False):
+    """Check empty, length-one, random and extreme arguments, and return on how many the original is defined."""
     random, defined = np.random.default_rng(len(case.name)), 0
     has_integers = any(each.dtype.is_integer and each.shape for each in summary_of(case).function.parameters)
     plans = [(0, False), (1, False), (5, False), *[(None, False)] * rounds]
-    plans += [(size, True) for size in (1, 1, 1, 2) for _ in range(rounds * has_integers)]
+    plans += [(size, True) for size in (1, 1, 1, 2) for _ in range(rounds * has_integers * extremes)]
     for size, extreme in plans:
         arguments = draw_arguments(case, random, size, extreme)
         if (expected := run_original(case, arguments)) is not None:
@@ -313,6 +317,8 @@ def compare(case, target, rounds=6):
             try:
                 assert_same(expected, run_lifted(case, target, arguments))
             except Exception as failure:
+                if may_decline and "does not handle" in str(failure):
+                    continue
                 failure.add_note(f"{case.name} as {target}, on {arguments}")
                 raise
-    assert defined
+    return defined

@@ -80,7 +80,7 @@ class Jump:
 
 @dataclass(frozen=True)
 class Abort:
-    """The source raises here. A failed assertion `may_continue`: release builds do."""
+    """The source raises or prints here, which no tensor program does. An assertion `may_continue` instead."""
 
     location: str
     may_continue: bool = False

@@ -56,7 +56,9 @@ class Arrays(Elements):
             ]
             parts = [literal("") if end is None else self.plain(end) for end in ends]
             template = ":".join(f"{{{place}}}" for place in range(len(parts)))
-            subscripts.append(_ALL if ends == [None, None] else replace(fill(template, *parts), cheap=True))
+            subscripts.append(
+                _ALL if ends == [None, None] else replace(fill(template, *parts), cheap=True, fragment=True)
+            )
         digits = tuple(digit for layout in layouts for digit in layout.digits)
         return Slicing(tuple(subscripts), digits, any(len(layout.digits) > 1 for layout in layouts))
 

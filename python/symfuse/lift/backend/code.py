@@ -5,11 +5,12 @@ from __future__ import annotations
 import keyword
 import re
 from collections import ChainMap, Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 
-_LONG = 72
+_LONG = 64
+_SHORT = 18
 _INDENT = "    "
 
 # Python's precedences, loosest first.
@@ -25,7 +26,7 @@ _INFIX = {
 class Code:
     """`template` with `{0}`, `{1}`... for its parts, each of which must bind at least as tightly as it `needs`.
 
-    A `cheap` expression is repeated rather than named. A `verbatim` template holds the user's own name.
+    A `cheap` expression is repeated while it is short, and a `fragment`, such as a slice, always. A `verbatim` template holds the user's own name.
     A CHOICE has a condition and two values for parts, and evaluates only one of the values.
     """
 
@@ -35,6 +36,7 @@ class Code:
     precedence: int = ATOM
     cheap: bool = False
     verbatim: bool = False
+    fragment: bool = False
     hint: str = field(default="t", compare=False)
     key: int = field(init=False, default=0)
 
@@ -85,7 +87,9 @@ def listing(parts: Iterable[Code], brackets: str = "") -> Code:
     text = ", ".join(f"{{{place}}}" for place in range(len(parts))) + "," * (
         len(parts) == 1 and brackets == "()"
     )
-    return Code(brackets[:1] + text + brackets[1:], parts, (CONDITIONAL,) * len(parts), cheap=True)
+    return Code(
+        brackets[:1] + text + brackets[1:], parts, (CONDITIONAL,) * len(parts), cheap=True, fragment=True
+    )
 
 
 @dataclass(frozen=True)
@@ -119,7 +123,7 @@ def render(lines: Iterable[Line], names: Names, spell: Callable[[str], str]) -> 
 
     def tally(code: Code) -> None:
         uses[code] += 1
-        if uses[code] == 1 or code.cheap:
+        if uses[code] == 1 or code.fragment:
             for part in code.parts:
                 tally(part)
 
@@ -145,25 +149,13 @@ def render(lines: Iterable[Line], names: Names, spell: Callable[[str], str]) -> 
                 text.append(f"{_INDENT * (depth + 1)}{chosen} = {value}")
             scope[code] = chosen
             return chosen
-        if code.template == CHOICE:
-            with_names = spelled_inline(code, scope)
-        else:
-            with_names = spelled(code, scope, depth)
-        if not code.cheap and (uses[code] > 1 or len(with_names) > _LONG):
+        with_names = inline(code, scope, spell) if code.template == CHOICE else spelled(code, scope, depth)
+        repeats = uses[code] > 1 and (not code.cheap or len(with_names) > _SHORT)
+        if code.parts and not code.fragment and (repeats or len(with_names) > _LONG):
             scope[code] = names.fresh(code.hint)
             text.append(f"{_INDENT * depth}{scope[code]} = {with_names}")
             return scope[code]
         return with_names if code.precedence >= needed else f"({with_names})"
-
-    def spelled_inline(code: Code, scope: ChainMap[Code, str]) -> str:
-        """With no new names, which would be computed whether or not their branch is taken."""
-        if code in scope or code.verbatim:
-            return scope.get(code, code.template)
-        parts = []
-        for part, needed in zip(code.parts, code.needs):
-            inner = spelled_inline(part, scope)
-            parts.append(inner if part in scope or part.precedence >= needed else f"({inner})")
-        return spell(code.template).format(*parts)
 
     def whole(code: Code, scope: ChainMap[Code, str], depth: int) -> str:
         """An expression that is about to be assigned, so that length alone is no reason to name it."""
@@ -180,6 +172,17 @@ def render(lines: Iterable[Line], names: Names, spell: Callable[[str], str]) -> 
     tally_lines(lines)
     block(lines, ChainMap(), 1)
     return text
+
+
+def inline(code: Code, scope: Mapping[Code, str], spell: Callable[[str], str]) -> str:
+    """An expression with no new names, which would be computed whether or not their branch is taken."""
+    if code in scope or code.verbatim:
+        return scope.get(code, code.template)
+    parts = []
+    for part, needed in zip(code.parts, code.needs):
+        text = inline(part, scope, spell)
+        parts.append(text if part in scope or part.precedence >= needed else f"({text})")
+    return spell(code.template).format(*parts)
 
 
 def _is_simple(code: Code, budget: int = 3) -> bool:

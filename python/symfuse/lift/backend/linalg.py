@@ -250,7 +250,7 @@ class _Body(builder.Elementwise):
 
     def leaf(self, term: Term) -> Value:
         if term.op == "axis":
-            return Value(linalg.index(self.loops.index(term.attr)), DType.INDEX)
+            return Value(linalg.IndexOp(self.loops.index(term.attr)).result, DType.INDEX)
         array, subscripts = (
             self.tensors.arrays[parameter_name(term.attr)],
             [self(arg).ir for arg in term.args],

@@ -15,7 +15,7 @@ from iree.compiler.passmanager import PassManager
 
 from symfuse.algebra import Axis, DType, Tensor, Term, as_size, index, select, walk
 from symfuse.errors import UsageError
-from symfuse.lift.backend.linalg import Tensors, is_slice, tensor_type
+from symfuse.lift.backend.linalg import Tensors, is_slice
 from symfuse.lift.backend.prepare import is_padded, is_switch, parameter_name, prepare, restricted_axes
 from symfuse.lift.statements import Parameter
 from symfuse.lift.synthesis import memory

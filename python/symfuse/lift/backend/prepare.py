@@ -12,6 +12,7 @@ from symfuse.algebra import (
     Term,
     apply,
     as_size,
+    cast,
     index,
     load,
     rebuild,
@@ -94,9 +95,10 @@ def prepare(term: Term, facts: Facts, guard: Term = TRUE, lazy: bool = True) -> 
                 return select(here(condition), a, b)
             return apply(node.op, here(condition), a if node.op == "and" else b)
         if node.is_reduction:
-            return reduce(
-                node.op, node.attr, visit(node.args[0], narrowed, guarded, skipped, known.within(node.attr))
-            )
+            body = visit(node.args[0], narrowed, guarded, skipped, known.within(node.attr))
+            # Arrays hold no indices.
+            stored = cast(body, DType.I64) if body.dtype is DType.INDEX else body
+            return cast(reduce(node.op, node.attr, stored), node.dtype)
         args = [here(arg) for arg in node.args]
         if node.op == "load" and guarded:
             from_data = not all(map(is_positional, args))

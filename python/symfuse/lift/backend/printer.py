@@ -16,6 +16,7 @@ from symfuse.lift.backend.frameworks import Framework
 from symfuse.lift.backend.prepare import is_switch, prepare, restricted_axes
 from symfuse.lift.statements import Parameter
 from symfuse.lift.synthesis.facts import TRUE, all_of, conjuncts, in_range, is_positional
+from symfuse.lift.synthesis.layout import is_injective
 from symfuse.lift.synthesis.memory import Write
 from symfuse.lift.synthesis.simplify import simplify
 from symfuse.lift.synthesis.summary import Output, Summary
@@ -156,10 +157,7 @@ class _Printer:
 
     def _check(self, condition: Term) -> Line:
         failed = self.out.plain(~condition)
-        (text,) = code.render(
-            [Line(fill("{0}", replace(_inline(failed), cheap=True)))], self.names, lambda t: t
-        )
-        message = code.name(repr(f"{self.summary.function.name} was not lifted for {text.strip()}"))
+        message = code.name(repr(f"the lifted code does not handle {code.inline(failed, {}, self._spell)}"))
         return Line(fill("if {0}:", failed), (Line(fill("raise ValueError({0})", message)),))
 
     def _snapshots(self) -> list[Line]:
@@ -291,6 +289,7 @@ class _Printer:
             or write.accumulates
             or layouts is None
             or (may_stray and not inside.holds(all_of(map(in_range, cells, shape))))
+            or (may_stray and not is_injective(cells, write.axes, out.facts))
             or not out.has_windows(layouts)
         ):
             positions = out.array(indices.flatten(cells, tensor.shape))
@@ -331,7 +330,3 @@ class _Printer:
 
 def _shifts(write: Write) -> bool:
     return any(node.op == "load" and node.args != write.cells for node in walk(write.value))
-
-
-def _inline(expression: Code) -> Code:
-    return replace(expression, parts=tuple(map(_inline, expression.parts)), cheap=True)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 
 from symfuse.algebra import DType, Operand, Tensor, Term, apply, cast, index, load, select, size
 from symfuse.lift import limits
-from symfuse.lift.statements import Copy, Declare, If, Refusal, Statement, Store, Variable, While
+from symfuse.lift.statements import Abort, Copy, Declare, If, Refusal, Statement, Store, Variable, While
 
 
 @dataclass(frozen=True)
@@ -131,6 +131,13 @@ class Builder:
         bodies = ((*effects, Store(chosen.tensor, (), value, self.location)) for value, effects in branches)
         self.emit(If(condition, *bodies))
         return chosen.value
+
+    def check(self, condition: Callable[[], Term]) -> None:
+        """An assertion. One that cannot be translated, such as `isinstance`, is assumed to hold."""
+        with suppress(Refusal):
+            with self.nested() as statements:
+                self.emit(If(~condition(), (Abort(self.location, may_continue=True),)))
+            self.emit(*statements)
 
     @contextmanager
     def counted(self, trips: Term) -> Iterator[Term]:

@@ -68,13 +68,15 @@ def _choose(function: Function) -> set[Tensor]:
         if isinstance(statement, Store):
             values.setdefault(statement.target, []).append(statement.value)
     integers = {variable for variable in values if not variable.shape and variable.dtype.is_integer}
-    everything = walk(*(term for statement in statements for term in terms_of(statement)))
+    everything = list(walk(*(term for statement in statements for term in terms_of(statement))))
+    comparisons = [node for node in everything if node.op in OPERATORS and OPERATORS[node.op].compares]
     uses = [node for node in everything if node.dtype is DType.INDEX and node.op == "cast"]
     uses += [statement.condition for statement in statements if isinstance(statement, While)]
     counting: set[Tensor] = set()
     while found := set().union(*map(_feeding, uses)) - counting:
         counting |= found
         uses = [value for variable in found for value in values.get(variable, ())]
+        uses += [each for each in comparisons if _feeding(each) & found]
     chosen = {variable for variable in integers if variable in counting or variable.dtype is function.integer}
     while dropped := {
         variable

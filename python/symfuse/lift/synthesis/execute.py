@@ -19,12 +19,13 @@ from symfuse.lift.statements import (
     Statement,
     Store,
     While,
+    flatten,
     modified,
     reads,
     source_name,
 )
 from symfuse.lift.synthesis import memory, trips
-from symfuse.lift.synthesis.facts import FALSE, TRUE, Facts, all_of, is_static
+from symfuse.lift.synthesis.facts import FALSE, TRUE, Facts, all_of, in_range, is_static
 from symfuse.lift.synthesis.invariants import Iteration
 from symfuse.lift.synthesis.memory import Contents, Write
 from symfuse.lift.synthesis.simplify import is_undefined, simplify, undefined
@@ -129,12 +130,10 @@ class Machine:
         decided = all(
             map(is_static, (*self.facts.conditions, *(index(axis.extent) for axis in self.facts.axes)))
         )
-        if decided and self.facts.reached() is not TRUE:
+        if decided and self.facts.conditions:
             self.facts.session.preconditions.append(~self.facts.reached())
         elif not statement.may_continue:
-            raise Refusal(
-                "the function may stop here with an error, depending on its data", statement.location
-            )
+            raise Refusal("the function may print or stop with an error here", statement.location)
 
     def _expect(self, condition: Term) -> None:
         if self.guessing or condition.op == "const":
@@ -146,7 +145,7 @@ class Machine:
                 self.facts.assume(sign)
 
     def _loop(self, loop: While) -> None:
-        if len(self.facts.axes) >= limits.LOOP_DEPTH:
+        if _depth(loop) > limits.LOOP_DEPTH:
             raise Refusal(f"loops are nested more than {limits.LOOP_DEPTH} deep", loop.location)
         changed = modified((loop,))
         steps = self._counters(loop, changed)
@@ -248,7 +247,8 @@ class Machine:
         raise Refusal("this loop's counter does not move toward its limit by a fixed step", loop.location)
 
     def _is_unknown(self, term: Term) -> bool:
-        return bool(self.facts.session.failure_in(term) or self.stand_ins.intersection(tensors_of(term)))
+        unknown = self.facts.session.failure_in(term) or self.stand_ins.intersection(tensors_of(term))
+        return bool(unknown) or any(map(is_undefined, walk(term)))
 
     def _is_used_after(self, variable: Tensor, loop: While) -> bool:
         return self.uses[variable] > sum(each == variable for each in reads((loop,)))
@@ -261,13 +261,18 @@ class Machine:
         if bound is None or (count.free and tensors_of(bound)):
             raise _data_dependent(loop.location)
         counter = Axis(self.facts.session.name("i"), as_size(bound))
-        active = counter < count if count.free else TRUE
+        # In `for (j = i; j < n; j++)` it is the last iteration that stays in place.
+        ends = zip(counters_at(index(0)).values(), counters_at(count).values())
+        idle = bound - count if any(first.free and not last.free for first, last in ends) else index(0)
+        iteration = counter - idle
+        active = in_range(iteration, count) if count.free else TRUE
+        active = simplify(active, self.facts.within(counter))
         inside = self.facts.within(counter).given(active)
-        machine, stand_ins = self._iteration(changed, counters_at(index(counter)), inside, guessing=False)
+        machine, stand_ins = self._iteration(changed, counters_at(iteration), inside, guessing=False)
         machine._test(loop, TRUE)
         machine.run(loop.body)
         moved = all_of(
-            apply("eq", machine.value(each[()]), value) for each, value in counters_at(counter + 1).items()
+            apply("eq", machine.value(each[()]), value) for each, value in counters_at(iteration + 1).items()
         )
         if not inside.holds(moved):
             raise Refusal("the counters of this loop cannot be proved to move by a fixed step", loop.location)
@@ -277,6 +282,15 @@ class Machine:
         }
         wanted = {each for each in steps if self._is_used_after(each, loop)} | set(reads(loop.head))
         return Iteration(counter, self.facts, self.contents, stand_ins, steps).solve(wanted)
+
+
+def _depth(loop: While) -> int:
+    depths: dict[int, int] = {}
+    for each in reversed([each for each in flatten((loop,)) if isinstance(each, While)]):
+        depths[id(each)] = 1 + max(
+            (depths.get(id(inner), 0) for inner in flatten(each.head + each.body)), default=0
+        )
+    return depths[id(loop)]
 
 
 def _data_dependent(location: str) -> Refusal:

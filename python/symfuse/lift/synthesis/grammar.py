@@ -23,7 +23,6 @@ from symfuse.algebra import (
     cast,
     const,
     identity,
-    index,
     reduce,
     replace,
     select,
@@ -112,6 +111,7 @@ def candidates(recurrence: Recurrence) -> Iterator[Candidate]:
     elements = list(
         dict.fromkeys(cast(part, dtype) for part in sorted(elements, key=lambda p: p.dtype is not dtype))
     )
+    elements += [const(1, dtype), const(0, dtype)] * (update.op == "cast")
     for condition in _conditions(parts):
         for element in elements:
             for reduction in ("max", "min"):

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from symfuse.algebra import Axis, Term, apply, index, indices, substitute
-from symfuse.lift.synthesis.facts import TRUE, Facts, in_range
+from symfuse.lift.synthesis.facts import TRUE, Facts, conjuncts, in_range, is_positional
 
 
 @dataclass(frozen=True)
@@ -96,21 +96,44 @@ def _layouts(subscripts: Sequence[Term], axes: Sequence[Axis]) -> list[tuple[int
 
 
 def is_injective(
-    subscripts: Sequence[Term], axes: Sequence[Axis], facts: Facts, assuming: bool = False
+    subscripts: Sequence[Term], axes: Sequence[Axis], facts: Facts, guard: Term = TRUE, assuming: bool = False
 ) -> bool:
-    """Whether distinct points have distinct subscripts, if need be by `assuming` that strides are wide enough."""
+    """Whether the points where a guard holds have distinct subscripts, perhaps `assuming` wide strides."""
     if (layouts := _layouts(subscripts, axes)) is None:
         return False
-    inside = facts.within(*axes)
-    show = inside.assume if assuming else inside.holds
+    fixed = [each for each in conjuncts(guard) if not each.free.intersection(axes)]
+    narrowing = [each for each in conjuncts(guard) if each not in fixed and is_positional(each)]
+    inside = facts.given(*fixed).within(*axes)
     for _, layout in layouts:
-        if len(layout.digits) == 1:
-            claims = [apply("ne", layout.digits[0].stride, 0)]
-        else:
-            claims = [digit.stride >= span for digit, span in zip(layout.digits, layout.spans[1:])]
-        if not all(map(show, reversed(claims))):
-            return False
+        below, is_tile = index(0), False
+        for digit, span in reversed(list(zip(layout.digits, layout.spans[1:]))):
+            claim = digit.stride >= span if layout.digits[1:] else apply("ne", digit.stride, 0)
+            if not inside.holds(claim) and not (
+                narrowing and inside.given(*narrowing).holds(below < digit.stride)
+            ):
+                # The last tile of a row is cut short by its guard, so whole tiles need not fit the stride.
+                if not assuming or is_tile or not inside.assume(claim):
+                    return False
+            below += digit.stride * (
+                index(digit.axis.extent) - 1 - digit.axis if digit.backward else digit.axis
+            )
+            is_tile |= any(digit.axis in each.free for each in narrowing) and isinstance(
+                digit.axis.extent, int
+            )
     return True
+
+
+def same_element(a: Term, b: Term, facts: Facts) -> Term:
+    """The condition a == b, digit by digit where both are provably `row * width + column`."""
+    products = (
+        atoms for each in (a, b) for atoms in indices.polynomial(each) if any(atom.free for atom in atoms)
+    )
+    for width in dict.fromkeys(atom for atoms in products for atom in atoms if not atom.free):
+        rows = [divide(each, width) for each in (a, b)]
+        columns = [each - row * width for each, row in zip((a, b), rows)]
+        if all(facts.holds(in_range(column, width)) for column in columns):
+            return same_element(rows[0], rows[1], facts) & apply("eq", *columns)
+    return apply("eq", a, b)
 
 
 def locate(

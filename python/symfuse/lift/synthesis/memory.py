@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
 
 from symfuse.algebra import Axis, DType, Operand, Term, apply, index, reduce, select, size, substitute
 from symfuse.lift import limits
 from symfuse.lift.statements import Refusal
 from symfuse.lift.synthesis.facts import FALSE, TRUE, Facts, all_of, conjuncts, is_positional
-from symfuse.lift.synthesis.layout import is_injective, layout_of, locate
+from symfuse.lift.synthesis.layout import is_injective, layout_of, locate, same_element
 from symfuse.lift.synthesis.simplify import Reader, is_undefined, simplify, undefined
 
 PLACES = tuple(Axis(f"place#{depth}", size("unbounded")) for depth in range(limits.RANK))
@@ -73,14 +74,8 @@ def everywhere(rank: int, value: Callable[[tuple[Term, ...]], Term]) -> Write:
     return Write((), None if rank else (), value(tuple(map(index, PLACES[:rank]))))
 
 
-def _static_part(guard: Term, axes: Sequence[Axis]) -> list[Term]:
-    return [each for each in conjuncts(guard) if not each.free.intersection(axes)]
-
-
 def is_invertible(write: Write, facts: Facts, assuming: bool = False) -> bool:
-    return is_injective(
-        write.cells, write.axes, facts.given(*_static_part(write.guard, write.axes)), assuming
-    )
+    return is_injective(write.cells, write.axes, facts, write.guard, assuming)
 
 
 def _same(a: Sequence[Term], b: Sequence[Term]) -> Term:
@@ -93,13 +88,14 @@ def misses(write: Write, element: Sequence[Term], facts: Facts, where: Term = TR
         return False
     guard = all_of(filter(is_positional, conjuncts(write.guard)))
     write = replace(write, guard=guard & where, value=TRUE).apart(facts)
-    if (same := _same(write.cells, element)) is FALSE:
+    if _same(write.cells, element) is FALSE:
         return True
     if write.axes and is_invertible(write, facts):
         point, hit = locate(write.cells, write.axes, element, facts)
         if facts.given(hit, substitute(write.guard, point)).is_impossible():
             return True
-    return facts.within(*write.axes).given(same, write.guard).is_impossible()
+    inside = facts.within(*write.axes).given(write.guard)
+    return inside.given(*map(same_element, write.cells, element, repeat(inside))).is_impossible()
 
 
 def are_disjoint(a: Write, b: Write, facts: Facts) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import abstractmethod
 from collections.abc import Callable
 
@@ -224,8 +225,9 @@ class Expressions(Declarations):
             if not isinstance(declared, DType):
                 raise self.out.refuse("sizeof is supported for numbers and arrays of them")
             return const(declared.bytes, DType.U64)
-        with self.out.nested():
-            value = self.expression(self.source.as_expression(operand))
+        if re.search(r"\+\+|--|=|\w\(", text(operand)):
+            raise self.out.refuse("sizeof of an expression with side effects is not supported")
+        value = self.expression(self.source.as_expression(operand))
         count = index(1)
         while isinstance(value, Sequence) and value.variable in self.out.built_in:
             count, value = count * value.length.value, value.at(0)
@@ -246,7 +248,10 @@ class Expressions(Declarations):
         spelling = text(callee).removeprefix("::").removeprefix("std::")
         name = spelling.strip("()").partition("<")[0]
         if name == "assert" and listed:
-            self.out.emit(If(~self.condition(listed[0]), (Abort(self.out.location, may_continue=True),)))
+            self.out.check(lambda: self.condition(listed[0]))
+            return None
+        if name in ("printf", "fprintf", "puts", "perror"):
+            self.out.emit(Abort(self.out.location))
             return None
         if callee.type == "field_expression":
             vector = self.expression(field(callee, "argument"))

@@ -21,6 +21,7 @@ from symfuse.lift.statements import Refusal
 
 # One grammar reads both languages, so the words that only C++ reserves are renamed in C.
 _CPP_WORDS = {"new", "delete", "class", "this", "template", "operator", "private", "public", "try", "catch"}
+_RENAMED = "$c"
 _IGNORED = {"restrict", "__restrict", "__restrict__", "register", "__inline", "__inline__", "__forceinline"}
 _TYPE_WORDS = {"unsigned", "signed", "long", "short", "const", "volatile", "void", *NAMED_TYPES}
 _IDENTIFIER = re.compile(r"[A-Za-z_]\w*")
@@ -51,7 +52,7 @@ def _parser() -> tree_sitter.Parser:
 
 def text(node: Node) -> str:
     """A node's tokens, with nothing between them."""
-    return (node.text or b"").decode().replace("\n", "")
+    return (node.text or b"").decode().replace("\n", "").replace(_RENAMED, "")
 
 
 def field(node: Node, name: str) -> Node:
@@ -114,7 +115,7 @@ def parse(content: str, path: Path, is_cpp: bool) -> Source:
         if touching and _one_token(tokens[-1], token.value):
             tokens[-1] += token.value
             continue
-        tokens.append(token.value + "_" * (not is_cpp and token.value in _CPP_WORDS))
+        tokens.append(token.value + _RENAMED * (not is_cpp and token.value in _CPP_WORDS))
         own = not token.source or Path(token.source).name == path.name
         locations.append(f"{path if own else token.source}:{token.lineno}")
         touching = True

@@ -212,6 +212,9 @@ class _Translator(Expressions):
     _on_else_clause = _on_compound_statement
 
     def _on_expression_statement(self, node: Node) -> None:
+        if text(node).removeprefix("std::").startswith(("cerr<<", "cout<<")):
+            self.out.emit(Abort(self.out.location))
+            return
         for child in node.named_children:
             self.expression(child)
 

@@ -140,6 +140,8 @@ def binary(symbol: str, left: Term, right: Term) -> Term:
         raise Refusal(f"the operator '{symbol}' is not supported")
     if symbol in ("&", "|", "^", "<<", ">>", "%") and (left.dtype.is_float or right.dtype.is_float):
         raise Refusal(f"'{symbol}' needs integers")
+    if symbol in ("&", "|", "^") and left.dtype is right.dtype is DType.BOOL:
+        return promote(apply(_OPERATORS[symbol], left, right))
     if symbol in ("<<", ">>"):
         return apply(_OPERATORS[symbol], promote(left), cast(right, promote(left).dtype))
     left, right = common(left, right)

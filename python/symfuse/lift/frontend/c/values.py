@@ -308,8 +308,11 @@ class Objects(Builder):
 
     def resize(self, target: Sequence, length: Term, filler: Value) -> None:
         length, filler = self.snapshot(length), self.frozen(filler)
-        with self.counted(length - target.length.value) as position:
-            self.set(target.at(target.length.value + position), filler)
+        # The trip count is the new length alone: the old one of a row may be known only later.
+        with self.counted(length) as position:
+            with self.nested() as grow:
+                self.set(target.at(position), filler)
+            self.emit(If(position >= target.length.value, tuple(grow)))
         self.store(target.length, apply("maximum", length, 0))
 
 

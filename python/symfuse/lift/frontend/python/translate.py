@@ -122,7 +122,7 @@ class _Translator(Expressions):
         if given is not None and given.op != "const":
             raise self.out.refuse(f"the default of '{name}' is not a plain number")
         rank, dtype, is_list = annotated(argument.annotation, self.module)
-        is_guess = dtype is None or not is_list and rank > 0
+        is_guess = dtype is None or (not is_list and rank > 0)
         if dtype is None or is_guess:
             rank, dtype = self.out.inference.parameters.setdefault(name, (rank, dtype or DType.F64))
         variable = self.out.variable(name, dtype, rank)
@@ -269,7 +269,9 @@ class _Translator(Expressions):
         self.names[node.name] = Routine(node, self.names)
 
     def _on_Expr(self, node: ast.Expr) -> None:
-        if not isinstance(node.value, ast.Constant):
+        if isinstance(node.value, ast.Call) and ast.unparse(node.value.func) == "print":
+            self.out.emit(Abort(self.out.location))
+        elif not isinstance(node.value, ast.Constant):
             self.expression(node.value)
 
     def _on_Assign(self, node: ast.Assign) -> None:
@@ -294,13 +296,7 @@ class _Translator(Expressions):
         self.out.emit(Abort(self.out.location))
 
     def _on_Assert(self, node: ast.Assert) -> None:
-        try:
-            with self.out.nested() as check:
-                self.out.emit(If(~self.condition(node.test), (Abort(self.out.location, may_continue=True),)))
-        except Refusal:
-            # Such as isinstance: whatever it asserts, the source is assumed not to raise.
-            return
-        self.out.emit(*check)
+        self.out.check(lambda: self.condition(node.test))
 
     def _on_Return(self, node: ast.Return) -> None:
         frame, value = self.frames[-1], self.expression(node.value) if node.value else None

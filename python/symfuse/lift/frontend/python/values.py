@@ -119,7 +119,7 @@ class Objects(Builder):
         needed = max(rank, len(data.shape)), arithmetic.join(dtype, data.dtype)
         truncates = self.owner(data) in self.arrays and rank == len(data.shape)
         if needed != (len(data.shape), data.dtype) and not truncates:
-            if data not in self._sites or not data.shape and rank:
+            if data not in self._sites or (not data.shape and rank):
                 raise self.refuse("this value does not have the type of the variable that it is stored in")
             self.inference.variables[self._sites[data]] = needed
             raise Revised
