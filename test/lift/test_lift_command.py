@@ -23,7 +23,8 @@ def lifted(tmp_path, name, text):
 
 
 def c_loop(statement):
-    return f"void f(float *x, float *y, int *at, int n) {{\n  float s = 0;\n  for (int i = 1; i < n; i++) {{\n{statement}\n}}}}"
+    head = "void f(float *x, float *y, int *at, int n) {\n  float s = 0;\n"
+    return head + f"  for (int i = 1; i < n; i++) {{\n{statement}\n}}}}"
 
 
 REFUSALS = [
@@ -42,7 +43,7 @@ REFUSALS = [
     ("f.c", "int f(int n) {\n  return n ? n * f(n - 1) : 1;\n}", 2, "recursion"),
     ("f.py", "def f(x):\n    return [v for v in x if v > 0]", 2, "recurrence"),
     ("f.py", "def f(x, n):\n    m = [[0.0] * n] * n\n    m[0][0] = x\n    return m", 3, "shared"),
-    ("f.py", "def f(x):\n    row, out = [0.0], []\n    for v in x:\n        row[0] = v\n        out.append(row)\n    return out", 4, "shared"),
+    ("f.py", "def f(x):\n r, m = [0], []\n for v in x:\n  r[0] = v\n  m.append(r)\n return m", 4, "shared"),
     ("f.py", "def f(x):\n    for v in x:\n        x.append(v)", 3, "iterated"),
     ("f.py", "def f(n: int):\n    return [[j for j in range(i)] for i in range(n)]", 1, "differ in length"),
     ("f.py", "def f(x):\n    return sorted(x)", 2, "'sorted'"),
@@ -134,7 +135,8 @@ def test_the_users_names_do_not_clash_with_ours(tmp_path):
 
 
 def test_a_guarded_division_neither_faults_nor_warns(tmp_path):
-    body = "for (int i = 0; i < n; i++) { q[i] = b[i] && a[i] > -9 ? a[i] / b[i] : 7; r[i] = b[i] ? 1.0f / b[i] : 0; }"
+    body = "for (int i = 0; i < n; i++) { q[i] = b[i] && a[i] > -9 ? a[i] / b[i] : 7; "
+    body += "r[i] = b[i] ? 1.0f / b[i] : 0; }"
     f = lifted(tmp_path, "f.c", f"void f(int *a, int *b, int *q, float *r, int n) {{ {body} }}")
     q, r = np.zeros(3, np.int32), np.zeros(3, np.float32)
     with warnings.catch_warnings(action="error"), np.errstate(all="raise"):

@@ -1,4 +1,4 @@
-"""Functions as their programmers would write them, lifted and compared with the compiled or interpreted original."""
+"""Functions as their programmers would write them, lifted and compared with the originals."""
 
 import ast
 from pathlib import Path

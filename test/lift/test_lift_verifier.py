@@ -68,7 +68,8 @@ def no_concrete_tests(monkeypatch):
 def function(tmp_path, statement):
     path = tmp_path / "f.c"
     path.write_text(
-        f"int f(const int *x, const int *w, int *y, int n) {{ int s = 0; for (int i = 0; i < n; i++) {statement}; return s; }}"
+        f"int f(const int *x, const int *w, int *y, int n) {{ int s = 0; "
+        f"for (int i = 0; i < n; i++) {statement}; return s; }}"
     )
     return path
 

@@ -75,7 +75,7 @@ class _Sizes(dict):
 
 
 def draw_arguments(case, random, size=None, extreme=False):
-    """Arguments by name. Every size is `size`, if one is given; `extreme` integers are near their type's limits."""
+    """Arguments by name. Every size is `size`, if given; `extreme` integers are near their limits."""
     least = int(found[1]) if (found := re.search(r"least=(\d+)", case.given)) else 0
     sizes = _Sizes(lambda: max(least, int(random.integers(0, 7)) if size is None else size))
     given = eval(f"dict({case.given})", {}, sizes)
@@ -239,7 +239,7 @@ def _converter(target):
 
 
 def run_lifted(case, target, arguments):
-    """As `run_original`. Whatever comes back as a result because it cannot be written in place is put back."""
+    """As `run_original`. What is returned because it cannot be written in place is put back."""
     summary = summary_of(case)
     if target == "mlir":
         after, mutable = dict(arguments), False
@@ -305,7 +305,7 @@ def assert_same(expected, actual):
 
 
 def compare(case, target, rounds=6, extremes=True, may_decline=False):
-    """Check empty, length-one, random and extreme arguments, and return on how many the original is defined."""
+    """Check empty, length-one, random and extreme arguments, and count those on which it is defined."""
     random, defined = np.random.default_rng(len(case.name)), 0
     has_integers = any(each.dtype.is_integer and each.shape for each in summary_of(case).function.parameters)
     plans = [(0, False), (1, False), (5, False), *[(None, False)] * rounds]

@@ -9,7 +9,7 @@ ARRAYS = "x", "y", "z"
 
 @dataclass
 class Writer:
-    """Writes one function. Every subscript stays inside arrays of LENGTH elements while n and m are below 7."""
+    """Writes one function. Every subscript is below LENGTH while n and m are below 7."""
 
     seed: int
     is_c: bool

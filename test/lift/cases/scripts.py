@@ -1,3 +1,4 @@
+# ruff: noqa: UP006, UP035, RUF046
 import math
 from typing import List
 

@@ -1,3 +1,4 @@
+# ruff: noqa: RUF007
 import math
 from math import sqrt
 
@@ -118,7 +119,9 @@ def overlay(base: list[list[int]], layer: list[list[int]]) -> list[list[int]]:
 
 # given: points=(m, k), centres=(n, k)
 def distances(points, centres):
-    return [[sqrt(sum((p - c) ** 2 for p, c in zip(point, centre))) for centre in centres] for point in points]
+    return [
+        [sqrt(sum((p - c) ** 2 for p, c in zip(point, centre))) for centre in centres] for point in points
+    ]
 
 
 # given:

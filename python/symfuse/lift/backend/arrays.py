@@ -137,9 +137,13 @@ class Arrays(Elements):
         axes, body = [term.attr], term.args[0]
         while term.op == body.op == "sum":
             axes, body = [*axes, body.attr], body.args[0]
-        if term.op == "sum" and term.dtype in self.framework.contracts and body.free >= set(axes):
-            if len(operands := _operands(body)) > 1:
-                return self._contract(operands, axes)
+        if (
+            term.op == "sum"
+            and term.dtype in self.framework.contracts
+            and body.free >= set(axes)
+            and len(operands := _operands(body)) > 1
+        ):
+            return self._contract(operands, axes)
         value = self.array(body)
         everything = (*value.axes, *(axis for axis in axes if axis not in value.axes))
         places = tuple(place for place, axis in enumerate(everything) if axis in axes)
@@ -164,13 +168,17 @@ class Arrays(Elements):
         everything = list(dict.fromkeys(axis for each in arrays for axis in each.axes))
         kept = tuple(axis for axis in everything if axis not in summed)
         ranks = {len(each.axes) for each in arrays}
-        if len(arrays) == 2 and [*set(arrays[0].axes) & set(arrays[1].axes)] == summed and ranks <= {1, 2}:
-            if self.framework.vector_matmul or ranks == {2}:
-                left, right = (
-                    self.ordered(arrays[0], (*kept, *summed)),
-                    self.ordered(arrays[1], (*summed, *kept)),
-                )
-                return Array(replace(infix("@", left, right), hint="product"), kept)
+        if (
+            len(arrays) == 2
+            and [*set(arrays[0].axes) & set(arrays[1].axes)] == summed
+            and ranks <= {1, 2}
+            and (self.framework.vector_matmul or ranks == {2})
+        ):
+            left, right = (
+                self.ordered(arrays[0], (*kept, *summed)),
+                self.ordered(arrays[1], (*summed, *kept)),
+            )
+            return Array(replace(infix("@", left, right), hint="product"), kept)
         letters = dict(zip((*kept, *summed), string.ascii_lowercase[8:] + string.ascii_uppercase))
         *inputs, output = (
             "".join(letters[axis] for axis in axes) for axes in (*(a.axes for a in arrays), kept)

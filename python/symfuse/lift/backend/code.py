@@ -16,7 +16,8 @@ _INDENT = "    "
 # Python's precedences, loosest first.
 CONDITIONAL, OR, AND, NOT, COMPARISON, BIT_OR, BIT_XOR, BIT_AND, SHIFT, SUM, PRODUCT, SIGN, ATOM = range(13)
 _INFIX = {
-    "or": OR, "and": AND, "|": BIT_OR, "^": BIT_XOR, "&": BIT_AND, "<<": SHIFT, ">>": SHIFT, "+": SUM, "-": SUM,
+    "or": OR, "and": AND, "|": BIT_OR, "^": BIT_XOR, "&": BIT_AND, "<<": SHIFT, ">>": SHIFT,
+    "+": SUM, "-": SUM,
     **dict.fromkeys(("*", "/", "//", "%", "@"), PRODUCT),
     **dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), COMPARISON),
 }  # fmt: skip
@@ -24,10 +25,11 @@ _INFIX = {
 
 @dataclass(frozen=True)
 class Code:
-    """`template` with `{0}`, `{1}`... for its parts, each of which must bind at least as tightly as it `needs`.
+    """`template` with `{0}`, `{1}`... for its parts, which must bind as tightly as it `needs`.
 
-    A `cheap` expression is repeated while it is short, and a `fragment`, such as a slice, always. A `verbatim` template holds the user's own name.
-    A CHOICE has a condition and two values for parts, and evaluates only one of the values.
+    A `cheap` expression is repeated while it is short, and a `fragment`, such as a slice, always.
+    A `verbatim` template holds the user's own name. A CHOICE has a condition and two values for parts, and
+    evaluates only one of the values.
     """
 
     template: str
@@ -59,7 +61,7 @@ def literal(text: object) -> Code:
 
 
 def fill(template: str, *parts: Code, cheap: bool = False, hint: str = "t") -> Code:
-    """A call, a subscript or an attribute. A part that the template puts before `.` or `[` must be an atom."""
+    """A call, a subscript or an attribute. A part that stands before `.` or `[` must be an atom."""
     needs = (
         ATOM if re.search(rf"\{{{place}\}}[.\[]", template) else CONDITIONAL for place in range(len(parts))
     )

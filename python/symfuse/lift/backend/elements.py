@@ -31,7 +31,7 @@ class Array:
 
 
 class Elements(ABC):
-    """`names` holds the code for each argument and length, and `facts` what is known where the code will run."""
+    """`names` holds the code for each argument and length, and `facts` what is known where it runs."""
 
     def __init__(
         self, framework: Framework, names: Mapping[str, Code], types: Mapping[str, DType], facts: Facts

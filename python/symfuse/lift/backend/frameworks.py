@@ -111,7 +111,7 @@ NUMPY = Framework(
     {
         "windows": '''
 def windows(x, axis, start, shape, strides):
-    """A view in which an axis becomes several: element (i, j) is x[start + i * strides[0] + j * strides[1]]."""
+    """A view where an axis becomes several: (i, j) is x[start + i * strides[0] + j * strides[1]]."""
     if min(shape) > 0 and not 0 <= start < x.shape[axis] - xp.dot(xp.subtract(shape, 1), strides):
         raise IndexError("an array is too short")
     x = x[(slice(None),) * axis + (slice(start, None),)]
@@ -167,7 +167,7 @@ TORCH = Framework(
     {
         "windows": '''
 def windows(x, axis, start, shape, strides):
-    """A view in which an axis becomes several: element (i, j) is x[start + i * strides[0] + j * strides[1]]."""
+    """A view where an axis becomes several: (i, j) is x[start + i * strides[0] + j * strides[1]]."""
     step, strides = x.stride(axis), xp.tensor(strides)
     if min(shape) > 0 and not 0 <= start < x.shape[axis] - (xp.tensor(shape) - 1) @ strides:
         raise IndexError("an array is too short")

@@ -52,7 +52,7 @@ def is_slice(layout: Layout) -> bool:
 
 
 class Tensors(builder.Elementwise):
-    """Emits at the level of a function. `arrays` holds each tensor by name, and `fixed` the lengths that are known."""
+    """Emits whole tensors. `arrays` holds each by name, and `fixed` the lengths that are known."""
 
     def __init__(
         self, known: Mapping[Term, Value], arrays: Mapping[str, ir.Value], fixed: Mapping[Term, Term]
@@ -113,7 +113,7 @@ class Tensors(builder.Elementwise):
         )
 
     def view(self, load: Term) -> Operand | None:
-        """A load as a slice and an indexing map, if it is affine with steps that are plain positive numbers."""
+        """A load as a slice and an indexing map, if it is affine with constant, positive steps."""
         layouts = list(filter(None, (layout_of(each, ordered(each.free)) for each in load.args)))
         if (
             is_padded(load.attr)

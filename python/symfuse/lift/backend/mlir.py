@@ -59,7 +59,8 @@ def print_mlir(summary: Summary) -> str:
     lengths = "these sizes" if summary.sizes else "all lengths"
     comments = [
         f"Lifted by symfuse, and proved equal to its source for {lengths}.",
-        f"Takes {', '.join(each.name for each in parameters) or 'nothing'}. Returns {', '.join(returned) or 'nothing'}.",
+        f"Takes {', '.join(each.name for each in parameters) or 'nothing'}.",
+        f"Returns {', '.join(returned) or 'nothing'}.",
         "Assumptions:",
         *(f"- {each}" for each in function.assumptions),
     ]
@@ -72,7 +73,7 @@ def _argument_type(parameter: Parameter, fixed: dict[Term, Term]) -> ir.Type:
 
 
 def _accesses(summary: Summary) -> Iterator[Term]:
-    """Every element that is read or written, as a load; a padded one if a guard may keep it from happening."""
+    """Every element that is read or written, as a load; a padded one if a guard may prevent it."""
     for output in (*summary.results, *summary.updates):
         for write in output.writes:
             terms = [write.value, *write.cells]
@@ -84,7 +85,7 @@ def _accesses(summary: Summary) -> Iterator[Term]:
 
 
 def _fixed_lengths(summary: Summary) -> dict[Term, Term]:
-    """The lengths that were given, and those that follow: an array is as long as the elements that are used."""
+    """The lengths that were given, and those that follow: an array is as long as its part in use."""
     fixed: dict[Term, Term] = {}
     accesses = list(_accesses(summary)) if summary.sizes else []
     outputs = *summary.results, *summary.updates

@@ -1,4 +1,4 @@
-"""Make terms safe to compute everywhere. Array code evaluates both sides of a condition; the source did not."""
+"""Make terms safe at every point. Unlike the source, array code evaluates both sides of a condition."""
 
 from __future__ import annotations
 
@@ -102,12 +102,16 @@ def prepare(term: Term, facts: Facts, guard: Term = TRUE, lazy: bool = True) -> 
         args = [here(arg) for arg in node.args]
         if node.op == "load" and guarded:
             from_data = not all(map(is_positional, args))
-            if skipped or from_data or node.free & narrowed:
-                if not known.holds(all_of(map(in_range, node.args, node.attr.shape))):
-                    return load(replace(node.attr, name=node.attr.name + _PADDED), args)
-        if node.op in _DIVISIONS and (guarded or (node.dtype is DType.INDEX and is_static(args[1]))):
-            if not (node.dtype is DType.INDEX and known.holds(apply("ne", node.args[1], 0))):
-                return apply(node.op, args[0], _harmless_divisor(*args))
+            if (skipped or from_data or node.free & narrowed) and not known.holds(
+                all_of(map(in_range, node.args, node.attr.shape))
+            ):
+                return load(replace(node.attr, name=node.attr.name + _PADDED), args)
+        if (
+            node.op in _DIVISIONS
+            and (guarded or (node.dtype is DType.INDEX and is_static(args[1])))
+            and not (node.dtype is DType.INDEX and known.holds(apply("ne", node.args[1], 0)))
+        ):
+            return apply(node.op, args[0], _harmless_divisor(*args))
         return rebuild(node, args)
 
     return visit(

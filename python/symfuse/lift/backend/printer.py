@@ -162,7 +162,8 @@ class _Printer:
 
     def _snapshots(self) -> list[Line]:
         """Keep the old contents of an array that is read after it is written, or is copied onto itself."""
-        lines, written = [], set()
+        lines: list[Line] = []
+        written: set[str] = set()
         for output in self.summary.updates:
             for write in output.writes if output.in_place and output.parameter else ():
                 assert output.parameter is not None

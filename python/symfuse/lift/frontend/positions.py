@@ -127,12 +127,19 @@ def retype(function: Function) -> Function:
     def convert(term: Term) -> Term:
         """The same value, of the same type, in terms of the retyped variables."""
         compares = term.op in OPERATORS and OPERATORS[term.op].compares
-        if compares and all(_is_countable(each, chosen) or each.op == "const" for each in term.args):
-            if term.args[0].dtype.is_integer:
-                return apply(term.op, *map(exact, term.args))
-        if term.op == "cast" and term.args[0].dtype.is_integer and term.args[0].dtype is not DType.INDEX:
-            if term.dtype is DType.INDEX or (term.dtype.is_float and _is_countable(term.args[0], chosen)):
-                return cast(exact(term.args[0]), term.dtype)
+        if (
+            compares
+            and all(_is_countable(each, chosen) or each.op == "const" for each in term.args)
+            and term.args[0].dtype.is_integer
+        ):
+            return apply(term.op, *map(exact, term.args))
+        if (
+            term.op == "cast"
+            and term.args[0].dtype.is_integer
+            and term.args[0].dtype is not DType.INDEX
+            and (term.dtype is DType.INDEX or (term.dtype.is_float and _is_countable(term.args[0], chosen)))
+        ):
+            return cast(exact(term.args[0]), term.dtype)
         if term.dtype is not DType.INDEX and term.op != "const" and _is_countable(term, chosen):
             return cast(congruent(term), term.dtype)
         return piecewise(term)

@@ -1,4 +1,4 @@
-"""Symbolic execution. A loop's body runs once, for an arbitrary iteration, and the loop becomes its invariant."""
+"""Symbolic execution. A loop's body runs once, for any iteration, and the loop becomes its invariant."""
 
 from __future__ import annotations
 
@@ -200,7 +200,7 @@ class Machine:
     def _iteration(
         self, changed: list[Tensor], counters: dict[Tensor, Term], facts: Facts, guessing: bool
     ) -> tuple[Machine, dict[Tensor, Tensor]]:
-        """The machine at the start of some iteration: what the loop changes is unknown, but for the counters."""
+        """The start of some iteration: what the loop changes is unknown, but for the counters."""
         stand_ins = {
             replace(each, name=facts.session.name(each.name)): each
             for each in changed

@@ -3,8 +3,8 @@
     invariant := initial (op) reduce[k < count] element(k)      op is +, *, max or min
                | element(last k < count where condition(k))
 
-An element is the update with the old value replaced by the operator's identity, or one of its subterms, perhaps
-under one of its conditions. Nothing here is trusted: `verify` tests and proves each candidate.
+An element is the update with the old value replaced by the operator's identity, or one of its subterms,
+perhaps under its conditions. Nothing here is trusted: `verify` tests and proves each candidate.
 """
 
 from __future__ import annotations

@@ -29,7 +29,7 @@ _MOST_CANDIDATES = 200
 
 @dataclass
 class Iteration:
-    """One run of a loop's body. `steps` are its writes, which read each variable's old value from its stand-in."""
+    """One run of a loop's body. `steps` are its writes, which read old values from stand-ins."""
 
     counter: Axis
     facts: Facts
@@ -81,9 +81,8 @@ class Iteration:
             if not element or any(each in self.stand_ins for each in tensors_of(*step.cells)):
                 return False
             swept = self._swept(replace(step, value=TRUE))
-            if self._moves(step):
-                if not step.accumulates and not self._is_accumulation(variable, step):
-                    memory.is_invertible(swept, self.facts, assuming=True)
+            if self._moves(step) and not step.accumulates and not self._is_accumulation(variable, step):
+                memory.is_invertible(swept, self.facts, assuming=True)
             if not memory.misses(swept, element, facts, where=swept.axes[0] < self.counter):
                 return False
         return True
@@ -111,14 +110,16 @@ class Iteration:
             return facts.session.failure(invariant, load.dtype, load.args)
         value = memory.read(entry + invariant(index(self.counter)), load.args, load.dtype, facts)
         if any(node.is_reduction and index(node.attr.extent).free for node in walk(value)):
-            reason = f"the running value of '{source_name(variable)}' is used inside its loop, which is a recurrence"
+            reason = f"the running value of '{source_name(variable)}' is used in its loop: a recurrence"
             return facts.session.failure(
                 Refusal(reason, self.steps[variable][-1].location), load.dtype, load.args
             )
         return value
 
     def _recurrence(self, variable: Tensor, step: Write) -> Refusal:
-        reason = "depends on its value from an earlier iteration, and this recurrence is not a sum, product, maximum or minimum"
+        reason = (
+            "depends on an earlier iteration, by a recurrence that is no sum, product, maximum or minimum"
+        )
         return Refusal(f"'{source_name(variable)}' {reason}", step.location)
 
     def _attempt(self, variable: Tensor) -> Invariant | Refusal:
@@ -131,12 +132,14 @@ class Iteration:
             return refusal
 
     def _invariant(self, variable: Tensor, steps: Contents) -> Invariant:
-        if not self._carried(*steps) and not any(
-            self.counter in t.free for s in steps for t in (*s.cells, s.guard)
+        if (
+            not self._carried(*steps)
+            and not any(self.counter in t.free for s in steps for t in (*s.cells, s.guard))
+            and variable.shape
+            and not any(step.accumulates for step in steps)
         ):
-            if variable.shape and not any(step.accumulates for step in steps):
-                # Each iteration overwrites all that the one before it wrote.
-                return partial(self._overwritten, steps)
+            # Each iteration overwrites all that the one before it wrote.
+            return partial(self._overwritten, steps)
         if any(step.subscripts is None for step in steps):
             raise Refusal(
                 f"'{source_name(variable)}' is replaced as a whole inside a loop", steps[-1].location

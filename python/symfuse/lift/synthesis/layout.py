@@ -25,7 +25,7 @@ class Digit:
 
 @dataclass(frozen=True)
 class Layout:
-    """A subscript as `start` plus its digits, the widest stride first. A backward digit counts from its end."""
+    """A subscript as `start` plus its digits, widest first. A backward digit counts from its end."""
 
     start: Term
     digits: tuple[Digit, ...]
@@ -51,7 +51,7 @@ class Layout:
 
 
 def _leading(term: Term) -> tuple[indices.Monomial, int]:
-    """The monomial of the highest degree, and of those one with a positive coefficient, and its coefficient."""
+    """A monomial of the highest degree, a positive one if there is one, and its coefficient."""
     terms = indices.polynomial(term) or {(): 0}
     monomial = max(terms, key=lambda atoms: (len(atoms), terms[atoms] > 0, hash(atoms)))
     return monomial, terms[monomial]
@@ -85,7 +85,7 @@ def divide(dividend: Term, divisor: Term) -> Term:
 
 
 def _layouts(subscripts: Sequence[Term], axes: Sequence[Axis]) -> list[tuple[int, Layout]] | None:
-    """Each dimension's layout over the axes that no simpler dimension fixes. None if any axis is left free."""
+    """Each dimension's layout over the axes that no simpler dimension fixes. None if one is left free."""
     found, rest = [], list(axes)
     for place in sorted(range(len(subscripts)), key=lambda place: len(subscripts[place].free & set(axes))):
         if (layout := layout_of(subscripts[place], rest)) is None:
@@ -108,12 +108,11 @@ def is_injective(
         below, is_tile = index(0), False
         for digit, span in reversed(list(zip(layout.digits, layout.spans[1:]))):
             claim = digit.stride >= span if layout.digits[1:] else apply("ne", digit.stride, 0)
-            if not inside.holds(claim) and not (
-                narrowing and inside.given(*narrowing).holds(below < digit.stride)
-            ):
-                # The last tile of a row is cut short by its guard, so whole tiles need not fit the stride.
-                if not assuming or is_tile or not inside.assume(claim):
-                    return False
+            guarded = inside.given(*narrowing)
+            proved = inside.holds(claim) or (narrowing and guarded.holds(below < digit.stride))
+            # The last tile of a row is cut short by its guard, so whole tiles need not fit the stride.
+            if not proved and (not assuming or is_tile or not inside.assume(claim)):
+                return False
             below += digit.stride * (
                 index(digit.axis.extent) - 1 - digit.axis if digit.backward else digit.axis
             )

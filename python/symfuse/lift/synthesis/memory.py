@@ -83,7 +83,7 @@ def _same(a: Sequence[Term], b: Sequence[Term]) -> Term:
 
 
 def misses(write: Write, element: Sequence[Term], facts: Facts, where: Term = TRUE) -> bool:
-    """Whether a write is proved to leave an element alone, at those of its points `where` a condition holds."""
+    """Whether a write is proved to leave an element alone, at the points `where` a condition holds."""
     if write.subscripts is None:
         return False
     guard = all_of(filter(is_positional, conjuncts(write.guard)))
@@ -169,7 +169,7 @@ def covers(new: Write, old: Write, facts: Facts) -> bool:
 
 
 def store(contents: Contents, new: Write, floor: int, facts: Facts) -> Contents:
-    """The contents after a write. The first `floor` writes stay as they are; the others merge where they can."""
+    """The contents after a write. The first `floor` writes stay; the others merge where they can."""
     if new.guard is FALSE or (new.guard is not TRUE and is_undefined(new.value)):
         return contents
     if new.subscripts == ():

@@ -182,9 +182,12 @@ def _fits(write: Write, shape: tuple[Term, ...], facts: Facts, once: bool) -> bo
     for subscript, length in zip(write.subscripts or (), shape):
         layout = layout_of(subscript, write.axes)
         rising = layout is not None and all(inside.holds(digit.stride >= 0) for digit in layout.digits)
-        if not (layout and rising and inside.holds(layout.start + layout.spans[0] <= length)):
-            if not inside.holds(subscript < length) and not (once and not is_positional(subscript)):
-                return False
+        if (
+            not (layout and rising and inside.holds(layout.start + layout.spans[0] <= length))
+            and not inside.holds(subscript < length)
+            and not (once and not is_positional(subscript))
+        ):
+            return False
     return True
 
 

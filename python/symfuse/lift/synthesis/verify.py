@@ -1,8 +1,8 @@
 """The verifier: an invariant holds on entry and is kept by one iteration, for every number of iterations.
 
-A reduction is known only by its definition: empty, it is the identity; one element longer, it is the shorter one
-combined with that element. Otherwise it is a symbol. Each obligation is first tried on random values with the
-reference evaluator, which can reject a candidate but never accept one.
+A reduction is known only by its definition: empty, it is the identity; one element longer, it is the
+shorter one combined with that element. Otherwise it is a symbol. Each obligation is first tried on random
+values with the reference evaluator, which can reject a candidate but never accept one.
 """
 
 from __future__ import annotations

@@ -30,10 +30,11 @@ _LIMITED = {
     "FLT": DType.F32, "DBL": DType.F64, "CHAR": DType.I8, "SCHAR": DType.I8, "UCHAR": DType.U8,
     "SHRT": DType.I16, "USHRT": DType.U16, "INT": DType.I32, "UINT": DType.U32, "LONG": DType.I64,
     "LLONG": DType.I64, "ULONG": DType.U64, "SIZE": DType.U64,
-    **{name[:-2].upper(): dtype for name, dtype in types.NAMED_TYPES.items() if "int" in name and "_" in name},
+    **{name[:-2].upper(): dtype for name, dtype in types.NAMED_TYPES.items() if name.endswith("_t")},
 }  # fmt: skip
 _REALS = {
-    "M_PI": math.pi, "M_PI_2": math.pi / 2, "M_PI_4": math.pi / 4, "M_1_PI": 1 / math.pi, "M_2_PI": 2 / math.pi,
+    "M_PI": math.pi, "M_PI_2": math.pi / 2, "M_PI_4": math.pi / 4, "M_1_PI": 1 / math.pi,
+    "M_2_PI": 2 / math.pi,
     "M_2_SQRTPI": 2 / math.sqrt(math.pi), "M_E": math.e, "M_LN2": math.log(2), "M_LN10": math.log(10),
     "M_LOG2E": 1 / math.log(2), "M_SQRT2": math.sqrt(2), "M_SQRT1_2": math.sqrt(0.5), "HUGE_VAL": math.inf,
     "DBL_EPSILON": DType.F64.epsilon,
@@ -243,7 +244,8 @@ class Library:
         self._produce(target, self.out.distance(first, last), lambda at: self.out.element(first, at))
 
     def std_transform(self, first: Value, last: Value, third: Value, fourth: Value, *rest: Value) -> None:
-        *sources, target, routine = first, third, fourth, *rest
+        arguments: list[Value] = [first, third, fourth, *rest]
+        sources, target, routine = arguments[:-2], arguments[-2], arguments[-1]
 
         def element(at: Term) -> Value:
             return self._apply(routine, *(self.out.element(source, at) for source in sources))

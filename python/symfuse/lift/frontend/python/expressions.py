@@ -281,9 +281,13 @@ class Expressions(ABC):
         if isinstance(node.func, ast.Attribute) and node.func.attr in ("append", "extend", "copy"):
             return self._method(node, self.out.as_sequence(self.expression(node.func.value)), node.func.attr)
         callee = self.expression(node.func)
-        if callee == Imported("float") and node.args and isinstance(word := node.args[0], ast.Constant):
-            if str(word.value).lower().lstrip("+-") in ("inf", "infinity"):
-                return const(float(str(word.value)), DType.F64)
+        if (
+            callee == Imported("float")
+            and node.args
+            and isinstance(word := node.args[0], ast.Constant)
+            and str(word.value).lower().lstrip("+-") in ("inf", "infinity")
+        ):
+            return const(float(str(word.value)), DType.F64)
         values = self.in_order([*node.args, *(keyword.value for keyword in node.keywords)])
         arguments = values[: len(node.args)]
         named = {

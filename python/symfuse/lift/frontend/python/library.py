@@ -50,7 +50,7 @@ class Library:
         return handler(*arguments, **keywords)
 
     def _math(self, module: str, name: str, arguments: list[Value]) -> Term:
-        if name not in {1: mathematics.UNARY, 2: mathematics.BINARY}.get(len(arguments), ()):
+        if len(arguments) != (1 if name in mathematics.UNARY else 2 if name in mathematics.BINARY else None):
             raise self.out.refuse(f"'{module}.{name}' is not supported")
         numbers = [cast(self.out.number(argument), DType.F64) for argument in arguments]
         value = mathematics.UNARY[name](*numbers) if len(numbers) == 1 else mathematics.BINARY[name](*numbers)

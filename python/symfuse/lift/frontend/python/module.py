@@ -39,9 +39,13 @@ class Module:
         for each in ast.walk(tree):
             if isinstance(each, ast.Global):
                 self._bindings.update(each.names * 2)
-            elif isinstance(each, ast.Subscript) and isinstance(each.ctx, ast.Store):
-                if isinstance(each.value, ast.Name) and each.value.id in self.constants:
-                    self._bindings[each.value.id] += 1
+            elif (
+                isinstance(each, ast.Subscript)
+                and isinstance(each.ctx, ast.Store)
+                and isinstance(each.value, ast.Name)
+                and each.value.id in self.constants
+            ):
+                self._bindings[each.value.id] += 1
 
     def _define(self, target: ast.expr, value: ast.expr) -> None:
         if isinstance(target, ast.Name):

@@ -97,7 +97,9 @@ class _Translator(Expressions):
             map(self._result, value if isinstance(value, tuple) else [value] * (value is not None))
         )
         guesses = [
-            f"{name} is {f'a {rank}-dimensional array of ' * (rank > 0)}{'float' if dtype.is_float else 'int'}."
+            f"{name} is a {'list[' * rank}{'float' if dtype.is_float else 'int'}{']' * rank}.".replace(
+                "a int", "an int"
+            )
             for name, (rank, dtype) in self.out.inference.parameters.items()
         ]
         body, names = jumps.structure(tuple(self.out.statements), self.out), tuple(p.name for p in parameters)
@@ -333,11 +335,12 @@ class _Translator(Expressions):
         yield
         self.outer.pop()
         for name, value in self.names.items():
-            if value is not before.get(name) and (
-                not isinstance(value, Place) or before.get(name) is not None
+            if (
+                value is not before.get(name)
+                and (not isinstance(value, Place) or before.get(name) is not None)
+                and (not isinstance(before.get(name), Unusable) or not isinstance(value, Place))
             ):
-                if not isinstance(before.get(name), Unusable) or not isinstance(value, Place):
-                    self.names[name] = Unusable(f"which list '{name}' refers to depends on the path taken")
+                self.names[name] = Unusable(f"which list '{name}' refers to depends on the path taken")
 
     def _on_If(self, node: ast.If) -> None:
         condition, bodies = self.condition(node.test), []

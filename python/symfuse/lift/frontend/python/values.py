@@ -1,4 +1,4 @@
-"""Python's values: their types, which are inferred, and the sharing of lists, which must not be observable."""
+"""Python's values: their inferred types, and the sharing of lists, which must not be observable."""
 
 from __future__ import annotations
 
