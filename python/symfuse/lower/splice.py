@@ -17,6 +17,9 @@ from symfuse.sgraph.device import Device
 from symfuse.sgraph.instantiate import instantiate
 from symfuse.sgraph.ir import Family, Kernel, Region
 
+_MOST_TENSORS = 30
+"""IREE's runtime takes 64 bindings and 64 constants for a dispatch, and an offset may need two constants."""
+
 
 def executable_name(kernel: Kernel) -> str:
     """A name made from all that an instantiated kernel is, so that equal kernels share one executable."""
@@ -49,6 +52,8 @@ def kernels_of(region: Region) -> dict[str, Kernel]:
         if not scheduled or families[-1].when is not None:
             raise Unsupported("a family has no schedule; run sgraph-tune before sgraph-lower")
         for family in families:
+            if any(len(kernel.inputs) + len(kernel.outputs) > _MOST_TENSORS for kernel in family.kernels):
+                raise Unsupported(f"a kernel would take more than {_MOST_TENSORS} tensors")
             own = {tensor for kernel in family.kernels for tensor in kernel.outputs}
             if not {tensor for kernel in family.kernels for tensor in kernel.inputs} <= ready | own:
                 raise Unsupported("no family computes a tensor that another one reads")
