@@ -88,7 +88,7 @@ def assemble(ptx: str, architecture: str) -> tuple[int, int]:
 
 
 def count(workload: Workload, target: str, sample: int | None = None) -> Counts:
-    """With a `sample`, only so many blocks of each kernel run: counts are scaled up, and values are not checked."""
+    """With a `sample`, so many blocks of each kernel run: counts are scaled up, and values go unchecked."""
 
     def chosen(dispatch: Dispatch) -> list[int]:
         total = math.prod(dispatch.grid)

@@ -1,4 +1,4 @@
-"""Kernels for the CUDA back end: the hand-written ones as the search would give them, and random schedules."""
+"""Kernels for the CUDA back end: the hand-written ones as the search gives them, and random schedules."""
 
 import math
 import random

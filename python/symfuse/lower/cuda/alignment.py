@@ -1,7 +1,8 @@
 """Keeps every binding of our kernels on a 16-byte boundary, as their vector loads and stores need.
 
 IREE allocates at least that well. But it also lets a dispatch read a slice where it lies, and write straight
-into its place in a larger tensor, at any offset. An optimization barrier between the two makes it copy instead.
+into its place in a larger tensor, at any offset. An optimization barrier between the two makes it copy
+instead.
 """
 
 import math

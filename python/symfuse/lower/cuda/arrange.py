@@ -29,7 +29,7 @@ class Arrangement:
 
 
 class Arranger:
-    """Layouts for the terms of one phase at a time. `states` has those in which states can be used in place."""
+    """Layouts for the terms of one phase at a time. `states` has those of the states that are complete."""
 
     def __init__(self, kernel: Kernel, settings: Settings, space: Space) -> None:
         self.settings, self.space = settings, space
@@ -165,7 +165,7 @@ class Arranger:
             if natural and (fragments := layouts.continuing(walks[a], walks[b], depth, natural)):
                 return Arrangement(fragments.c, depth, (a, b), (fragments.a, fragments.b), fragments, kind)
         later = self.space.mask(self.feeding[term])
-        # A has 16 rows to B's 8 columns, so a few rows do better as B, unless the other side feeds a contraction.
+        # A has 16 rows to B's 8 columns, so a few rows do better as B, unless they feed a contraction as A.
         a, b = sorted(pair, key=lambda each: (bool(own[each] & later), -min(4, own[each].bit_count())))
         slices = log2(self.settings.slices) if accumulated else 0
         feeds = bool(own[b] & later) and not accumulated

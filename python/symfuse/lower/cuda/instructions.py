@@ -21,7 +21,7 @@ def _constraint(dtype: DType) -> str:
 
 
 def _assembly(text: str, results: Sequence[DType], pinned: bool) -> Build:
-    """In the text, `$0`... are the results, then the operands. LLVM neither moves nor merges `pinned` text."""
+    """In the text, `$0`... are the results, then the operands. LLVM leaves `pinned` text where it is."""
 
     def build(*operands: Value) -> list[Value]:
         letters = [f"={_constraint(dtype)}" for dtype in results]

@@ -46,8 +46,8 @@ def emit(kernel: Kernel, name: str, device: Device) -> None:
     with executable(
         kernel, name, blocks, configuration, space, lambda dtype: _STORAGE.get(dtype.bits, DType.U8)
     ) as entry:
-        # Without this, ptxas may spill a few registers to fit one more block on a multiprocessor.
-        entry.function.attributes["nvvm.minctasm"] = ir.Attribute.parse("1 : i32")
+        resident = registers.assured_blocks(planned, device)
+        entry.function.attributes["nvvm.minctasm"] = ir.Attribute.parse(f"{resident} : i32")
         code = Code()
         _Block(planned, Evaluator(planned, Thread(code, planned.space, entry, planned.shared_bytes))).run()
         code.build()
@@ -64,10 +64,8 @@ def launch_order(kernel: Kernel) -> list[tuple[Axis, bool]]:
             step = indices.stride(loop.window[1] - loop.window[0], axis) if loop.window else 0
             if isinstance(step, int) and step:
                 growth[axis] = step
-    return [
-        (axis, growth.get(axis, 0) > 0)
-        for axis in sorted(kernel.grid[::-1], key=lambda axis: axis not in growth)
-    ]
+    inner_first = kernel.grid[::-1]
+    return [(it, growth.get(it, 0) > 0) for it in sorted(inner_first, key=lambda axis: axis not in growth)]
 
 
 class _Block:
@@ -96,8 +94,8 @@ class _Block:
     def _position(self) -> dict[Axis, Linear]:
         """The block's tile of each grid axis.
 
-        With a `group`, consecutive blocks go through that many tiles of the slower axes before they move along
-        the fastest, so that the blocks which run together share their operands in L2.
+        With a `group`, consecutive blocks go through that many tiles of the slower axes before they move
+        along the fastest, so that the blocks which run together share their operands in L2.
         """
         code, one = self.code, Linear.of(1)
         order = dict(launch_order(self.plan.kernel))

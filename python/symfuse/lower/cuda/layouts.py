@@ -41,10 +41,10 @@ def by_rows(space: Space, walk: Walk, depth: int) -> Layout:
 
 
 def register_tiles(space: Space, a: Walk, b: Walk, depth: int, slices: int | None) -> Layout:
-    """For a contraction by fma. Each thread gets a near-square tile of results, so that it reuses its operands.
+    """For a contraction by fma: each thread gets a near-square tile of results, to reuse its operands.
 
-    `slices` thread bits go to the depth. With None, the partial results would have to be folded in every step,
-    so the depth gets only those that would leave a thread fewer than four results.
+    `slices` thread bits go to the depth. With None, the partial results would have to be folded in every
+    step, so the depth gets only those that would leave a thread fewer than four results.
     """
     batch, rows, columns = a.mask & b.mask & ~depth, a.mask & ~b.mask, b.mask & ~a.mask
     left = {"batch": batch.bit_count(), "rows": rows.bit_count(), "columns": columns.bit_count()}
@@ -71,9 +71,9 @@ def register_tiles(space: Space, a: Walk, b: Walk, depth: int, slices: int | Non
 class Fragments:
     """The layouts of `mma.m16n8k16`, and the register bits within one instruction.
 
-    By the PTX manual, lane l holds, of A, rows l / 4 + {0, 8} and depths 2 (l % 4) + {0, 1, 8, 9}; of B, those
-    depths and column l / 4; of C, those rows and columns 2 (l % 4) + {0, 1}. Any bit of the tile may play any of
-    these parts, as long as A and B agree on the depth. A part that no bit plays is padding.
+    By the PTX manual, lane l holds, of A, rows l / 4 + {0, 8} and depths 2 (l % 4) + {0, 1, 8, 9}; of B,
+    those depths and column l / 4; of C, those rows and columns 2 (l % 4) + {0, 1}. Any bit of the tile may
+    play any of these parts, as long as A and B agree on the depth. A part that no bit plays is padding.
     """
 
     a: Layout

@@ -78,7 +78,8 @@ class Memory(ABC):
     ) -> list[Callable[[], None]]:
         """Start bringing a tile into a slot of its ring.
 
-        Rows too ill-aligned for `cp.async` go through registers: the result is the stores that are still to do.
+        Rows too ill-aligned for `cp.async` go through registers: the result is the stores that are still to
+        do.
         """
         code, load = self.code, write.source
         assert isinstance(load, nodes.Load)

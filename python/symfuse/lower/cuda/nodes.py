@@ -33,7 +33,7 @@ class Node:
 
 @dataclass(eq=False)
 class Map(Node):
-    """A term's own operator on tiles in the same layout; with no operands, a constant, an axis or a scalar."""
+    """A term's operator on tiles in the same layout; with no operands, a constant, an axis or a scalar."""
 
     term: Term
     operands: Sequence[Node]
@@ -94,7 +94,7 @@ class Fold(Node):
 
 @dataclass(eq=False)
 class MatrixProduct(Fold):
-    """A fold on tensor cores. One instruction covers the lanes and these register bits; zero means padding."""
+    """A fold on tensor cores. An instruction covers the lanes and these register bits; zero is padding."""
 
     kind: str
     row: int
@@ -137,9 +137,9 @@ class Store:
 class Phase:
     """A loop, or with no `axis` the final stores. Phases take turns to use the same shared memory.
 
-    `staged` are the loads that run ahead of the arithmetic. The ends of the `window`, and the limits of the `masks`,
-    are indices of the axis: each is a node and the point at which to take it. Below its limit, a mask has one
-    value throughout the block, so the steps there run a copy of the loop without it.
+    `staged` are the loads that run ahead of the arithmetic. The ends of the `window`, and the limits of the
+    `masks`, are indices of the axis: each is a node and the point at which to take it. Below its limit, a
+    mask has one value throughout the block, so the steps there run a copy of the loop without it.
     """
 
     axis: Axis | None

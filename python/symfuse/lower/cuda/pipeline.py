@@ -38,7 +38,7 @@ class Pipeline:
             self._pending.pop(0)()
 
     def advance(self, step: Frame, number: Linear, slot: Register) -> Register:
-        """Wait for a step's tiles, and refill the slot that the step before it read. Returns the next step's slot.
+        """Wait for a step's tiles, refill the slot that the step before it read, and return the next slot.
 
         One barrier serves both: behind it, everyone's copies have landed and everyone has left the last step.
         """

@@ -67,7 +67,7 @@ def _separate_whole_reductions(kernel: Kernel) -> Kernel:
 
 @lru_cache(maxsize=4096)
 def _factored(term: Term) -> tuple[float, Term]:
-    """(c, x) with term = c * x, for a positive constant c that is drawn out of maxima, masks and differences."""
+    """(c, x) with term = c * x, for a positive constant c drawn out of maxima, masks and differences."""
     if term.dtype is not DType.F32:
         return 1.0, term
     if term.op in ("mul", "div"):

@@ -5,7 +5,10 @@ from symfuse.lower.cuda import nodes
 from symfuse.lower.cuda.nodes import Node, Phase
 from symfuse.lower.cuda.plan import Plan
 from symfuse.lower.cuda.space import Space
+from symfuse.sgraph.device import Device
 
+REGISTER_FILE = 65536
+RESERVED_SHARED_BYTES = 1024
 _BASE = 20
 EARLY_WORDS = 16
 _CROWDED = 160
@@ -15,6 +18,22 @@ def estimate(plan: Plan) -> int:
     first = [load.place.access for load in _direct_loads(plan.phases[0])]
     waiting = (load.words for load in early_loads(plan) if load.place.access not in first)
     return _without_early_loads(plan) + sum(waiting)
+
+
+def assured_blocks(plan: Plan, device: Device) -> int:
+    """How many blocks ptxas should leave room for on a multiprocessor.
+
+    Told nothing, it may spill to fit one more; told one, it spends registers freely on unrolling. So this is
+    as many as can fit with a wide margin over the estimate.
+    """
+    threads, needed = 32 * plan.settings.warps, estimate(plan)
+    limits = [
+        REGISTER_FILE // (threads * max(needed * 3 // 2, needed + 32)),
+        int(device.details["shared_bytes"]) // (plan.shared_bytes + RESERVED_SHARED_BYTES),
+        int(device.details["threads"]) // threads,
+        int(device.details["blocks"]),
+    ]
+    return max(1, min(limits))
 
 
 def early_loads(plan: Plan) -> list[nodes.Load]:

@@ -15,7 +15,7 @@ _ROW_BYTES = 128
 
 @dataclass(frozen=True)
 class Matrices:
-    """An `ldmatrix`: the bits that count the rows of a matrix, the two elements of a word, and the matrices."""
+    """An `ldmatrix`: the bits that count a matrix's rows, a word's two elements, and the matrices."""
 
     rows: tuple[int, ...]
     pair: int
@@ -80,7 +80,8 @@ class SharedTile:
         """What each bit of a position adds to the byte address, by exclusive or.
 
         A bit that counts whole rows of banks also flips bank groups. Lanes that are served together meet no
-        conflict if their bits flip independent groups, so each bit takes the flip that leaves most independent.
+        conflict if their bits flip independent groups, so each bit takes the flip that leaves most
+        independent.
         """
         plain = {bit: int(self.dtype.bytes * (1 << at)) for at, bit in enumerate(self.order)}
         images = dict(plain)

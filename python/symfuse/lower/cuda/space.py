@@ -62,7 +62,9 @@ class Space:
             self._shifts[axis] = sum(log2(sizes[earlier]) for earlier in self._shifts)
         self._masks = {axis: size - 1 << self._shifts[axis] for axis, size in sizes.items()}
         self._padded = [
-            axis for axis, size in sizes.items() if isinstance(axis.extent, int) and axis.extent < size
+            (axis, axis.extent)
+            for axis, size in sizes.items()
+            if isinstance(axis.extent, int) and axis.extent < size
         ]
 
     @property
@@ -83,14 +85,11 @@ class Space:
     def coordinate(self, point: int, axis: Axis) -> int:
         return (point & self._masks[axis]) >> self._shifts[axis]
 
-    def point(self, axis: Axis, coordinate: int) -> int:
-        return coordinate << self._shifts[axis]
-
     def is_ragged(self, axis: Axis) -> bool:
         """Whether some tile may reach past the end of the axis."""
         return not isinstance(axis.extent, int) or axis.extent % self.sizes[axis] != 0 or axis.extent == 0
 
     def live_points(self, mask: int) -> Sequence[int]:
         """The points of the mask, less those that are padding for every thread."""
-        limits = [(self._masks[axis], self.point(axis, axis.extent)) for axis in self._padded]  # type: ignore[arg-type]
+        limits = [(self._masks[axis], extent << self._shifts[axis]) for axis, extent in self._padded]
         return [point for point in points(mask) if all(point & bits < limit for bits, limit in limits)]

@@ -119,7 +119,7 @@ class Thread:
         return self.code.apply("eq", self.code.apply("and", self.number, repeats), 0)
 
     def shared_address(self, tile: SharedTile, layout: Layout, point: int) -> Linear:
-        """Only the bank group of an address takes exclusive or; the rest of the point is an immediate offset."""
+        """Only the bank group takes exclusive or; the rest of the point is an immediate offset."""
         code, images, fixed = self.code, [tile.address(bit) for bit in layout], tile.address(point)
         flipped = 0
         for image in images:

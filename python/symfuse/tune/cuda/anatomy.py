@@ -20,7 +20,7 @@ _TYPICAL_SIZE = 512
 
 @dataclass(frozen=True)
 class Transfer:
-    """A load or a store. A load that is read `again` for a second walk of an axis is free if one tile covers it."""
+    """A load or a store. One that a second walk of an axis reads `again` is free if one tile covers it."""
 
     access: Access
     axes: Axes
@@ -88,7 +88,7 @@ class Anatomy:
         return tensor.dtype.bytes * self.extent(indices.volume(tensor.shape))
 
     def density(self, transfer: Transfer) -> float:
-        """Distinct elements for each point: below one where neighbours share them, as a group does its scale."""
+        """Distinct elements for each point: below one where neighbours share them, such as a scale."""
         points = math.prod(self.extent(axis.extent) for axis in transfer.axes)
         return min(1.0, self.tensor_bytes(transfer) / (points * transfer.access.tensor.dtype.bytes))
 

@@ -11,15 +11,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from symfuse.lower.cuda.access import SECTOR_BYTES
-from symfuse.lower.cuda.registers import EARLY_WORDS
+from symfuse.lower.cuda.registers import EARLY_WORDS, REGISTER_FILE, RESERVED_SHARED_BYTES
 from symfuse.sgraph.device import Device
 from symfuse.tune.cuda import resources
 from symfuse.tune.cuda.anatomy import Reduction, Section, Transfer
 from symfuse.tune.cuda.candidates import Candidates
 from symfuse.tune.cuda.resources import Dealt
 
-REGISTER_FILE = 65536
-_RESERVED_SHARED_BYTES = 1024
 _SCHEDULERS = 4
 _SHARED_BYTES_PER_CYCLE = 128
 _L2_BYTES_PER_CYCLE = 48
@@ -54,7 +52,7 @@ def occupancy(device: Device, threads: np.ndarray, registers: np.ndarray, shared
     limits = [
         float(device.details["threads"]) / threads,
         REGISTER_FILE / (np.ceil(registers / 8) * 8 * threads),
-        float(device.details["shared_bytes"]) / (shared + _RESERVED_SHARED_BYTES),
+        float(device.details["shared_bytes"]) / (shared + RESERVED_SHARED_BYTES),
     ]
     return np.clip(np.floor(np.min(limits, axis=0)), 1, float(device.details["blocks"]))
 
@@ -247,7 +245,7 @@ def predict(
     )
     arithmetic = _overlapped(*units.values()) + stalls
     latency = float(device.details["memory_latency"])
-    # A tile arrives a latency after it is asked for, plus the time of its own bytes. L2 answers in half the time.
+    # A tile arrives after the latency, which is half for L2, and the time of its own bytes.
     arrival = latency * (0.5 + 0.5 * np.minimum(1, from_memory / requested))
     arrival = arrival + np.maximum(memory, cache) / (queued * block.steps)
     streaming = {

@@ -13,6 +13,7 @@ from symfuse.algebra import Axis
 from symfuse.lower import tile
 from symfuse.lower.cuda import settings
 from symfuse.lower.cuda.access import SECTOR_BYTES
+from symfuse.lower.cuda.registers import REGISTER_FILE
 from symfuse.lower.cuda.space import next_power_of_two
 from symfuse.sgraph.device import Device
 from symfuse.tune.cuda import model, resources
@@ -32,7 +33,7 @@ _LARGE_BYTES = 1 << 19
 
 
 def register_limit(threads: np.ndarray | int) -> np.ndarray:
-    return np.minimum(_MOST_REGISTERS, 0.85 * model.REGISTER_FILE / threads)
+    return np.minimum(_MOST_REGISTERS, 0.85 * REGISTER_FILE / threads)
 
 
 def chunked_axes(anatomy: Anatomy, all_of_them: bool) -> list[Axis]:
@@ -85,7 +86,7 @@ def survivors(anatomy: Anatomy, device: Device, chunked: list[Axis]) -> tuple[Ca
     each = _preferring(each, _filling(each, device))
     if stageable:
         each = _stages(each)
-    each = each.where(_fits(each, device, finally_=True))
+    each = each.where(_fits(each, device, complete=True))
     return each, {**funnel, "efficient": each.count}
 
 
@@ -153,10 +154,10 @@ def _is_short(each: Candidates, dealt: dict) -> np.ndarray:
     return ((total <= _MOST_UNROLLED) | smallest) & (values <= _MOST_ELEMENTS * each.threads)
 
 
-def _fits(each: Candidates, device: Device, finally_: bool = False) -> np.ndarray:
+def _fits(each: Candidates, device: Device, complete: bool = False) -> np.ndarray:
     """Until the stages are chosen, count registers as with a pipeline, and shared memory as without."""
     dealt = resources.deal_all(each)
-    piped = each if finally_ else each.times("stages", [1])
+    piped = each if complete else each.times("stages", [1])
     enough = resources.registers(piped, dealt) <= register_limit(each.threads)
     return enough & (resources.shared_bytes(each, dealt) <= device.block_bytes)
 
@@ -200,9 +201,11 @@ def _filling(each: Candidates, device: Device) -> Iterator[np.ndarray]:
     loads = [it for it in anatomy.transfers if not it.is_store]
     sizes = [model.distinct_bytes(each, it).max(initial=0) for it in loads]
     flops = sum(
-        2 * math.prod(anatomy.extent(axis.extent) for axis in it.result | it.depth) / (device.tensor_flops if it.kind else device.flops)
+        2
+        * math.prod(anatomy.extent(axis.extent) for axis in it.result | it.depth)
+        / (device.tensor_flops if it.kind else device.flops)
         for it in anatomy.reductions
-    )  # fmt: skip
+    )
     if sum(sizes) < _LARGE_BYTES:
         return
     yield each.blocks >= 0.9 * device.processors

@@ -1,4 +1,4 @@
-"""Ranks a kernel's schedules: prune, predict all survivors, then plan the best to learn their exact resources."""
+"""Ranks a kernel's schedules: prune, predict all survivors, then plan the best for their exact needs."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -27,7 +27,7 @@ _SPILLS = "would spill registers"
 
 
 def rank(kernel: Kernel, device: Device, sizes: Mapping[str, int], keep: int) -> Ranking:
-    """The `keep` fastest schedules. `sizes` has typical values of run-time sizes, and the part counts chosen so far."""
+    """The `keep` fastest schedules. `sizes` has typical run-time sizes, and the part counts so far."""
     anatomy = Anatomy(
         prepare(with_sizes(kernel, _part_counts(kernel, sizes))), sizes, device.details.get("tf32") == 1
     )

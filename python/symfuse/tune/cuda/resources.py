@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from symfuse.lower.cuda.plan import RESIDENT_WORDS
 from symfuse.lower.cuda.settings import MMA_DEPTH
+from symfuse.lower.cuda.values import RESIDENT_WORDS
 from symfuse.tune.cuda.anatomy import Reduction, Section, Transfer
 from symfuse.tune.cuda.candidates import Candidates
 
@@ -19,8 +19,8 @@ _BASE_REGISTERS = 28
 class Dealt:
     """A reduction's tile, by worker: a warp where it runs on tensor cores, and otherwise a thread.
 
-    A worker has `batch` tiles of `rows` x `columns` results, and one of `slices` parts of the depth. `forced` is
-    how many slices it takes to keep all workers busy.
+    A worker has `batch` tiles of `rows` x `columns` results, and one of `slices` parts of the depth. `forced`
+    is how many slices it takes to keep all workers busy.
     """
 
     on_cores: np.ndarray
