@@ -31,6 +31,7 @@ REFUSALS = [
     ("f.c", c_loop("y[i] = y[i - 1] + x[i];"), 4, "recurrence"),
     ("f.c", c_loop("s += x[i]; y[i] = s;"), 4, "running value of 's'"),
     ("f.c", c_loop("y[at[i]] = x[i];"), 4, "same element of 'y'"),
+    ("f.c", c_loop("s = y[at[i]]; y[0] += 1; y[at[i]] = s + 1;"), 4, "same element of 'y'"),
     ("f.c", c_loop("if (x[i] < 0) return; y[i] = 1;"), 4, "depends on the data"),
     ("f.c", c_loop("while (x[i] > 1) x[i] /= 2;"), 4, "depends on the data"),
     ("f.c", c_loop("y[i] = rand();"), 4, "'rand'"),

@@ -111,13 +111,17 @@ class Variable:
 
 @dataclass(frozen=True)
 class Parameter:
-    """An argument, or with a dot in its name a field of one. The caller sees writes to a `shared` one."""
+    """An argument, or with a dot in its name a field of one. The caller sees writes to a `shared` one.
+
+    An `optional` one is an array whose default is None.
+    """
 
     name: str
     variable: Variable
     dtype: DType
     shared: bool = False
     default: float | None = None
+    optional: bool = False
 
     @property
     def shape(self) -> tuple[Term, ...]:

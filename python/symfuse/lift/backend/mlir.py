@@ -89,12 +89,10 @@ def _fixed_lengths(summary: Summary) -> dict[Term, Term]:
     fixed: dict[Term, Term] = {}
     accesses = list(_accesses(summary)) if summary.sizes else []
     outputs = *summary.results, *summary.updates
-    extents = [index(axis.extent) for each in outputs for write in each.writes for axis in write.axes]
-    nodes = list(walk(*(term for each in outputs for write in each.writes for term in write.terms)))
-    extents += [index(node.attr.extent) for node in nodes if node.is_reduction]
+    nodes = [node for each in outputs for write in each.writes for node in write.nodes()]
     observed = {
         *nodes,
-        *walk(*extents, *(length for each in outputs if not each.in_place for length in each.shape)),
+        *walk(*(length for each in outputs if not each.in_place for length in each.shape)),
     }
     for parameter in summary.function.parameters:
         own = [load for load in accesses if parameter_name(load.attr) == parameter.name]

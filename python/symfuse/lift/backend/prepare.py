@@ -123,6 +123,15 @@ def prepare(term: Term, facts: Facts, guard: Term = TRUE, lazy: bool = True) -> 
     )
 
 
+def without_traps(term: Term) -> Term:
+    """A term that can be computed for any arguments at all."""
+
+    def harmless(node: Term) -> Term:
+        return apply(node.op, node.args[0], _harmless_divisor(*node.args)) if node.op in _DIVISIONS else node
+
+    return rewrite(term, harmless)
+
+
 def _harmless_divisor(dividend: Term, divisor: Term) -> Term:
     """The divisor wherever the division is defined, and 1 where the processor would trap."""
     if divisor.bounds[0] > 0 or divisor.bounds[1] < -1:

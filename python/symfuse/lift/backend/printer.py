@@ -8,12 +8,12 @@ import textwrap
 from dataclasses import replace
 from itertools import groupby
 
-from symfuse.algebra import DType, Tensor, Term, index, indices, tensors_of, walk
+from symfuse.algebra import DType, Tensor, Term, index, indices, walk
 from symfuse.lift.backend import code
 from symfuse.lift.backend.arrays import Arrays
 from symfuse.lift.backend.code import Code, Line, Names, fill, listing, literal
 from symfuse.lift.backend.frameworks import Framework
-from symfuse.lift.backend.prepare import is_switch, prepare, restricted_axes
+from symfuse.lift.backend.prepare import is_switch, prepare, restricted_axes, without_traps
 from symfuse.lift.statements import Parameter
 from symfuse.lift.synthesis.facts import TRUE, all_of, conjuncts, in_range, is_positional
 from symfuse.lift.synthesis.layout import is_injective
@@ -77,6 +77,7 @@ class _Printer:
         defaults = {
             each.name: f"={each.default!r}" for each in function.parameters if each.default is not None
         }
+        defaults |= {each.name: "=None" for each in function.parameters if each.optional}
         signature = [
             self.public[each] + defaults.get(each, "").replace("=inf", "=1e999").replace("=-inf", "=-1e999")
             for each in function.signature
@@ -125,8 +126,8 @@ class _Printer:
 
     def _is_optional(self, parameter: Parameter) -> bool:
         outputs = *self.summary.results, *self.summary.updates
-        terms = (term for output in outputs for write in output.writes for term in write.terms)
-        return parameter.given in set(walk(*terms, *self.summary.preconditions))
+        terms = (node for output in outputs for write in output.writes for node in write.nodes())
+        return parameter.optional or parameter.given in set(walk(*terms, *self.summary.preconditions))
 
     def _receive(self, parameter: Parameter, mentioned: set[str]) -> list[Line]:
         """Give an argument the type that it has in the source."""
@@ -156,7 +157,7 @@ class _Printer:
         return code.name(self.locals[parameter.name])
 
     def _check(self, condition: Term) -> Line:
-        failed = self.out.plain(~condition)
+        failed = self.out.plain(~without_traps(condition))
         message = code.name(repr(f"the lifted code does not handle {code.inline(failed, {}, self._spell)}"))
         return Line(fill("if {0}:", failed), (Line(fill("raise ValueError({0})", message)),))
 
@@ -169,7 +170,7 @@ class _Printer:
                 assert output.parameter is not None
                 copies = write.value.op in ("load", "select", "cast")
                 own = {output.parameter.name}
-                stale = {each.name for each in tensors_of(*write.terms)} & (
+                stale = {each.attr.name for each in write.nodes() if each.op == "load"} & (
                     written | own if copies and _shifts(write) else written
                 )
                 for name in sorted(stale):

@@ -217,9 +217,11 @@ class Machine:
     def _counters(self, loop: While, changed: list[Tensor]) -> dict[Tensor, Term]:
         """Guess which variables move by a fixed step, and by how much."""
         machine, stand_ins = self._iteration(changed, {}, self.facts, guessing=True)
-        machine.run(loop.head)
-        machine.facts = machine.facts.given(machine.value(loop.condition))
-        machine.run(loop.body)
+        # The loops within may assume more than they need, since they do not know this one's range yet.
+        with self.facts.session.tentatively():
+            machine.run(loop.head)
+            machine.facts = machine.facts.given(machine.value(loop.condition))
+            machine.run(loop.body)
         steps = {}
         for stand_in, variable in stand_ins.items():
             if variable.dtype is DType.INDEX and not variable.shape:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache, reduce
 
@@ -56,7 +57,7 @@ class Session:
     preconditions: list[Term] = field(default_factory=list)
     axioms: list[Term] = field(default_factory=list)
     failures: dict[Tensor, Refusal] = field(default_factory=dict)
-    simplified: dict[tuple[Term, Facts, int], Term] = field(default_factory=dict)
+    simplified: dict[tuple[Term, Facts, tuple[Term, ...]], Term] = field(default_factory=dict)
     queries: int = 0
     steps: int = 0
     _theory: Theory = field(default_factory=Theory)
@@ -73,6 +74,13 @@ class Session:
         tensor = Tensor(self.name("?"), (size("unbounded"),) * len(subscripts), dtype)
         self.failures[tensor] = refusal
         return tensor[subscripts]
+
+    @contextmanager
+    def tentatively(self) -> Iterator[None]:
+        """Drop the preconditions that the block adds."""
+        count = len(self.preconditions)
+        yield
+        del self.preconditions[count:]
 
     def failure_in(self, *terms: Term) -> Refusal | None:
         found = (self.failures.get(node.attr) for node in walk(*terms) if node.op == "load")

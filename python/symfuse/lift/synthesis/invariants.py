@@ -144,7 +144,7 @@ class Iteration:
             raise Refusal(
                 f"'{source_name(variable)}' is replaced as a whole inside a loop", steps[-1].location
             )
-        steps = tuple(self._as_accumulation(variable, step) for step in steps)
+        steps = tuple(self._as_accumulation(variable, step, steps[:n]) for n, step in enumerate(steps))
         swept = [self._swept(step) for step in steps]
         for (earlier, ours), (later, theirs) in combinations(zip(steps, swept), 2):
             if not (earlier.accumulates and later.accumulates) and not self._commute(
@@ -173,7 +173,7 @@ class Iteration:
         reason = f"different iterations may store to the same element of '{source_name(variable)}'"
         return Refusal(reason, step.location)
 
-    def _as_accumulation(self, variable: Tensor, step: Write) -> Write:
+    def _as_accumulation(self, variable: Tensor, step: Write, earlier: Contents) -> Write:
         """`x[p] += y` as a write that accumulates, where several iterations may have the same p."""
         old = self._old(variable, step)
         if (
@@ -182,6 +182,9 @@ class Iteration:
             or old not in set(walk(step.value))
             or not old.dtype.bits > 1
         ):
+            return step
+        # The amount is added to what the element holds then, which must still be its old value.
+        if not all(memory.are_disjoint(each, step, self.inside) for each in earlier):
             return step
         facts = self.inside.within(*step.axes).given(step.guard)
         added = simplify(replace_terms(step.value, {old: const(0, old.dtype)}), facts)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import repeat
 
-from symfuse.algebra import Axis, DType, Operand, Term, apply, index, reduce, select, size, substitute
+from symfuse.algebra import Axis, DType, Operand, Term, apply, index, reduce, select, size, substitute, walk
 from symfuse.lift import limits
 from symfuse.lift.statements import Refusal
 from symfuse.lift.synthesis.facts import FALSE, TRUE, Facts, all_of, conjuncts, is_positional
@@ -34,6 +34,11 @@ class Write:
     @property
     def terms(self) -> tuple[Term, ...]:
         return (*(self.subscripts or ()), self.guard, self.value)
+
+    def nodes(self) -> list[Term]:
+        """Every subterm, with those of the extents."""
+        axes = [*self.axes, *(node.attr for node in walk(*self.terms) if node.is_reduction)]
+        return list(walk(*self.terms, *(index(axis.extent) for axis in axes)))
 
     @property
     def cells(self) -> tuple[Term, ...]:

@@ -52,7 +52,7 @@ def simplify(term: Term, facts: Facts, read: Reader | None = None) -> Term:
     def visit(node: Term, known: Facts) -> Term:
         if not node.args and node.op != "load" and node.dtype is not DType.BOOL:
             return node
-        key = node, known, len(session.preconditions)
+        key = node, known, tuple(session.preconditions)
         if key not in done:
             session.steps += 1
             if session.steps > limits.STEPS:

@@ -152,7 +152,7 @@ def _drop_idle_parentheses(tokens: list[str], types: set[str]) -> None:
     original = list(tokens)
     for start, end in partner.items():
         before, first = original[start - 1], original[start + 1]
-        called = before in (")", "]", ">") or (_IDENTIFIER.fullmatch(before) and before != "return")
+        called = before in ("]", ">") or (_IDENTIFIER.fullmatch(before) and before != "return")
         if original[start] != "(" or called or not _IDENTIFIER.fullmatch(first) or first in types:
             continue
         place = start + 2

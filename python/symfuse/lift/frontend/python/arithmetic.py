@@ -59,9 +59,16 @@ def binary(operator: ast.operator, left: Term, right: Term) -> Term:
         return quotient if kind is ast.FloorDiv else left - right * quotient
     if kind in (ast.FloorDiv, ast.Mod):
         return left // right if kind is ast.FloorDiv else left % right
+    if kind is ast.Pow and needs_natural_exponent(left, right):
+        return apply("shl", const(1, DType.I64), right)
     if kind is ast.Pow:
         return power(left, right)
     raise Refusal("the operator '@' is not supported")
+
+
+def needs_natural_exponent(base: Term, exponent: Term) -> bool:
+    """Whether this is `2 ** k`, which is an int only if k is not negative."""
+    return base is const(2, DType.I64) and exponent.dtype is DType.I64 and exponent.op != "const"
 
 
 def power(base: Term, exponent: Term) -> Term:

@@ -12,7 +12,7 @@ from symfuse.algebra import DType, Term, apply, const, index, select
 from symfuse.lift.frontend.builder import Place, Sequence
 from symfuse.lift.frontend.python import arithmetic, library
 from symfuse.lift.frontend.python.values import Imported, Objects, Routine, Stream, Unusable, Value
-from symfuse.lift.statements import Expect, If
+from symfuse.lift.statements import Abort, Expect, If
 
 Comprehension = ast.ListComp | ast.GeneratorExp
 
@@ -73,10 +73,11 @@ class Expressions(ABC):
         if isinstance(node, ast.BoolOp):
             return self._short_circuit(node.op, node.values, self.condition)
         value = self.expression(node)
+        if not isinstance(value, Sequence):
+            return arithmetic.truth(self.out.number(value))
+        has_elements = value.length.value > 0
         return (
-            value.length.value > 0
-            if isinstance(value, Sequence)
-            else arithmetic.truth(self.out.number(value))
+            self.out.is_given(value) & has_elements if value.variable in self.out.optional else has_elements
         )
 
     def _Constant(self, node: ast.Constant) -> Value:
@@ -233,7 +234,10 @@ class Expressions(ABC):
         lists = [side for side in (left, right) if isinstance(side, Sequence)]
         if not lists:
             read = self.out.integer if type(operator) in arithmetic.BITWISE else self.out.number
-            return arithmetic.binary(operator, read(left), read(right))
+            a, b = read(left), read(right)
+            if isinstance(operator, ast.Pow) and arithmetic.needs_natural_exponent(a, b):
+                self.out.emit(If(b < 0, (Abort(self.out.location),)))
+            return arithmetic.binary(operator, a, b)
         is_list = [each.variable in self.out.lists for each in lists]
         if isinstance(operator, ast.Add) and is_list == [True, True]:
             joined = self.collect(left, self.site(node))
@@ -248,7 +252,10 @@ class Expressions(ABC):
 
     def _Compare(self, node: ast.Compare) -> Value:
         if isinstance(node.ops[0], ast.Is | ast.IsNot):
-            raise self.out.refuse("'is' is not supported")
+            if ast.unparse(node.comparators[-1]) != "None" or node.ops[1:]:
+                raise self.out.refuse("'is' is supported only with None")
+            given = self.out.is_given(self.expression(node.left))
+            return ~given if isinstance(node.ops[0], ast.Is) else given
         numbers = list(map(self.out.number, self.in_order([node.left, *node.comparators])))
         return reduce(lambda a, b: a & b, map(arithmetic.compare, node.ops, numbers, numbers[1:]))
 

@@ -88,6 +88,10 @@ def annotated(node: ast.expr | None, module: Module) -> tuple[int, DType | None,
             return annotated(ast.parse(node.value, mode="eval").body, module)
         except SyntaxError:
             return 0, None, False
+    if isinstance(node, ast.BinOp) and ast.unparse(node.right) == "None":
+        return annotated(node.left, module)
+    if isinstance(node, ast.Subscript) and ast.unparse(node.value).endswith("Optional"):
+        return annotated(node.slice, module)
     head = node.value if isinstance(node, ast.Subscript) else node
     name = ast.unparse(head).rpartition(".")[2] if head else ""
     rank, dtype, _ = annotated(node.slice, module) if isinstance(node, ast.Subscript) else (0, None, False)

@@ -120,7 +120,8 @@ class _Translator(Expressions):
         return list(zip([*positional, *listed.kwonlyargs], defaults, strict=True))
 
     def _input(self, argument: ast.arg, default: ast.expr | None) -> Parameter:
-        name, given = argument.arg, None if default is None else self.out.number(self.expression(default))
+        name, optional = argument.arg, isinstance(default, ast.Constant) and default.value is None
+        given = None if default is None or optional else self.out.number(self.expression(default))
         if given is not None and given.op != "const":
             raise self.out.refuse(f"the default of '{name}' is not a plain number")
         rank, dtype, is_list = annotated(argument.annotation, self.module)
@@ -131,7 +132,14 @@ class _Translator(Expressions):
         self.out.origins[variable.data] = frozenset([name] * is_guess)
         if is_list:
             self.out.lists.add(variable)
-        return Parameter(name, variable, dtype, rank > 0, None if given is None else given.attr)
+        parameter = Parameter(
+            name, variable, dtype, rank > 0, None if given is None else given.attr, optional
+        )
+        if optional:
+            self.out.as_sequence(Sequence(variable) if rank else variable.data[()])
+            self.out.optional.add(variable)
+        self.out.given[variable] = parameter.given
+        return parameter
 
     def _result(self, value: Value) -> Variable:
         if isinstance(value, Sequence):

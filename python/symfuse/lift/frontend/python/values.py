@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from symfuse.algebra import DType, Tensor, Term, cast, index, select, tensors_of
+from symfuse.algebra import DType, Tensor, Term, cast, const, index, select, tensors_of
 from symfuse.lift.frontend.builder import Builder, Place, Sequence
 from symfuse.lift.frontend.python import arithmetic
 from symfuse.lift.statements import Expect, Statement, Variable
@@ -78,6 +78,8 @@ class Objects(Builder):
         self.arrays: set[Variable] = set()
         self.lists: set[Variable] = set()
         self.shapes: dict[tuple[Value, ...], Sequence] = {}
+        self.given: dict[Variable, Term] = {}
+        self.optional: set[Variable] = set()
         self.scopes: list[dict[str, Value]] = []
         self.births: dict[Variable, list[Statement]] = {}
         self._iterated: list[Sequence] = []
@@ -189,6 +191,20 @@ class Objects(Builder):
         """`sequence[position]`, where a negative position counts from the end."""
         self.emit(Expect(position >= 0))
         return sequence.at(select(position < 0, position + sequence.length.value, position))
+
+    def is_given(self, value: Value) -> Term:
+        """`value is not None`."""
+        if isinstance(value, Sequence) and not value.prefix and value.variable in self.given:
+            return self.given[value.variable]
+        if (
+            isinstance(value, Term)
+            and value.op == "load"
+            and not value.args
+            and self.owner(value.attr) in self.given
+        ):
+            # Only an array can be None, so a parameter whose type was a guess is one.
+            self.as_sequence(value)
+        return const(value is not None, DType.BOOL)
 
     def stream(self, value: Value) -> Stream:
         if isinstance(value, Stream):
