@@ -35,7 +35,7 @@ from symfuse.tune import cpu
 HERE = Path(__file__).parent
 CANDIDATES, BEST_PREDICTED, COMPILED_TOGETHER = 100, 20, 20
 # The fastest few are timed again, or the best of a hundred noisy figures would flatter the measured search.
-FINALISTS = 8
+FINALISTS = 12
 
 
 def product(left: str, right: str, result: str, maps: str) -> str:
@@ -129,8 +129,8 @@ def build(source: Path | str, path: Path) -> None:
         path.write_bytes(pickle.dumps(built))
 
 
-def paired_times(calls: list, seconds: float) -> np.ndarray:
-    """Each call's time relative to the others of its round, which cancels the machine's slow spells."""
+def lower_quartiles(calls: list, seconds: float) -> np.ndarray:
+    """Each call's lower quartile, over rounds in which all take a turn in random order."""
     rounds, end, order = [], time.perf_counter() + seconds, list(range(len(calls)))
     while len(rounds) < 5 or time.perf_counter() < end:
         random.shuffle(order)
@@ -138,9 +138,8 @@ def paired_times(calls: list, seconds: float) -> np.ndarray:
         for number in order:
             start = time.perf_counter()
             calls[number]()
-            rounds[-1][number] = np.log(time.perf_counter() - start)
-    levels = np.mean(rounds, axis=1)
-    return np.exp(np.median(rounds - levels[:, None], axis=0) + np.quantile(levels, 0.25))
+            rounds[-1][number] = time.perf_counter() - start
+    return np.quantile(rounds, 0.25, axis=0)
 
 
 def measure(path: Path, seconds: float) -> dict:
@@ -156,9 +155,9 @@ def measure(path: Path, seconds: float) -> dict:
         [Argument("act", tensor.shape, tensor.dtype.spelling, 0.25) for tensor in tensors]
     )
     calls = [Function(*built.modules[identity(each)]).bind(*arrays) for each in schedules]
-    measured = paired_times(calls, seconds)
+    measured = lower_quartiles(calls, seconds)
     finalists = [0, *(at for at in np.argsort(measured)[:FINALISTS] if at)]
-    final = paired_times([calls[at] for at in finalists], seconds / 2)
+    final = lower_quartiles([calls[at] for at in finalists], seconds / 2)
     return {
         "candidates": len(schedules),
         "pick_ms": final[0] * 1e3,
@@ -184,9 +183,7 @@ def main() -> None:
         build(REGIONS[name], paths[name])
     if options.only == "build":
         return
-    print(
-        "| Region | Timed | Pick, ms | Best, ms | Ratio | Rank correlation | Model, s | Measuring, s |"
-    )
+    print("| Region | Timed | Pick, ms | Best, ms | Ratio | Rank correlation | Model, s | Measuring, s |")
     print("|---" * 8 + "|")
     for name in names:
         row = measure(paths[name], options.seconds)

@@ -13,6 +13,7 @@ from iree.compiler import ir
 
 from symfuse.algebra import Axis, Definition, DType, Tensor, Term, index, indices
 from symfuse.algebra.program import scalars_of
+from symfuse.lower import weights
 from symfuse.lower.builder import Elementwise, Index, Value, as_value, compute, constant, create, element_type
 from symfuse.sgraph.ir import Kernel
 
@@ -125,6 +126,10 @@ def dispatch(
     kernel: Kernel, name: str, tensors: Mapping[Tensor, Any], values: Mapping[Term, Any]
 ) -> dict[Tensor, Any]:
     """The outputs of a call of the kernel, given MLIR values for its inputs and run-time scalars."""
+    stored, kernel = kernel, weights.as_run(kernel)
+    if kernel is not stored:
+        turned = weights.turnable(stored).items()
+        tensors = {**tensors, **{new: weights.transposed(tensors[old]) for old, new in turned}}
     arguments = scalars(kernel)
     emit = Elementwise({term: Value(values[term], term.dtype) for term in arguments})
 

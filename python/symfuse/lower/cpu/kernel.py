@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from symfuse.algebra import Axis, Term, indices
 from symfuse.errors import Unsupported
-from symfuse.lower import tile
+from symfuse.lower import tile, weights
 from symfuse.lower.builder import Index, ceil_div, loop, maximum
 from symfuse.lower.cpu import memory, scratch
 from symfuse.lower.cpu.block import Block, Span
@@ -23,6 +23,7 @@ from symfuse.sgraph.ir import Kernel
 
 def emit(kernel: Kernel, name: str, device: Device) -> None:
     """Build the executable of an instantiated, scheduled kernel at the current insertion point."""
+    kernel = weights.as_run(kernel)
     assert kernel.schedule is not None
     machine = Machine.of(device)
     steps = plan(kernel, Strategy.of(kernel.schedule.layout, kernel.schedule.options))

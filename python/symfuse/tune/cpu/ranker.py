@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
 from symfuse.algebra import Size, Term, const, index, rewrite
 from symfuse.errors import Unsupported
+from symfuse.lower import weights
 from symfuse.lower.cpu.access import UNKNOWN_EXTENT
 from symfuse.lower.cpu.plan import Plan, Strategy
 from symfuse.lower.cpu.planner import plan
@@ -23,9 +25,13 @@ _CHUNKS = (Strategy.chunk, 256, 32)
 
 def rank(kernel: Kernel, device: Device, sizes: Mapping[str, int], keep: int) -> Ranking:
     """The `keep` fastest schedules of a kernel. `sizes` are typical values of its run-time sizes."""
+    # A weight that can be turned at load time always is: its stream then suits any number of rows.
+    options = {weights.OPTION: 1} if weights.turnable(kernel) else {}
+    kernel = weights.turn(kernel) if options else kernel
     for chunk in _CHUNKS:
         if (ranking := _rank(kernel, device, sizes, keep, chunk)).schedules:
-            return ranking
+            schedules = (replace(each, options={**each.options, **options}) for each in ranking.schedules)
+            return replace(ranking, schedules=tuple(schedules))
     raise Unsupported(f"no tiles of the kernel fit a core's {device.block_bytes} bytes of scratch")
 
 
