@@ -3,6 +3,7 @@
 import math
 from fractions import Fraction
 from functools import reduce
+from itertools import product
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from symfuse.check.graph import (
     ZERO,
     Graph,
     Number,
+    Sameness,
     is_constant,
     is_poison,
     is_special,
@@ -184,6 +186,7 @@ def fold(graph: Graph, reduction: str, rows: np.ndarray) -> np.ndarray:
 def dot(graph: Graph, left: np.ndarray, right: np.ndarray, addend: np.ndarray) -> np.ndarray:
     """Products of vectors; see `checked_vectors` for the negative entries."""
     result = graph.nodes("dot", np.maximum(left, 0), np.maximum(right, 0), addend)
+    graph.all_finite &= not _is_not_finite(graph, addend).any()
     for poison in (np.where(is_poison(addend), addend, 0), -left, -right):
         np.copyto(result, poison, where=poison > 0)
     return result
@@ -246,7 +249,12 @@ def growth(
     return graph.nodes("growth", u, v, np.array(rates, np.int32)[inverse], share=share)
 
 
-def telescope(graph: Graph, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+def _same_rate(graph: Graph, p: np.ndarray, q: np.ndarray) -> np.ndarray:
+    close = np.abs(graph.values[p] / graph.values[q] - 1) <= graph.context.tolerance
+    return close if (close & (p != q)).any() and graph.context.assume("rounded-constant") else p == q
+
+
+def telescope(graph: Graph, x: np.ndarray, y: np.ndarray, same: Sameness) -> np.ndarray:
     """x * y, where exp(a - b) * exp(b - c) becomes exp(a - c): the step of every online softmax."""
     result = np.where(x == ONE, y, np.where(y == ONE, x, 0)).astype(np.int32)
     if not len(rest := np.flatnonzero(result == 0)):
@@ -255,9 +263,13 @@ def telescope(graph: Graph, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     x, y, rates = x[rest[first]], y[rest[first]], np.array([*graph.rates, (0, 0)], np.int32)
     merged = np.zeros(len(x), np.int32)
     both = np.flatnonzero((graph.codes(x) == CODES["growth"]) & (graph.codes(y) == CODES["growth"]))
-    for inner, outer in ((y[both], x[both]), (x[both], y[both])):
+    # Threads may each have computed the shift that they share, so nodes that differ are compared as expressions.
+    for test, (near, far) in product((np.equal, same), ((y, x), (x, y))):
+        both = both[merged[both] == 0]
+        inner, outer = near[both], far[both]
         inner_rates, outer_rates = rates[graph.c[inner]], rates[graph.c[outer]]
-        meet = (graph.b[inner] == graph.a[outer]) & (inner_rates[:, 1] == outer_rates[:, 0])
+        meet = test(graph.b[inner], graph.a[outer])
+        meet[meet] = _same_rate(graph, inner_rates[meet, 1], outer_rates[meet, 0])
         if meet.any():
             ends = graph.a[inner[meet]], graph.b[outer[meet]], inner_rates[meet, 0], outer_rates[meet, 1]
             merged[both[meet]] = growth(graph, *ends, share=True)

@@ -1,6 +1,5 @@
 """Compares the two programs' values in one graph, location by location, one proof for each shared form."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -15,13 +14,11 @@ from symfuse.check.equality import Prover
 from symfuse.check.forms import Element, Forms
 from symfuse.check.graph import Graph, is_poison
 from symfuse.check.result import Result, Witness
-from symfuse.check.storage import Source
 from symfuse.check.terms import Slot, poisons_in, term_of
 from symfuse.check.witness import Hunter, Location
 from symfuse.errors import Unsupported
 from symfuse.prove.polynomials import REAL
 
-_CHUNK_WORK = 1 << 23
 _MOST_HUNTS = 6
 _MOST_REFINEMENTS = 64
 
@@ -95,27 +92,7 @@ class Comparison:
                     f"{self.name(stretch.output, stretch.positions[lane])} is undefined: {poison.message}",
                 )
 
-    def cover(self, stretch: Stretch, reference: Source, candidate: Source) -> None:
-        """Corners come first, where bugs gather; then the rest, in chunks that fit in memory."""
-        count, context = len(stretch.positions), self.graph.context
-        corners = np.unique(np.linspace(0, count - 1, 4).astype(np.int64)) if count > 64 else np.arange(0)
-        chunks, rest, size = [corners], np.delete(np.arange(count), corners), 64
-        while chunks:
-            started, work = time.monotonic(), self.describers[0].work
-            if len(positions := stretch.positions[chunks.pop()]):
-                ids = [
-                    np.broadcast_to(side(positions, stretch.drift), positions.shape)
-                    for side in (reference, candidate)
-                ]
-                self.tally.covered += self._compare(stretch, positions, *ids) * self.bundle.count
-                context.progress(self.tally.covered)
-                spent = self.describers[0].work - work + len(positions)
-                size = int(np.clip(_CHUNK_WORK * len(positions) // spent, 64, 64 * size))
-                size = size if time.monotonic() - started < 10 else max(len(positions), 64)
-            if len(rest):
-                chunks, rest = [rest[:size]], rest[size:]
-
-    def _compare(
+    def compare(
         self, stretch: Stretch, positions: np.ndarray, reference: np.ndarray, candidate: np.ndarray
     ) -> int:
         """How many of the positions are proved."""

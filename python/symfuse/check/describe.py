@@ -87,7 +87,7 @@ class Describer:
     def _reduction(self, reduction: str, ids: np.ndarray) -> tuple[Described, int]:
         operator, roll = REDUCTIONS[reduction].operator, Roller(self.forms, reduction)
         if reduction == "sum":
-            summands = Summands(self.graph, self.distribute)
+            summands = Summands(self.graph, self.distribute, self.same)
             summands.walk(ids)
             pieces = self._dots(summands, roll)
             pieces += self._products(*summands.products())

@@ -1,10 +1,12 @@
 """The symbolic value domain for the PTX semantics: integers are exact, and floats are nodes of a graph."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from symfuse.check import building, packing
+from symfuse.check.accumulation import Accumulation, Accumulator
 from symfuse.check.arrays import distinct, members
 from symfuse.check.bundle import Known, Split
 from symfuse.check.graph import ONE, is_constant, is_poison, one
@@ -26,6 +28,10 @@ class UndefinedUse(Exception):
 
 
 class Symbolic(Meaning):
+    @cached_property
+    def _accumulator(self) -> Accumulator:
+        return Accumulator(self.graph)
+
     def known(self, bits: np.ndarray) -> Value:
         return Known(bits)
 
@@ -63,6 +69,10 @@ class Symbolic(Meaning):
         return value.bits if isinstance(value, Known) else None
 
     def apply(self, op: Operation, *values: Value) -> Value:
+        if op.name == "fma" and self._accumulates(op, *values):
+            a, b, total = values
+            total = total if isinstance(total, Accumulation) else Real(self.ids(total, op.type), op.type)
+            return Accumulation(self._accumulator, self.ids(a, op.type), self.ids(b, op.type), total)
         if all(type(value) is Known for value in values):
             return self._apply_known(op, values)  # type: ignore[arg-type]
         if op.name == "select" and isinstance(values[2], Known):
@@ -84,6 +94,20 @@ class Symbolic(Meaning):
             "tf32", "f32"
         )
         return self._real(self.compute(op, values, result, self.ids), result)
+
+    def _accumulates(self, op: Operation, a: Value, b: Value, total: Value) -> bool:
+        """Whether an fma adds a product of data to a sum that has nothing to do with its factors."""
+        if type(a) is Known or type(b) is Known or op.flags - {"ftz"}:
+            return False
+        if type(total) is Accumulation and type(a) is not Derived and type(b) is not Derived:
+            return total.type == op.type and total is not a and total is not b
+        is_typed = not isinstance(total, Accumulation) or total.type == op.type
+        return (
+            is_typed
+            and not _is_scaling((a, b))
+            and type(total) is not Known
+            and not self._roots((a, b, total))
+        )
 
     def _real(self, ids: np.ndarray, type: str, mixed: bool = False) -> Value:
         return Known(ids == ONE) if type == "pred" and is_constant(ids).all() else Real(ids, type, mixed)

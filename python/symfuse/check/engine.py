@@ -14,6 +14,7 @@ from symfuse.check.arrays import members
 from symfuse.check.bundle import Bundle, Split
 from symfuse.check.compare import Comparison, Found, Stretch, Tally
 from symfuse.check.context import Context, OutOfTime, TooLarge
+from symfuse.check.coverage import Coverage
 from symfuse.check.domain import Symbolic, UndefinedUse
 from symfuse.check.execute import Device, Report, fills_buffer, formula_outputs, is_lazy
 from symfuse.check.footprints import Footprint, Owners
@@ -153,7 +154,9 @@ class _Check:
             if not self.results and not self.report.findings and stretches:
                 references = self._outputs(self.reference, comparison)
                 for stretch in stretches:
-                    comparison.cover(stretch, references[stretch.output], candidates[stretch.output])
+                    Coverage(
+                        comparison, stretch, (references[stretch.output], candidates[stretch.output])
+                    ).cover()
         except Found as found:
             self.results.append(found.result)
         except (Unsupported, TooLarge) as error:

@@ -103,6 +103,9 @@ class Prover:
         ):
             pairs = list(dict.fromkeys([(a, b), (x, y)]))
         residues: dict[tuple[Term, Term], tuple[Term, Term, Normalizer, set[str]]] = {}
+        if any(node.is_reduction for node in walk(a)):
+            # The normal form takes a sum apart, where Z3 may do better by comparing the bodies as they stand.
+            residues[a, b] = a, b, TimedNormalizer(self.context), set()
         for x, y, names in (variant for pair in pairs for variant in self._variants(*pair)):
             normal = (RoundingNormalizer if "rounded-constant" in names else TimedNormalizer)(self.context)
             try:

@@ -10,11 +10,11 @@ import numpy as np
 from symfuse.algebra import DType
 from symfuse.check.bundle import Bundle
 from symfuse.check.domain import Symbolic, UndefinedUse
-from symfuse.check.graph import Graph, one
+from symfuse.check.graph import Graph, Sameness, one
 from symfuse.check.inputs import Inputs
 from symfuse.check.machine import Effects, SymbolicMachine, WritesInput
 from symfuse.check.sides import Compute, Formula, KernelLaunch, Step, Trace, dtype_of
-from symfuse.check.storage import Sameness, Source
+from symfuse.check.storage import Source
 from symfuse.check.unfold import Unfolder
 from symfuse.check.values import Real
 from symfuse.errors import Unsupported

@@ -7,7 +7,7 @@ import numpy as np
 from symfuse.check import building
 from symfuse.check.arrays import distinct, groups
 from symfuse.check.context import TooLarge
-from symfuse.check.graph import CODES, MINUS_ONE, NAMES, ONE, ZERO, Graph, one
+from symfuse.check.graph import CODES, MINUS_ONE, NAMES, ONE, ZERO, Graph, Sameness, one
 from symfuse.check.rolling import MOST_OPERANDS
 
 _SHARED = 8
@@ -87,6 +87,7 @@ class Summands:
 
     graph: Graph
     distribute: bool
+    same: Sameness
     size: int = 0
     _next: list[_Rows] = field(default_factory=list)
     _products: list[tuple[_Rows, np.ndarray]] = field(default_factory=list)
@@ -166,7 +167,7 @@ class Summands:
     def _times(
         self, a: tuple[np.ndarray, np.ndarray], b: tuple[np.ndarray, np.ndarray]
     ) -> tuple[np.ndarray, np.ndarray]:
-        return building.telescope(self.graph, a[0], b[0]), building.apply(
+        return building.telescope(self.graph, a[0], b[0], self.same), building.apply(
             self.graph, "mul", a[1], b[1], share=True
         )
 
@@ -179,7 +180,7 @@ class Summands:
                 a, b = self._split(graph.a[ids[where]], depth - 1), graph.b[ids[where]]
                 other = self._split(b, depth - 1) if name == "mul" else (np.full_like(b, ONE), b)
                 if len(found := np.flatnonzero((a[0] != ONE) | (other[0] != ONE))):
-                    growth[where[found]] = building.telescope(graph, a[0][found], other[0][found])
+                    growth[where[found]] = building.telescope(graph, a[0][found], other[0][found], self.same)
                     rest[where[found]] = building.apply(graph, name, a[1][found], other[1][found], share=True)
         return growth, rest
 

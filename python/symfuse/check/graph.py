@@ -15,6 +15,7 @@ A vector is a place in `pool` that holds a length and then that many ids.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -32,6 +33,8 @@ CAPACITY = 1 << 28
 LOWEST = -3.38e38
 
 Number = Fraction | float
+Sameness = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""Says which pairs of ids are the same expression."""
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from symfuse.check import building
 from symfuse.check.arrays import members
 from symfuse.check.bundle import Known, Split
 from symfuse.check.domain import Symbolic
-from symfuse.check.graph import ONE, ZERO, is_constant
-from symfuse.check.storage import Sameness, SymbolicStorage
+from symfuse.check.graph import ONE, ZERO, Sameness, is_constant
+from symfuse.check.storage import SymbolicStorage
 from symfuse.check.values import Derived, Real, Value, bits_of, integer_classes
 from symfuse.errors import Unsupported
 from symfuse.ptx.arithmetic import Operation, operation

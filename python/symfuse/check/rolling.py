@@ -131,13 +131,28 @@ class Roller:
                 for form, offset in self.loops(piece.form, patterns[alike[0]]):
                     yield Piece(form, owners[alike], rows[alike, 0] + offset)
 
-    def _unrolled(self, piece: Piece) -> Piece:
-        body, box = self._opened(piece.form)
-        size, width = math.prod(count for count, _ in box), piece.parameters.shape[1]
-        if size * len(piece.owners) > MOST_OPERANDS:
-            raise TooLarge("a reduction has too many operands to put in order")
-        moved = piece.parameters[:, None] + offsets(box, width)
-        return Piece(body, np.repeat(piece.owners, size), moved.reshape(size * len(piece.owners), width))
+    def _reroll(self, body: int, pieces: list[Piece]) -> Iterator[Piece]:
+        """Take loops apart and roll their iterations again, once for all the owners whose loops lie alike."""
+        joined = _joined(pieces)
+        forms = np.concatenate([np.full(len(piece.owners), piece.form, np.int32) for piece in pieces])
+        order = stable_order(joined.owners)
+        table, owners = np.column_stack([joined.parameters, forms])[order], joined.owners[order]
+        starts = np.flatnonzero(np.diff(owners, prepend=-1))
+        counts, width = np.diff(starts, append=len(owners)), joined.parameters.shape[1]
+        for where in members(counts):
+            rows = _sorted(table[starts[where, None] + np.arange(counts[where[0]])]).copy()
+            origins = rows[:, 0, :width].copy()
+            rows[:, :, :width] -= origins[:, None]
+            for alike in members(distinct_rows(rows.reshape(len(where), -1))[1]):
+                boxes = [self._opened(form)[1] for form in rows[alike[0], :, width].tolist()]
+                if sum(math.prod(count for count, _ in box) for box in boxes) > MOST_OPERANDS:
+                    raise TooLarge("a reduction has too many operands to put in order")
+                moved = {box: offsets(box, width) for box in boxes}
+                pattern = np.concatenate(
+                    [row[:width] + moved[box] for row, box in zip(rows[alike[0]], boxes, strict=True)]
+                )
+                for form, offset in self.loops(body, _sorted(pattern[None])[0]):
+                    yield Piece(form, owners[starts[where[alike]]], origins[alike] + offset)
 
     def __call__(self, pieces: list[Piece], owners: int) -> list[Piece]:
         """As few operands as can stand for the given ones."""
@@ -154,5 +169,5 @@ class Roller:
             several = sum(np.bincount(part.owners, minlength=owners) for part in rolled) > 1
             result += [part[~several[part.owners]] for part in rolled]
             if several.any():
-                result += self._roll(_joined([self._unrolled(part[several[part.owners]]) for part in rolled]))
+                result += self._reroll(body, [part[several[part.owners]] for part in rolled])
         return [piece for piece in result if len(piece.owners)]

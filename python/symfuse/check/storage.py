@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from symfuse.check.bundle import Known
+from symfuse.check.graph import Sameness
 from symfuse.check.packing import fixed_cells
 from symfuse.check.values import POISON_TAG, Real, Value, raw_cells, settle
 from symfuse.errors import Unsupported
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
 
 Source = Callable[[np.ndarray, int], np.ndarray]
 """Gives the ids of a tensor's elements, from their positions and the drift of those."""
-Sameness = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class SymbolicStorage:

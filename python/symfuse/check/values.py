@@ -17,7 +17,7 @@ TYPES = ["f16", "bf16", "f32", "f64", "s16", "u16", "s32", "u32", "s64", "u64"]
 TAGS = {type: 4 * (number + 1) for number, type in enumerate(TYPES)}
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Real:
     """Nodes of the graph, each encoded as `type`. `mixed` says that lanes may share nodes."""
 

@@ -107,7 +107,7 @@ def _reduce(instruction: Instruction) -> Step:
     return step
 
 
-def _whole_warps(machine: "Machine", threads: Threads) -> bool:
+def has_whole_warps(machine: "Machine", threads: Threads) -> bool:
     if not threads.whole_warps:
         machine.report(
             "divergent-barrier", threads.lanes[0], "runs a matrix instruction without its whole warp"
@@ -141,7 +141,7 @@ def _load_matrices(instruction: Instruction) -> Step:
     address, space = address_reader(place), space_of(instruction)
 
     def step(machine: "Machine", threads: Threads) -> None:
-        if not _whole_warps(machine, threads):
+        if not has_whole_warps(machine, threads):
             return
         domain = machine.domain
         givers, sources = _matrix_sources(threads.width // WARP, count, "trans" in instruction.modifiers)
@@ -199,7 +199,7 @@ def _multiply_matrices(instruction: Instruction) -> Step:
     writes = [writer(item, "b32") for item in items(target, BITS[result] // 8)]
 
     def step(machine: "Machine", threads: Threads) -> None:
-        if not _whole_warps(machine, threads):
+        if not has_whole_warps(machine, threads):
             return
         domain, warps = machine.domain, threads.width // WARP
         matrices = []
@@ -225,7 +225,7 @@ def _transpose_matrix(instruction: Instruction) -> Step:
     write, read = writer(target, "b32"), reader(source, "b32")
 
     def step(machine: "Machine", threads: Threads) -> None:
-        if not _whole_warps(machine, threads):
+        if not has_whole_warps(machine, threads):
             return
         domain, position = machine.domain, np.arange(threads.width)
         elements = domain.concatenate(domain.unpack(read(machine, threads), 16, 2), threads.width)

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from symfuse.errors import Unsupported, UsageError
-from symfuse.ptx import collectives, scalar, transfers
+from symfuse.ptx import collectives, scalar, transfers, wmma
 from symfuse.ptx.flow import Flow
 from symfuse.ptx.operands import Malformed, NotModelled, Reader, Step, reader
 from symfuse.ptx.syntax import Address, Group, Immediate, Instruction, Kernel, Operand, Register, Symbol
@@ -14,7 +14,7 @@ from symfuse.ptx.threads import Threads
 if TYPE_CHECKING:
     from symfuse.ptx.machine import Machine
 
-_DECODERS = scalar.DECODERS | transfers.DECODERS | collectives.DECODERS
+_DECODERS = scalar.DECODERS | transfers.DECODERS | collectives.DECODERS | wmma.DECODERS
 _BRANCHES = ("bra", "ret", "exit")
 
 
@@ -60,7 +60,7 @@ class Program:
     def _note_waiting(self, index: int, instruction: Instruction) -> None:
         if instruction.opcode in ("bar", "barrier") and "warp" not in instruction.modifiers:
             self.barriers.add(index)
-        elif instruction.opcode in ("mma", "ldmatrix", "movmatrix"):
+        elif instruction.opcode in ("mma", "wmma", "ldmatrix", "movmatrix"):
             self.members[index] = reader(Immediate(-1), "b32")
         elif instruction.opcode in ("shfl", "vote", "redux", "bar", "barrier"):
             if not instruction.operands:
