@@ -1,6 +1,7 @@
 """`symfuse compile` and `symfuse opt` on bad and odd input. A scratch pass stands in for the search."""
 
 import codecs
+import json
 import os
 import stat
 
@@ -38,7 +39,7 @@ UNCOMPILABLE = "func.func @main(%x: tensor<*xf32>) -> tensor<*xf32> { return %x 
         (codecs.BOM_UTF8 + b"}", ["in.mlir"], 2, "in.mlir:1:1: error: not valid MLIR"),
         (ADD.encode("utf-16"), ["in.mlir"], 2, "not valid MLIR"),
         (b"ML\xefR\x0d", ["in.mlir"], 2, "not valid MLIR"),
-        (b'"sgraph.region"() : () -> ()', ["in.mlir"], 2, "symfuse opt --sgraph-lower"),
+        (b'"sgraph.region"() : () -> ()', ["in.mlir"], 1, "in.mlir:1:1: error: "),
         (UNCOMPILABLE.encode(), ["in.mlir"], 1, "error: "),
         (None, ["in.mlir", "--target=sm_9"], 2, "unknown target 'sm_9'; choose one of cpu, sm_80, sm_90"),
         (None, ["in.mlir", "--iree-go-faster"], 2, "Unknown command line argument '--iree-go-faster'"),
@@ -132,11 +133,19 @@ def test_warnings_are_shown_and_remarks_on_request(capfd):
     assert "remark: first" in capfd.readouterr().err
 
 
+def test_stock_iree_takes_over_when_it_rejects_the_optimized_module(folder, capfd):
+    assert main(["compile", "in.mlir", "-o", "out", "--do=confuse_iree", "--strict"]) == 1
+    assert main(["compile", "in.mlir", "-o", "out", "--do=confuse_iree", "--report=r.json"]) == 0
+    assert "warning: nothing is optimized" in capfd.readouterr().err
+    assert json.loads((folder / "r.json").read_text())["totals"]["optimized"] == 0
+    np.testing.assert_array_equal(run_module((folder / "out").read_bytes(), X), 2 * X)
+
+
 def test_opt_keeps_the_output_when_it_fails(folder, capfd):
     (folder / "bad.mlir").write_bytes(codecs.BOM_UTF8 + b"nonsense")
-    assert main(["opt", "bad.mlir", "-o", "out"]) != 0
+    assert main(["opt", "bad.mlir", "-o", "out"]) == 2
     assert capfd.readouterr().err.startswith("bad.mlir:1:1: error: ")
-    assert main(["opt", "in.mlir", "-o", "out", "--pass-pipeline", "builtin.module(sgraph-misspelt)"]) != 0
+    assert main(["opt", "in.mlir", "-o", "out", "--pass-pipeline", "builtin.module(sgraph-misspelt)"]) == 2
     assert main(["opt", "missing.mlir", "-o", "out"]) == 2
     assert (folder / "out").read_text() == "earlier"
     assert main(["opt", "in.mlir", "-o", "out", "--sgraph-superoptimize"]) == 0

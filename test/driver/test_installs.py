@@ -34,7 +34,7 @@ iree-compile model.mlir --load="$(symfuse plugin-path)" \
   --iree-preprocessing-pass-pipeline='builtin.module(sgraph-superoptimize{strict report=report.html})' \
   --iree-hal-target-device=local --iree-hal-local-target-device-backends=llvm-cpu \
   --iree-llvmcpu-target-cpu=host -o model.vmfb
-printf 'import lit.formats\\nconfig.test_format = lit.formats.ShTest()\\n' > lit.cfg.py
+echo 'import lit.formats; config.test_format = lit.formats.ShTest(); config.suffixes = [".mlir"]' > lit.cfg.py
 lit -v model.mlir
 """
 
@@ -92,7 +92,7 @@ def assert_works(scripts, python, folder, environment):
 @pytest.mark.parametrize("origin", ["wheel", "sdist", "git"])
 @pytest.mark.parametrize("version", ["3.11", "3.12"])
 def test_a_new_virtual_environment(version, origin, distributions, tmp_path):
-    scripts = tmp_path / "my venv" / "bin"
+    scripts = tmp_path / "venv-é" / "bin"
     run(interpreter(version), "-m", "venv", scripts.parent)
     run(scripts / "python", "-m", "pip", "install", "--no-compile", distributions[origin], "lit", "filecheck")
     assert_works(scripts, scripts / "python", tmp_path / "work", ENVIRONMENT)

@@ -23,6 +23,7 @@ def save_model(path, opset=18, **options):
     onnx.save(model, path, format="protobuf", **options)
 
 
+@pytest.mark.slow
 def test_an_old_model_with_its_weights_in_another_file(tmp_path):
     save_model(tmp_path / "mon modèle.ONNX", opset=11, save_as_external_data=True, location="weights")
     x = GENERATOR.standard_normal((4, 64), dtype=np.float32)

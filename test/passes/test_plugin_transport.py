@@ -99,7 +99,7 @@ def test_diagnostics_arrive_at_their_locations():
         (scratch("do=die"), "the Python worker died of signal 9", 1),
         (scratch("do=corrupt"), "'func.return' op expects parent op", 1),
         (scratch("speed=11"), "unknown option 'speed'; choose from do, note", 2),
-        ("func.func(sgraph-import)", "must run on builtin.module, not on func.func", 1),
+        ("func.func(sgraph-import)", "must run on builtin.module, not on func.func", 2),
     ],
 )
 def test_a_failed_pass_is_one_error(passes, message, status):
@@ -144,8 +144,8 @@ def is_running(process):
     ("tool", "number", "whole_group"),
     [
         ("symfuse", signal.SIGINT, True),
-        ("symfuse", signal.SIGTERM, False),
-        ("iree-compile", signal.SIGINT, True),
+        pytest.param("symfuse", signal.SIGTERM, False, marks=pytest.mark.slow),
+        pytest.param("iree-compile", signal.SIGINT, True, marks=pytest.mark.slow),
         ("iree-compile", signal.SIGKILL, False),
     ],
 )

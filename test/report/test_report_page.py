@@ -65,7 +65,7 @@ def test_a_dynamic_kernel_is_on_the_roofline_only_at_given_sizes(tmp_path):
 
 
 def test_a_module_with_no_regions_has_a_page(tmp_path):
-    assert "Found no region" in written(tmp_path / "r.html", [])
+    assert "Fused nothing" in written(tmp_path / "r.html", [])
 
 
 def test_a_bad_name_is_refused(tmp_path):

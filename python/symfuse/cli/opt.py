@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 
+from symfuse.driver.flags import flag_name
 from symfuse.driver.source import opened
 from symfuse.driver.tools import run_tool
 from symfuse.errors import UsageError
@@ -46,4 +47,11 @@ def run(args: argparse.Namespace) -> int:
         if finished.status == 0:
             return 0
         raise _Failed
-    return UsageError.exit_status if finished.receipt.usage_error else 1
+    # A run that never reached a pass stopped at its flags, its pipeline or its input.
+    stopped_early = finished.status > 0 and not finished.receipt.started
+    expects_errors = "verify-diagnostics" in map(flag_name, flags)
+    return (
+        UsageError.exit_status
+        if finished.receipt.usage_error or (stopped_early and not expects_errors)
+        else 1
+    )

@@ -15,7 +15,7 @@ from symfuse.driver.flags import PIPELINE_FLAG, flag_name, reaches_preprocessing
 from symfuse.driver.source import Input, Source, opened
 from symfuse.driver.targets import find_target, target_flags
 from symfuse.driver.tools import Run, run_tool
-from symfuse.errors import CompileError, UsageError
+from symfuse.errors import CompileError, SymfuseError, UsageError
 from symfuse.files import replacing
 from symfuse.passes.options import find_option, options_of
 from symfuse.passes.registry import pass_class
@@ -111,7 +111,15 @@ class Build:
             flags, given = take_flag(flags, _PHASES_FLAG)
             phases = Path(given[-1]) if given else module.folder / "phases"
             flags.append(f"--{_PHASES_FLAG}={phases}")
-        run = self._compile(module, output, dataclasses.replace(self._pipeline, **options), flags)
+        ours = str(dataclasses.replace(self._pipeline, **options))
+        run = _run(module, output, [f"--load={native.plugin_path()}", *self._pipeline_flag(ours), *flags])
+        optimized = PIPELINE in run.receipt.passes
+        if run.was_rejected and optimized and not self._pipeline.strict and not self._check:
+            return self._reported(self._without_passes(module, output, run.error()))
+        if run.status != 0:
+            raise _explained(run, module, flags)
+        if not optimized and reaches_preprocessing(flags):
+            raise CompileError(f"{PIPELINE} did not run, so nothing was optimized: {run.excerpt}")
 
         verdicts = []
         if self._check:
@@ -119,17 +127,23 @@ class Build:
 
             verdicts = list(map(module.renamed, check_kernels(Path(options["save_tuned"]), phases)))
         findings = _read_report(report_path, module) if report_path.exists() else None
-        if findings and self._report:
-            report.save(self._report, findings)
-        return Result(run.log, findings, verdicts)
+        return self._reported(Result(run.log, findings, verdicts))
 
-    def _compile(self, module: Input, output: Path, pipeline: object, flags: Sequence[str]) -> Run:
-        passes = ",".join(filter(None, [*map(unanchored, self._earlier_passes), str(pipeline)]))
-        plugin = [f"--load={native.plugin_path()}", f"--{PIPELINE_FLAG}=builtin.module({passes})"]
-        run = _iree_compile(module, output, [*plugin, *flags])
-        if PIPELINE not in run.receipt.passes and reaches_preprocessing(flags):
-            raise CompileError(f"{PIPELINE} did not run, so nothing was optimized: {run.excerpt}")
-        return run
+    def _pipeline_flag(self, *ours: str) -> list[str]:
+        passes = ",".join(filter(None, [*map(unanchored, self._earlier_passes), *ours]))
+        return [f"--{PIPELINE_FLAG}=builtin.module({passes})"] if passes else []
+
+    def _without_passes(self, module: Input, output: Path, failure: SymfuseError) -> Result:
+        """Each kernel compiled alone, yet IREE rejected the module: what stock IREE compiles must compile."""
+        run = _iree_compile(module, output, [*self._pipeline_flag(), *self._flags])
+        reason = f"IREE rejected the optimized module: {failure}"
+        findings = report.describe([], [(module.name, reason)], None, {})
+        return Result(f"{run.log}warning: nothing is optimized, because {reason}\n", findings, [])
+
+    def _reported(self, result: Result) -> Result:
+        if result.report and self._report:
+            report.save(self._report, result.report)
+        return result
 
 
 def _plain(value: Any) -> Any:
@@ -156,23 +170,34 @@ def destination(module: Input, output: Output) -> Iterator[Path]:
 
 
 def _iree_compile(module: Input, output: Path, flags: Sequence[str]) -> Run:
+    run = _run(module, output, flags)
+    if run.status != 0:
+        raise _explained(run, module, flags)
+    return run
+
+
+def _run(module: Input, output: Path, flags: Sequence[str]) -> Run:
     if module.path.stat().st_size == 0:
         raise UsageError(f"{module.name} is empty")
     run = run_tool("iree-compile", module, ["-o", str(output), *flags])
-    if run.status == 0:
-        return run
-    if any(flag_name(flag).startswith("mlir-print-ir") for flag in flags):
+    if run.status != 0 and any(flag_name(flag).startswith("mlir-print-ir") for flag in flags):
         sys.stderr.write(run.log)
-    # The exit status is the same for unreadable input and a failed compile.
+    return run
+
+
+def _explained(run: Run, module: Input, flags: Sequence[str]) -> SymfuseError:
+    """iree-compile's exit status is the same for unreadable input as for a failed compile."""
+    if run.receipt.started:
+        return run.error()
     parse = run_tool("iree-compile", module, ["-o", str(module.folder / "parsed"), "--compile-to=start"])
     if parse.status > 0 and run.error().message == parse.error().message:
-        raise parse.error(UsageError, "not valid MLIR: ")
+        return parse.error(UsageError, "not valid MLIR: ")
     if not take_flag(flags, "compile-from")[1] and _mentions(module, b"sgraph.region"):
-        raise UsageError(
+        return UsageError(
             f"{module.name} holds sgraph operations, which IREE's input passes cannot take; "
             "lower them with `symfuse opt --sgraph-lower`, then compile with --compile-from=preprocessing"
         )
-    raise run.error()
+    return run.error()
 
 
 def _mentions(module: Input, text: bytes) -> bool:

@@ -32,6 +32,16 @@ class Run:
     receipt: receipt.Receipt
 
     @property
+    def was_rejected(self) -> bool:
+        """Whether the tool failed over the module, as against being stopped from outside."""
+        return self.status > 0 or -self.status in (
+            signal.SIGABRT,
+            signal.SIGILL,
+            signal.SIGSEGV,
+            signal.SIGTRAP,
+        )
+
+    @property
     def excerpt(self) -> str:
         return self.log.strip().partition("\n")[0][:_LONGEST_MESSAGE]
 

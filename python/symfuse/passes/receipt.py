@@ -15,18 +15,23 @@ VARIABLE = "SYMFUSE_RECEIPT"
 
 @dataclass(frozen=True)
 class Receipt:
-    """The module's marker after the last pass, or what that pass found wrong with its options."""
+    """Whether a pass started; then the module's marker after it, or what it found wrong with its options."""
 
+    started: bool = True
     passes: list[str] = field(default_factory=list)
     usage_error: str | None = None
 
 
 def read(path: Path) -> Receipt:
-    return Receipt(**json.loads(path.read_text())) if path.exists() else Receipt()
+    return Receipt(**json.loads(path.read_text())) if path.exists() else Receipt(started=False)
+
+
+def record_start() -> None:
+    _write(Receipt())
 
 
 def record_success(module: ir.Operation) -> None:
-    _write(Receipt(marked_passes(module)))
+    _write(Receipt(passes=marked_passes(module)))
 
 
 def record_failure(failure: Exception) -> None:

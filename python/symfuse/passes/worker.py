@@ -61,6 +61,7 @@ def _answer(channel: _Channel, name: str, options: str, bytecode: bytes) -> None
     location = ir.Location.unknown(context)
     with context, context.attach_diagnostic_handler(channel.forward):
         try:
+            receipt.record_start()
             dialect.load(context)
             module = ir.Module.parse(bytecode)
             location = module.operation.location

@@ -31,7 +31,7 @@ def render(report: Record) -> str:
 def headline(report: Record) -> str:
     totals = report["totals"]
     if not totals["regions"]:
-        return "Found no region to optimize."
+        return "Fused nothing: the whole module is left to IREE."
     distinct = f" ({totals['distinct']} distinct)" if totals["distinct"] < totals["regions"] else ""
     return (
         f"Fused {totals['optimized']} of {_count(totals['regions'], 'region')}{distinct} "

@@ -139,7 +139,12 @@ def roofline(bandwidth: float, peaks: Sequence[float], points: Sequence[tuple[st
         start = f"M{x(first)} {y(math.log10(bandwidth) + first)}"
         ridge = f"L{x(math.log10(peak / bandwidth))} {y(math.log10(peak))}"
         parts.append(element("path", d=f"{start}{ridge}H{x(last)}", class_="roof"))
+    # Kernels that stream weights all land on one spot, so they share a label.
+    spots: dict[tuple[float, float], list[str]] = {}
     for label, intensity, rate in points:
-        across, up = x(math.log10(intensity)), y(math.log10(rate))
-        parts += [element("circle", cx=across, cy=up, r=8, class_="kernel"), _text(label, across, up + 4)]
+        here = x(math.log10(intensity)), y(math.log10(rate))
+        spots.setdefault(next((spot for spot in spots if math.dist(spot, here) < 6), here), []).append(label)
+    for (across, up), labels in spots.items():
+        parts.append(element("circle", cx=across, cy=up, r=5, class_="kernel"))
+        parts.append(_text(",".join(labels), across, up - 9))
     return _canvas(width, height, "roofline", parts)

@@ -20,6 +20,7 @@ class Scratch(Pass):
     do: str = option("nothing", help="the method to call")
     note: str | None = option(None, help="a file to write what it saw to")
     device: str | None = option(None, help="unused")
+    strict: bool = option(False, help="unused")
     report: str | None = option(None, help="unused")
 
     def apply(self, module):
@@ -50,6 +51,11 @@ class Scratch(Pass):
 
     def corrupt(self, module):
         ir.Operation.create("func.return", ip=ir.InsertionPoint(module.regions[0].blocks[0]))
+
+    def confuse_iree(self, module):
+        """Leave valid IR that IREE cannot compile."""
+        other = ir.Module.parse("util.func public @f(%x: f32) { vector.print %x : f32  util.return }")
+        module.regions[0].blocks[0].append(other.body.operations[0])
 
     def hang(self, module):
         """Leave a temporary file and a child in a session of its own, and wait."""
