@@ -18,6 +18,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from iree import runtime
 
 import symfuse
 from symfuse.lift.api import analyze, emit
@@ -80,12 +81,21 @@ def draw(parameter, sizes: dict, random: np.random.Generator):
     )
 
 
+def aligned(array: np.ndarray) -> np.ndarray:
+    """A copy that starts on a cache line, which IREE needs to use a buffer where it lies."""
+    memory = np.empty(array.nbytes + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
 def c_caller(folder: Path, summary, arguments: list):
     entry = ctypes.CDLL(str(folder / "kernels.so"))[summary.function.name]
     ctype = np.ctypeslib.as_ctypes_type
     entry.restype = ctype(summary.results[0].dtype.numpy) if summary.results else None
     passed = [
-        ctypes.c_void_p(value.ctypes.data) if each.shape else ctype(each.dtype.numpy)(value)
+        value.ctypes.data_as(ctypes.c_void_p) if each.shape else ctype(each.dtype.numpy)(value)
         for each, value in zip(summary.function.parameters, arguments)
     ]
     return lambda: entry(*passed)
@@ -101,7 +111,7 @@ def contenders(name: str, folder: Path) -> dict:
 
     def fresh() -> list:
         """Arguments as the original takes them."""
-        return [(v.copy() if is_c else v.tolist()) if isinstance(v, np.ndarray) else v for v in pristine]
+        return [(aligned(v) if is_c else v.tolist()) if isinstance(v, np.ndarray) else v for v in pristine]
 
     def outcome(result, arguments: list):
         return np.array(arguments[written[0]] if written else result)
@@ -146,14 +156,26 @@ def contenders(name: str, folder: Path) -> dict:
         taken = ((each, v) for each, v in zip(parameters, given) if each.shape or each.name not in sizes)
         return [np.asarray(v, np.float32 if each.dtype.is_float else each.dtype.numpy) for each, v in taken]
 
-    def whole_compiled():
-        (result,) = compiled(*tensors())
-        if written:
-            given[written[0]][...] = result
-        return native(result)
+    def bound():
+        """IREE does not keep the arrays alive, so the call does."""
+        inputs = tensors()
+        call = compiled.bind(*inputs)
+        return lambda inputs=inputs: call()
 
-    calls["symfuse"] = compiled.bind(*tensors())
+    def whole_compiled():
+        results = bound()()
+        view = results.get_variant(0).deref(runtime.HalBufferView)
+        result = view.map().asarray(
+            view.shape, np.dtype("f4") if output.dtype.is_float else output.dtype.numpy
+        )
+        if not written:
+            return result.tolist()
+        given[written[0]][...] = result
+        return given[written[0]]
+
+    (output,) = *summary.results, *summary.updates
     check(whole_compiled())
+    calls["symfuse"] = bound()
     return calls | {"symfuse end to end": whole_compiled}
 
 

@@ -10,7 +10,7 @@ from functools import lru_cache, reduce
 from symfuse.algebra import OPERATORS, Axis, DType, Tensor, Term, const, index, rebuild, scalar, size, walk
 from symfuse.lift import limits
 from symfuse.lift.statements import Refusal
-from symfuse.prove.smt import Theory
+from symfuse.prove.smt import Expression, Theory
 
 TRUE, FALSE = const(True, DType.BOOL), const(False, DType.BOOL)
 
@@ -63,6 +63,7 @@ class Session:
     _theory: Theory = field(default_factory=Theory)
     _answers: dict[tuple[Term, frozenset[Term]], bool] = field(default_factory=dict)
     _skeletons: dict[Term, Term] = field(default_factory=dict)
+    _expressions: dict[Term, tuple[Expression, list[Expression]]] = field(default_factory=dict)
     _names: int = 0
 
     def name(self, stem: str) -> str:
@@ -92,11 +93,17 @@ class Session:
             self.queries += 1
             if self.queries > limits.SOLVER_QUERIES:
                 raise Refusal(f"the proof needs more than {limits.SOLVER_QUERIES} solver queries")
-            theory = self._theory
-            theory.facts = []
-            given = [theory(self._skeleton(each)) for each in sorted(key[1], key=hash)]
-            self._answers[key] = theory.proves(theory(self._skeleton(claim)), given, _EFFORT)
+            (goal, *given), facts = zip(*map(self._translated, (claim, *sorted(key[1], key=hash))))
+            self._theory.facts = [fact for each in facts for fact in each]
+            self._answers[key] = self._theory.proves(goal, given, _EFFORT)
         return self._answers[key]
+
+    def _translated(self, condition: Term) -> tuple[Expression, list[Expression]]:
+        """A condition in Z3, and what is true of its symbols."""
+        if condition not in self._expressions:
+            self._theory.facts = []
+            self._expressions[condition] = self._theory(self._skeleton(condition)), self._theory.facts
+        return self._expressions[condition]
 
     def _skeleton(self, term: Term) -> Term:
         """The term's logic and index arithmetic, with a symbol for each part that is about data."""

@@ -4,25 +4,23 @@ from __future__ import annotations
 
 import ast
 import warnings
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from symfuse.algebra import DType, Term
+from symfuse.algebra import DType
 from symfuse.errors import UsageError
 from symfuse.lift import limits
 from symfuse.lift.frontend import jumps
 from symfuse.lift.frontend.builder import Place, Sequence
-from symfuse.lift.frontend.python.expressions import Expressions
+from symfuse.lift.frontend.python.bindings import Bindings
 from symfuse.lift.frontend.python.module import Module, annotated, assigned_names
 from symfuse.lift.frontend.python.values import (
-    Indexed,
     Inference,
     Objects,
     Revised,
     Routine,
-    Stream,
     Unusable,
     Value,
 )
@@ -76,14 +74,12 @@ def translate(content: str, path: Path, name: str | None) -> Function:
     raise Refusal("the types of the variables cannot be inferred", f"{path}:{node.lineno}")
 
 
-class _Translator(Expressions):
+class _Translator(Bindings):
     def __init__(self, out: Objects, module: Module, path: Path) -> None:
         super().__init__(out)
         self.module, self.path = module, path
         self.frames: list[_Frame] = []
         self.labels: dict[str, Label] = {}
-        # The names as they were at the start of each open loop or branch.
-        self.outer: list[dict[str, Value]] = []
 
     def function(self, node: ast.FunctionDef) -> Function:
         location, parameters = self.out.location, []
@@ -132,9 +128,8 @@ class _Translator(Expressions):
         self.out.origins[variable.data] = frozenset([name] * is_guess)
         if is_list:
             self.out.lists.add(variable)
-        parameter = Parameter(
-            name, variable, dtype, rank > 0, None if given is None else given.attr, optional
-        )
+        number = None if given is None else given.attr
+        parameter = Parameter(name, variable, dtype, rank > 0, number, optional)
         if optional:
             self.out.as_sequence(Sequence(variable) if rank else variable.data[()])
             self.out.optional.add(variable)
@@ -179,7 +174,7 @@ class _Translator(Expressions):
                     if argument.arg in given or default is None
                     else self.expression(default)
                 )
-                self._bind_name(argument.arg, argument, value)
+                self.bind_name(argument.arg, argument, value)
             result = self.expression(node.body) if isinstance(node, ast.Lambda) else self._run(node)
         self.calls, self.outer, self.out.location = saved
         return self.frozen(result)
@@ -190,74 +185,6 @@ class _Translator(Expressions):
         self._block(node.body)
         self.out.statements[start:] = [Block(frame.label, tuple(self.out.statements[start:]))]
         return self.frames.pop().result
-
-    def bind(self, target: ast.expr, value: Value) -> None:
-        if isinstance(target, ast.Name):
-            self._bind_name(target.id, target, value)
-        elif isinstance(target, ast.Tuple | ast.List):
-            if not isinstance(value, tuple):
-                value = tuple(map(self.out.as_sequence(value).at, range(len(target.elts))))
-            self.unpack(value, len(target.elts))
-            if any(isinstance(each, Sequence) for each in value) and "[" in ast.unparse(target):
-                raise self.out.refuse("exchanging rows is not supported")
-            for each, item in zip(target.elts, list(map(self.frozen, value))):
-                self.bind(each, item)
-        elif isinstance(target, ast.Subscript) and not isinstance(target.slice, ast.Slice):
-            self._set_element(self._Subscript(target), value)
-        else:
-            raise self.out.refuse(f"assigning to '{ast.unparse(target)}' is not supported")
-
-    def _bind_name(self, name: str, node: ast.AST, value: Value) -> None:
-        if isinstance(value, Stream) and not isinstance(value, Indexed):
-            raise self.out.refuse("a generator must be used where it is written")
-        if not isinstance(value, Term | Place):
-            if isinstance(self.names.get(name), Place) and self.outer:
-                raise self.out.refuse(f"'{name}' is both a number and a list")
-            self.names[name] = self.frozen(value)
-            return
-        number, place = self.out.number(value), self.names.get(name)
-        if not isinstance(place, Place) or not self.outer:
-            place = self.names[name] = self.out.scalar(self.site(node), name, number.dtype)
-        self.out.put(place, number)
-
-    def _set_element(self, element: Value, value: Value) -> None:
-        if isinstance(element, Place) and element.subscripts:
-            self.out.change(Sequence(self.out.owner(element.tensor), element.subscripts[:-1]))
-            self.out.put(element, value)
-        elif (
-            isinstance(element, Sequence)
-            and isinstance(value, Sequence)
-            and value.variable != element.variable
-        ):
-            self.out.change(Sequence(element.variable, element.prefix[:-1]))
-            for names in self.out.scopes:
-                for name, row in names.items():
-                    if isinstance(row, Sequence) and row.variable == element.variable and row.prefix:
-                        if names is not self.names or any(outer.get(name) is row for outer in self.outer):
-                            raise self.out.refuse(f"this may replace the row that '{name}' refers to")
-                        names[name] = Unusable(f"the row that '{name}' refers to may have been replaced")
-            self.out.put(element, value)
-            self.embed(element, value)
-        else:
-            raise self.out.refuse("this assignment is not supported")
-
-    def embed(self, row: Sequence, value: Sequence) -> None:
-        holders = [
-            (names, name)
-            for names in self.out.scopes
-            for name, held in names.items()
-            for each in (held if isinstance(held, tuple) else [held])
-            if isinstance(each, Sequence) and each.variable == value.variable
-        ]
-        is_new = self.out.births.get(value.variable) is self.out.statements and not value.prefix
-        if is_new and all(
-            isinstance(names[name], Sequence) and names[name] == value for names, name in holders
-        ):
-            for names, name in holders:
-                names[name] = self.out.pinned(row)
-            self.out.inherit_sharing(row, value)
-        else:
-            self.out.share(row, value)
 
     def _block(self, nodes: list[ast.stmt]) -> None:
         for node in nodes:
@@ -314,41 +241,8 @@ class _Translator(Expressions):
             frame.result = value
             return
         if value is not None:
-            frame.result = self._merge(frame.result, value, self.site(frame.node))
+            frame.result = self.merge(frame.result, value, self.site(frame.node))
         self.out.emit(Jump(frame.label, self.out.location))
-
-    def _merge(self, holder: Value, value: Value, site: Hashable) -> Value:
-        """Copy a value to where the values of several paths meet."""
-        if isinstance(value, tuple):
-            holders = holder if isinstance(holder, tuple) else [None] * len(value)
-            return tuple(
-                self._merge(each, item, (site, n)) for n, (each, item) in enumerate(zip(holders, value))
-            )
-        if holder is None and isinstance(value, Sequence):
-            with self.out.nested():
-                holder = self.out.new_list(site, "the result")
-        elif holder is None:
-            holder = self.out.scalar(site, "the result", self.out.number(value).dtype)
-        if not isinstance(holder, Place | Sequence):
-            raise self.out.refuse("the paths give values of different kinds")
-        self.out.put(holder, value)
-        if isinstance(holder, Sequence) and isinstance(value, Sequence) and self.calls:
-            self.out.share(holder, value)
-        return holder
-
-    @contextmanager
-    def _uncertain(self) -> Iterator[None]:
-        """Around statements that may not run: a list that they bind to a name is not known afterwards."""
-        self.outer.append(before := dict(self.names))
-        yield
-        self.outer.pop()
-        for name, value in self.names.items():
-            if (
-                value is not before.get(name)
-                and (not isinstance(value, Place) or before.get(name) is not None)
-                and (not isinstance(before.get(name), Unusable) or not isinstance(value, Place))
-            ):
-                self.names[name] = Unusable(f"which list '{name}' refers to depends on the path taken")
 
     def _on_If(self, node: ast.If) -> None:
         condition, bodies = self.condition(node.test), []
@@ -356,7 +250,7 @@ class _Translator(Expressions):
         unknown: dict[str, Value] = {}
         for branch in (node.body, node.orelse):
             self.names.update(lists)
-            with self._uncertain(), self.out.nested() as body:
+            with self.uncertain(), self.out.nested() as body:
                 self._block(branch)
             if not branch or not isinstance(branch[-1], ast.Return | ast.Raise):
                 unknown |= {name: value for name, value in self.names.items() if isinstance(value, Unusable)}
@@ -379,7 +273,7 @@ class _Translator(Expressions):
         for name in assigned_names(node, augmented=False) & set(self.names):
             if not isinstance(self.names[name], Place):
                 self.names[name] = Unusable(f"'{name}' is a list that one iteration hands to the next")
-        with self._uncertain(), self._jump_target("break"):
+        with self.uncertain(), self._jump_target("break"):
             yield
 
     def _on_For(self, node: ast.For) -> None:
