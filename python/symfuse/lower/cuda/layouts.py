@@ -64,7 +64,8 @@ def register_tiles(space: Space, a: Walk, b: Walk, depth: int, slices: int | Non
         if quota[side]:
             quota[side] -= 1
             chosen.append(bit)
-    return _padded(chosen, space.thread_bits)
+    # Where a vector had to shrink, the first lanes take its place, so that they still read neighbours.
+    return _padded(sorted(chosen, key=[*a.bits, *b.bits].index), space.thread_bits)
 
 
 @dataclass(frozen=True)

@@ -105,7 +105,8 @@ def _fragments(fold: nodes.Fold, phase: Phase) -> int:
             across = 1 << (operand.registers & ~fold.reduced).bit_count()
             along = min(4, 1 << (operand.registers & fold.reduced).bit_count())
             total += across * along * (operand.dtype.bytes / 4 if is_mma else 1)
-    return int(min(total, 32) if is_mma else min(total, 64) * 1.25)
+    is_outer = len({operand.mask for operand in fold.operands}) > 1
+    return int(min(total, 32) if is_mma else min(total, 64 if is_outer else 16) * 1.25)
 
 
 def _is_resident(operand: Node, fold: nodes.Fold, phase: Phase) -> bool:

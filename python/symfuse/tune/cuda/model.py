@@ -230,7 +230,7 @@ def predict(
     warps = resident * each["warps"]
     used = np.minimum(1, warps / _SCHEDULERS) * (1 - 0.35 * np.minimum(1, _SCHEDULERS / warps))
     units = {name: cycles * load / (used * block.clock) for name, cycles in block.cycles.items()}
-    stalls = block.barriers * _BARRIER_CYCLES / block.clock * waves * block.longest / resident
+    stalls = block.barriers * _BARRIER_CYCLES / block.clock * waves * block.longest
 
     requested = (block.loaded + block.stored) * blocks
     compulsory = _compulsory(each)
@@ -243,7 +243,9 @@ def predict(
     cache = requested * np.maximum(
         1 / device.cache_bandwidth, load / (blocks * _L2_BYTES_PER_CYCLE * block.clock)
     )
-    arithmetic = _overlapped(*units.values()) + stalls
+    # While one block stalls, the others on its multiprocessor can work, but it still has to sit the stall out.
+    busy = np.maximum(_overlapped(*units.values()), np.hypot(units["issue"], units.get("tensor cores", 0)))
+    arithmetic = np.maximum(busy, busy / resident + stalls)
     latency = float(device.details["memory_latency"])
     # A tile arrives after the latency, which is half for L2, and the time of its own bytes.
     arrival = latency * (0.5 + 0.5 * np.minimum(1, from_memory / requested))
@@ -262,7 +264,8 @@ def predict(
         / (2 * waves * block.steps),
     }
     if each.anatomy.kernel.split:
-        fixed["reading the parts back"] = block.stored * blocks / device.cache_bandwidth
+        # A combining kernel is too short to reach the full bandwidth.
+        fixed["reading the parts back"] = 2 * block.stored * blocks / device.memory_bandwidth
     seconds = sum(fixed.values()) + _overlapped(*streaming.values())
     # Between equals, take the one that leaves most room on a device that is not quite as described.
     seconds = seconds * (1 + 0.02 * shared / device.block_bytes + 0.01 * registers / 255)

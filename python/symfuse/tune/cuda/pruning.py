@@ -25,15 +25,22 @@ WARPS = [1, 2, 4, 8, 16]
 SLICES = [1 << power for power in range(8)]
 STAGES = [0, 1, 2, 3, 4, 6, 8]
 MOST_PARTS = 256
-# ptxas has 255 registers for a thread, or a block's share of the file; the estimate gets a margin.
-_MOST_REGISTERS = 232
+# The planner has the last word on registers, so the model's rougher estimate may go a little over.
+_REGISTER_SLACK = 4
 _MOST_ELEMENTS = 128
 _MOST_UNROLLED = 2304
 _LARGE_BYTES = 1 << 19
 
 
-def register_limit(threads: np.ndarray | int) -> np.ndarray:
-    return np.minimum(_MOST_REGISTERS, 0.85 * REGISTER_FILE / threads)
+def register_limit(anatomy: Anatomy, threads: np.ndarray | int) -> np.ndarray:
+    """ptxas has 255 registers for a thread, or a block's share of the file.
+
+    The estimate gets a margin, and a wider one where run-time sizes add pointers and conditions.
+    """
+    is_static = all(
+        isinstance(axis.extent, int) for it in anatomy.transfers if not it.is_store for axis in it.axes
+    )
+    return np.minimum(240 if is_static else 224, 0.85 * REGISTER_FILE / threads)
 
 
 def chunked_axes(anatomy: Anatomy, all_of_them: bool) -> list[Axis]:
@@ -158,7 +165,7 @@ def _fits(each: Candidates, device: Device, complete: bool = False) -> np.ndarra
     """Until the stages are chosen, count registers as with a pipeline, and shared memory as without."""
     dealt = resources.deal_all(each)
     piped = each if complete else each.times("stages", [1])
-    enough = resources.registers(piped, dealt) <= register_limit(each.threads)
+    enough = resources.registers(piped, dealt) <= register_limit(each.anatomy, each.threads) + _REGISTER_SLACK
     return enough & (resources.shared_bytes(each, dealt) <= device.block_bytes)
 
 
@@ -212,6 +219,10 @@ def _filling(each: Candidates, device: Device) -> Iterator[np.ndarray]:
     if flops < 0.5 * sum(sizes) / device.memory_bandwidth:
         large = [it for it, size in zip(loads, sizes) if size >= max(sizes) / 4]
         yield np.all([model.repeats(each, it) == 1 for it in large], axis=0)
+    if anatomy.kernel.split:
+        # Partial results are written and read again, so they should be few beside the operands.
+        partial = sum(model.distinct_bytes(each, it) for it in anatomy.transfers if it.is_store)
+        yield from (partial <= share * sum(sizes) for share in (0.1, 0.2, 0.4))
 
 
 def _stages(each: Candidates) -> Candidates:

@@ -45,7 +45,7 @@ def rank(kernel: Kernel, device: Device, sizes: Mapping[str, int], keep: int) ->
             row, waiting = waiting[0], waiting[1:]
             schedule = _schedule(each.where(np.array([row])), device, chunked)
             try:
-                plans[row] = schedule, _checked(anatomy.kernel, schedule, device)
+                plans[row] = schedule, _checked(anatomy, schedule, device)
             except Unsupported as error:
                 # The model was too hopeful about this one, and so about all like it that need no less.
                 reason, need = (
@@ -67,11 +67,12 @@ def _part_counts(kernel: Kernel, sizes: Mapping[str, int]) -> dict[str, int]:
     return {name: count for name, count in sizes.items() if name.endswith("parts") and size(name) is not own}
 
 
-def _checked(kernel: Kernel, schedule: Schedule, device: Device) -> Plan:
+def _checked(anatomy: Anatomy, schedule: Schedule, device: Device) -> Plan:
+    kernel = anatomy.kernel
     if kernel.split and isinstance(kernel.split.part.extent, Term):
         kernel = with_sizes(kernel, {kernel.split.part.extent.attr: schedule.parts})
     planned = plan(replace(kernel, schedule=schedule), device, prepared=True)
-    if registers.estimate(planned) > pruning.register_limit(32 * planned.settings.warps):
+    if registers.estimate(planned) > pruning.register_limit(anatomy, 32 * planned.settings.warps):
         raise Unsupported(f"every schedule {_SPILLS}")
     return planned
 
