@@ -187,5 +187,16 @@ def variety() -> Iterator[Export]:
     yield jax("batch_norm_relu", 2, act(8, 14, 14, 64), gain(64), act(64))
     yield jax("attention_with_sinks", 1, *[act(4, 128, 32)] * 3, act(4))
 
+    yield torch("attention_with_lse", 1, *[act(4, 160, 32)] * 3)
+    yield torch("differential_attention", 1, *[act(4, 128, 32)] * 4, act(4, 128, 64))
+    yield torch("focal_loss", 1, act(256, 600), index(256, 600, below=2))
+    yield torch("packed_clamped_glu", 1, act(8, 384), up, act(512), dtype="bf16")
+    yield torch("channels_first_norm_projection", 1, act(2, 96, 14, 14), gain(96), weight("torch", 96, 64))
+    yield jax("packed_document_attention", 1, *[act(1, 128, 4, 32)] * 3, index(128, below=4))
+    yield jax("latent_decode", 1, act(16, 128), act(16, 16), act(600, 144), index(below=600))
+    yield jax("late_interaction", 1, act(32, 64), act(50, 90, 64))
+    yield jax("correlation", 1, act(256, 1000), act(256, 1000))
+    yield jax("absmax_scaled_linear", 1, act(8, 512), weight("jax", 512, 384))
+
 
 SUITES = {suite.__name__: suite for suite in (workloads, bf16, prism, small, variety)}

@@ -52,3 +52,28 @@ def attention_with_sinks(q, k, v, sinks):
     scores = jnp.where(jnp.tri(*scores.shape[1:], dtype=bool), scores, -jnp.inf)
     sinks = jnp.broadcast_to(sinks[:, None, None], (*scores.shape[:2], 1))
     return jax.nn.softmax(jnp.concatenate([scores, sinks], axis=-1))[..., :-1] @ v
+
+
+def packed_document_attention(q, k, v, documents):
+    allowed = (documents[:, None] == documents[None]) & jnp.tri(len(documents), dtype=bool)
+    return jax.nn.dot_product_attention(q, k, v, mask=allowed[None, None])
+
+
+def latent_decode(q_latent, q_rotary, cache, filled):
+    width = q_latent.shape[-1]
+    scores = (q_latent @ cache[:, :width].T + q_rotary @ cache[:, width:].T) / 12
+    return jax.nn.softmax(jnp.where(jnp.arange(len(cache)) <= filled, scores, -jnp.inf)) @ cache[:, :width]
+
+
+def late_interaction(queries, documents):
+    return jnp.einsum("qd,ntd->nqt", queries, documents).max(-1).sum(-1)
+
+
+def correlation(x, y):
+    x, y = (each - each.mean(-1, keepdims=True) for each in (x, y))
+    return (x * y).sum(-1) / jnp.sqrt((x * x).sum(-1) * (y * y).sum(-1))
+
+
+def absmax_scaled_linear(x, w):
+    scale = jnp.abs(x).max(-1, keepdims=True) / 448
+    return jnp.square(jax.nn.relu((x / scale) @ w * scale))

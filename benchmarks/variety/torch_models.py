@@ -57,3 +57,34 @@ def padded_cross_attention(q, packed_kv, padding):
     k, v = packed_kv.unflatten(-1, (2, 4, -1)).permute(2, 0, 3, 1, 4)
     q = q.unflatten(-1, (4, -1)).transpose(1, 2)
     return F.scaled_dot_product_attention(q, k, v, attn_mask=padding).transpose(1, 2).flatten(2)
+
+
+def attention_with_lse(q, k, v):
+    scores = q @ k.transpose(-1, -2) * q.shape[-1] ** -0.5
+    top = scores.amax(-1, keepdim=True)
+    weights = (scores - top).exp()
+    total = weights.sum(-1, keepdim=True)
+    return (weights / total) @ v, (top + total.log()).squeeze(-1)
+
+
+def differential_attention(q1, k1, q2, k2, v):
+    first, second = ((q @ k.transpose(-1, -2) / 8).softmax(-1) for q, k in ((q1, k1), (q2, k2)))
+    return (first - 0.8 * second) @ v
+
+
+def focal_loss(logits, targets):
+    targets = targets.to(logits.dtype)
+    likelihood = logits * targets - logits.clamp(min=0) - torch.log1p((-logits.abs()).exp())
+    return (-((1 - likelihood.exp()) ** 2) * likelihood).mean(-1)
+
+
+def packed_clamped_glu(x, w, bias):
+    gate, up = F.linear(x, w, bias).chunk(2, dim=-1)
+    gate, up = gate.clamp(max=7), up.clamp(-7, 7)
+    return gate * torch.sigmoid(1.702 * gate) * (up + 1)
+
+
+def channels_first_norm_projection(x, gain, w):
+    centred = x - x.mean(1, keepdim=True)
+    normal = centred / torch.sqrt(centred.pow(2).mean(1, keepdim=True) + 1e-6) * gain[:, None, None]
+    return F.mish(torch.einsum("bchw,oc->bohw", normal, w))

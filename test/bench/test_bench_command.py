@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -12,7 +13,9 @@ from symfuse.bench.builds import build_stock
 from symfuse.bench.reference import expect
 from symfuse.bench.workloads import find_workloads
 from symfuse.cli.main import main
+from symfuse.runner.arguments import Argument
 from symfuse.runner.manifest import Manifest
+from symfuse.runner.modules import Function
 
 QUICK = ["--seconds", "0.01", "--threads", "1"]
 SWIGLU = BENCHMARKS / "small" / "swiglu_ragged.jax.f32.mlir"
@@ -100,6 +103,14 @@ def test_a_bundle_carries_no_weights(tmp_path):
     case = json.loads((tmp_path / "r.json").read_text())["cases"]["model"]
     assert case["reference"] == "float64" and case["bytes"] > 2 * 512 * 512 * 4
     assert {entry["status"] for entry in case["contenders"].values()} == {"right"}
+
+
+def test_a_bound_call_keeps_the_arrays_that_it_shares():
+    x = Argument("act", (4, 5), "f32").make(0)
+    alive = weakref.ref(x)
+    call = Function(build_stock(elementwise("stablehlo.abs")).module).bind(x, np.zeros(3, np.int32))
+    del x
+    assert alive() is not None and len(call()) == 1
 
 
 def test_default_workloads_by_name():

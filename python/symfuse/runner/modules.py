@@ -45,7 +45,9 @@ class Function:
 
     def bind(self, *arguments: Value) -> Callable[[], object]:
         """The call to time: it copies nothing, and returns when the device has finished."""
-        return functools.partial(self._invoke, self._pack(arguments, share=self._on_host))
+        packed = self._pack(arguments, share=self._on_host)
+        # IREE does not keep alive an array whose memory it shares.
+        return functools.partial(lambda _: self._invoke(packed), arguments)
 
     def _invoke(self, packed: Any) -> Any:
         results = runtime.VmVariantList(1)
@@ -60,7 +62,8 @@ class Function:
             elif isinstance(argument, float):
                 packed.push_float(argument)
             else:
-                packed.push_ref(self._view(np.asarray(argument, order="C"), share))
+                contiguous = np.asarray(argument, order="C")
+                packed.push_ref(self._view(contiguous, share and contiguous is argument))
         return packed
 
     def _view(self, array: np.ndarray, share: bool) -> Any:
