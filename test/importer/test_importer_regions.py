@@ -83,6 +83,28 @@ def test_a_long_chain_gives_terms_of_bounded_size():
     assert sum(sizes) >= 2000 and max(sizes) < 300
 
 
+def test_a_sum_of_many_tensors_fits_the_buffers_of_a_dispatch():
+    add = "%r = arith.addf %a, %b : f32"
+    body = "".join(
+        generic(f"%s{n + 1}", "ij,ij->ij", [f"%s{n}: {T}", f"%x{n}: {T}"], f"%s0: {T}", add)
+        for n in range(100)
+    )
+    arguments = [f"%s0: {T}", *(f"%x{n}: {T}" for n in range(100))]
+    cuts, _ = importer.find_regions(parse(function(arguments, body, f"%s100: {T}")))
+    assert 3 <= len(cuts) <= 5 and all(len(cut.inputs) <= 48 for cut in cuts)
+
+
+def test_attention_with_one_head_is_one_term():
+    body = ZEROS + matmul("%s", "%q", "%k")
+    body += filled("%low", "0xFF800000", ROW)
+    body += generic("%m", "ij->i", [f"%s: {T}"], f"%low: {ROW}", "%r = arith.maximumf %a, %out : f32")
+    weigh = "%d = arith.subf %a, %b : f32\n %r = math.exp %d : f32"
+    body += generic("%p", "ij,i->ij", [f"%s: {T}", f"%m: {ROW}"], f"%zero: {T}", weigh)
+    text = function([f"%q: {T}", f"%k: {W}", f"%v: {W}"], body + matmul("%y", "%p", "%v"), f"%y: {T}")
+    (cut,), _ = importer.find_regions(parse(text))
+    assert len(cut.program.definitions) == 1
+
+
 def test_an_unknown_op_splits_the_region_and_is_reported():
     body = ZEROS + matmul("%p", "%x", "%w")
     body += generic("%q", "ij->ij", [f"%p: {T}"], f"%zero: {T}", "%r = math.atan %a : f32")

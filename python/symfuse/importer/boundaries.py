@@ -6,15 +6,17 @@ The nodes are visited from last to first, each with the places where the stored 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from symfuse.algebra import OPERATORS, Axis, DType, Tensor, Term, walk
+from symfuse.algebra import OPERATORS, Axis, DType, Tensor, Term, indices, walk
 from symfuse.importer.nodes import Node
 
 _TERM_OPERATIONS = 160
 _TERM_CONTRACTIONS = 6
+# IREE gives a dispatch at most 64 buffers.
+TERM_TENSORS = 24
 _COPIES_IN_A_TERM = 8
 _TERMS_THAT_REPEAT_WORK = 4
 _COSTLY = 12
@@ -64,6 +66,7 @@ def choose_stored(nodes: list[Node], by_tensor: Mapping[Tensor, Node], outputs: 
 
     stored, accesses = set(outputs), defaultdict[Node, dict[Access, None]](dict)
     operations, contractions = Counter[Node](), Counter[Node]()
+    loaded = defaultdict[Node, set[Node]](set)
     for node in reversed(nodes):
         found = list(accesses.pop(node, ()))
         if not found and node not in stored:
@@ -75,7 +78,8 @@ def choose_stored(nodes: list[Node], by_tensor: Mapping[Tensor, Node], outputs: 
             for epilogue in ending[node]:
                 if boundary := _boundary(epilogue, found, by_tensor, crowded):
                     stored.add(boundary)
-            if _is_too_much(node, found, operations):
+            wide = len(node.loads) > 1 and any(len(loaded[access.root]) >= TERM_TENSORS for access in found)
+            if wide or _is_too_much(node, found, operations):
                 stored.add(node)
             if node not in stored and _is_stream(node, found, node in normalized):
                 stored.add(node)
@@ -85,8 +89,10 @@ def choose_stored(nodes: list[Node], by_tensor: Mapping[Tensor, Node], outputs: 
         for root, _ in {access[:2] for access in found}:
             operations[root] += _operations(node)
             contractions[root] += node.contracts
+            loaded[root].discard(node)
         for operand, access in _operand_accesses(node, found, by_tensor):
             accesses[operand][access] = None
+            loaded[access.root].add(operand)
     return [node for node in nodes if node in stored]
 
 
@@ -99,16 +105,28 @@ def _operations(node: Node) -> int:
 def _operand_accesses(
     node: Node, accesses: Iterable[Access], by_tensor: Mapping[Tensor, Node]
 ) -> list[tuple[Node, Access]]:
-    places = node.op is not None and node.op.name in _PLACING
     return [
         (
             by_tensor[term.attr],
-            Access(access.root, term.args, access.contracted or node.contracts, access.placed or places),
+            Access(
+                access.root,
+                term.args,
+                access.contracted or node.contracts,
+                access.placed or _places(node, term),
+            ),
         )
         for access in accesses
         for term in walk(node.at(access.subscripts))
         if term.op == "load"
     ]
+
+
+def _places(node: Node, load: Term) -> bool:
+    """Whether the node puts the loaded tensor into a result that it may fill no more than half of."""
+    if node.op is None or node.op.name not in _PLACING:
+        return False
+    part = indices.volume(load.attr.shape)
+    return not (isinstance(part, int) and isinstance(node.volume, int) and 2 * part > node.volume)
 
 
 def _is_too_much(node: Node, accesses: list[Access], operations: Counter[Node]) -> bool:
@@ -152,7 +170,18 @@ def _epilogue(contraction: Node, users: Mapping[Node, Mapping[Node, None]], outp
         if not pending:
             gates.append(node)
         pending.update(users[node])
-    return Epilogue(tuple(members[: members.index(gates[-1]) + 1]), tuple(gates), len(users[gates[-1]]) > 1)
+    return Epilogue(
+        tuple(members[: members.index(gates[-1]) + 1]), tuple(gates), _branches(contraction, users[gates[-1]])
+    )
+
+
+def _branches(contraction: Node, users: Collection[Node]) -> bool:
+    """Scores have several users too, but they feed a maximum, or cost less to compute again than to store."""
+    if len(users) < 2 or any(term.op == "max" for user in users for term in user.subterms):
+        return False
+    depth = indices.volume([term.attr.extent for term in contraction.subterms if term.is_reduction])
+    width = _width(contraction)
+    return isinstance(width, int) and (not isinstance(depth, int) or 2 * depth > width)
 
 
 def _boundary(

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 from iree.compiler import ir
 
-from symfuse.algebra import DType, Size, walk
+from symfuse.algebra import DType, Size, tensors_of, walk
 from symfuse.errors import Unsupported
 from symfuse.importer.attention import read_attention
 from symfuse.importer.attributes import DYNAMIC, is_tensor, nested, operations, producer
+from symfuse.importer.boundaries import TERM_TENSORS
 from symfuse.importer.layout import LAYOUT_OPS
 from symfuse.importer.nodes import Node
 from symfuse.importer.scope import Scope
@@ -153,6 +154,8 @@ def _check(scope: Scope, results: list[Result]) -> None:
             raise Unsupported(f"its body has more than {LARGEST_BODY} operations")
         if not scope.whole and any(node.dtype is DType.F64 for node in subterms):
             raise Unsupported("it computes in f64")
+        if not scope.whole and len(tensors_of(term)) > TERM_TENSORS:
+            raise Unsupported(f"it reads more than {TERM_TENSORS} tensors")
         if not scope.whole and 0 in shape:
             raise Unsupported("its result is empty")
 

@@ -16,6 +16,7 @@ from symfuse.importer.nodes import Node
 from symfuse.importer.scope import Origin, Scope
 
 _MOST_DEFINITIONS = 12
+_MOST_TENSORS = 48
 _CONTAINERS = (
     "func.func",
     "util.func",
@@ -172,9 +173,11 @@ def _groups(
             live_until = max(live_until, follower)
         deadline = min(deadline, demand.outputs.get(root, deadline))
         last = place + 1 == len(roots)
+        tensors = {leaf for each in roots[start : place + 2] for leaf in closures[each][1]}
         if (
             last
             or live_until <= place
+            or len(tensors) > _MOST_TENSORS
             or roots[place + 1].position >= deadline
             or place + 1 - start == _MOST_DEFINITIONS
         ):
