@@ -67,3 +67,9 @@ void clamped_blur(const uint8_t *a, uint8_t *out, int rows, int cols) {
             out[r * cols + c] = (a[r * cols + left] + 2 * a[r * cols + c] + a[r * cols + right] + 2) / 4;
         }
 }
+
+// given:
+void hold_odd(const int *x, int *y, int n) {
+    for (int i = 0; i < n; i++)
+        y[i] = (i & 1) ? x[i - 1] : x[i];
+}

@@ -53,9 +53,12 @@ def is_switch(condition: Term) -> bool:
 
 
 def restricted_axes(condition: Term) -> frozenset[Axis]:
-    """The axes whose range a condition may narrow."""
-    tests = (node for node in walk(condition) if node.dtype is DType.BOOL and is_positional(node))
-    return frozenset().union(*(test.free for test in tests))
+    """The axes whose range a condition may narrow: those that it uses other than as subscripts."""
+    direct: dict[Term, frozenset[Axis]] = {}
+    for node in walk(condition):
+        inherited = frozenset().union(*(direct[arg] for arg in node.args)) & node.free
+        direct[node] = node.free if node.op == "axis" else frozenset() if node.op == "load" else inherited
+    return direct[condition]
 
 
 def prepare(term: Term, facts: Facts, guard: Term = TRUE, lazy: bool = True) -> Term:
