@@ -16,7 +16,7 @@ from symfuse.algebra import DType, Size, Tensor, Term
 from symfuse.algebra.evaluate import Evaluator
 from symfuse.errors import CompileError
 from symfuse.executor import JobExecutor, Limits, die_with_parent
-from symfuse.lower import standalone
+from symfuse.lower import standalone, weights
 from symfuse.ptx.hal import plan_of
 from symfuse.runner.arguments import DTYPES, Argument
 from symfuse.sgraph.device import Device
@@ -49,7 +49,7 @@ def measure(
     sizes: Mapping[str, int] = {},
     track: Track = lambda items, description, total: items,
     seconds_each: float = 0.2,
-    hung_after: float = 30,
+    hung_after: float = 120,
 ) -> list[Measurement]:
     """Time each candidate: instantiated, scheduled kernels that compute `outputs`.
 
@@ -98,6 +98,8 @@ def _compile(
     def extent(size: Size) -> int:
         return Evaluator(lambda tensor, at: at[0], sizes).extent(size)
 
+    # What a module does to its weights as it loads is no part of a call.
+    kernels = [weights.as_run(kernel) for kernel in kernels]
     stored = {tensor for kernel in kernels for tensor in kernel.outputs}
     inputs = list(
         dict.fromkeys(tensor for kernel in kernels for tensor in kernel.inputs if tensor not in stored)
