@@ -98,7 +98,7 @@ class _Fold:
         def run(at: At, start: Index, stop: Index, totals: Sequence[Value]) -> Sequence[Value]:
             with loop(start, stop, carry=totals) as each:
                 here = points({**at, depth: each.index})
-                prefetch.next_depths(fold, here[:columns])
+                prefetch.next_strip(fold, here[:columns], self.shape.columns)
                 each.keep(*map(self.accumulate, each.carried, here))
             return each.results
 

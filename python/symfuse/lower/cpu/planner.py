@@ -272,6 +272,8 @@ class _Planner:
         if initial is not target:
             initial = self.in_line(initial, term.free, form.column or form.lane)
         streams = tuple(leaf for leaf in leaves(streamed) if leaf.free == streamed.free and is_large(leaf))
+        earlier = {load for step in self.scopes[-1].steps if isinstance(step, Fold) for load in step.streams}
+        streams = tuple(load for load in streams if load not in earlier)
         fold = Fold(
             term.op,
             target,

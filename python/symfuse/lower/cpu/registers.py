@@ -109,7 +109,7 @@ def _tables(work: _Work, machine: Machine) -> _Tables:
     else:
         finish = 20 + points * 3 / machine.load_rate
     spare = 1 + (work.row[0] + work.column[0] > 1) + 4 * costly
-    widest = 2 if costly else np.where(rows <= 2, 4 if work.horizontal else 8, 6)
+    widest = machine.registers // 8 if costly else np.where(rows <= 2, 4 if work.horizontal else 8, 6)
     fits = (
         (points > 0) & (columns <= widest) & ((points + columns + spare <= machine.registers) | (points == 1))
     )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from symfuse.algebra import Axis, DType, Term
 from symfuse.lower.builder import Index, Value, bitcast, cast, loop, minimum
-from symfuse.lower.cpu import memory, vectors
+from symfuse.lower.cpu import memory, prefetch, vectors
 from symfuse.lower.cpu.access import cost
 from symfuse.lower.cpu.block import SQUARES, Block, chunks
 from symfuse.lower.cpu.plan import Sweep
@@ -25,7 +25,7 @@ def each_index(start: Index, count: Index, body: Callable[[Index], object]) -> N
 
 
 def emit_sweep(block: Block, sweep: Sweep, within: Mapping[Axis, tuple[Index, int]] | None = None) -> None:
-    """`within` narrows some of the outer axes to a run of their tile."""
+    """`within` narrows some of the outer axes to a run of their tile, which a fold has prefetched."""
     outer = [axis for axis in sweep.axes[:-1] if axis != sweep.across]
 
     def nest(at: At) -> None:
@@ -38,7 +38,7 @@ def emit_sweep(block: Block, sweep: Sweep, within: Mapping[Axis, tuple[Index, in
         elif sweep.across is not None:
             _squares(block, sweep, at, sweep.axes[-1], sweep.across)
         else:
-            _row(block, sweep, at, sweep.axes[-1])
+            _row(block, sweep, at, sweep.axes[-1], streaming=within is None)
 
     nest({})
 
@@ -48,9 +48,12 @@ def _write(sweep: Sweep, point: Point) -> None:
         point.put(target, value)
 
 
-def _row(block: Block, sweep: Sweep, at: At, lane: Axis) -> None:
+def _row(block: Block, sweep: Sweep, at: At, lane: Axis, streaming: bool) -> None:
     def body(offset: Index, units: int, valid: Index | None, carry: Sequence[Value]) -> None:
-        _write(sweep, Point(block, {**at, lane: offset}, lane, valid))
+        point = Point(block, {**at, lane: offset}, lane, valid)
+        if streaming:
+            prefetch.next_lines(sweep, point, [term for _, term in sweep.writes])
+        _write(sweep, point)
 
     chunks(block.spans[lane], 1, block.machine.lanes, body)
 
@@ -73,14 +76,18 @@ def _squares(block: Block, sweep: Sweep, at: At, lane: Axis, across: Axis) -> No
         def slot(number: int, row: Index) -> Index:
             return block.starts[SQUARES] + (row + number * lanes) * lanes
 
+        def word(term: Term, row: Index) -> Value:
+            point = line(across, lane, row)
+            prefetch.next_lines(sweep, point, [term])
+            return _as_word(point.vector(term))
+
         columns = []
         for number, term in enumerate(sweep.crossed):
             if valid[lane] is None and cost(term) <= _UNROLLED_COST:
-                rows = [_as_word(line(across, lane, row).vector(term)) for row in range(lanes)]
+                rows = [word(term, row) for row in range(lanes)]
             else:
                 with loop(0, _or(valid[lane], lanes)) as each:
-                    word = _as_word(line(across, lane, each.index).vector(term))
-                    memory.write(block.memory[SQUARES], slot(number, each.index), word)
+                    memory.write(block.memory[SQUARES], slot(number, each.index), word(term, each.index))
                 rows = [
                     memory.read(block.memory[SQUARES], slot(number, row), DType.F32, lanes)
                     for row in range(lanes)
@@ -97,8 +104,8 @@ def _squares(block: Block, sweep: Sweep, at: At, lane: Axis, across: Axis) -> No
                 finish(offset, words)
             return
         for number, square in enumerate(columns):
-            for row, word in enumerate(square):
-                memory.write(block.memory[SQUARES], slot(number, row), word)
+            for row, column in enumerate(square):
+                memory.write(block.memory[SQUARES], slot(number, row), column)
         with loop(0, _or(valid[across], lanes)) as each:
             slots = [slot(number, each.index) for number in range(len(columns))]
             finish(each.index, [memory.read(block.memory[SQUARES], it, DType.F32, lanes) for it in slots])

@@ -17,9 +17,11 @@ from symfuse.sgraph.ir import Kernel, Loop
 
 _PAGE_BYTES = 4096
 # How many pages a core's nearest address cache and its prefetchers keep track of.
-_TRACKED_PAGES = 32
+_TRACKED_PAGES = 64
 # Each run of consecutive bytes starts with a page walk and a cold prefetcher, worth this many more bytes.
-_RUN_BYTES = 256
+_RUN_BYTES = 512
+# The same, where a loop walks down many rows at once and prefetches along them.
+_STRIP_RUN_BYTES = 128
 # What could arrive in the time of one trip to main memory.
 _LATENCY_BYTES = 1024
 
@@ -59,7 +61,14 @@ class Traffic:
         if not moves:
             return Transfer()
         moves.sort(key=lambda move: -self.size(move[0]))
-        main, *others = (self.transfer(tensor, position, runs, factor) for tensor, position, factor in moves)
+        strips = (
+            isinstance(step, Fold)
+            and not step.horizontal
+            and any(step.lane in it.free for it in step.streams)
+        )
+        main, *others = (
+            self.transfer(*move, runs, _STRIP_RUN_BYTES if strips else _RUN_BYTES) for move in moves
+        )
         rest = sum(each.fresh * each.cold + (1 - each.fresh) * each.warm for each in others)
         return Transfer(main.cold + rest, main.warm + rest, main.fresh)
 
@@ -70,18 +79,18 @@ class Traffic:
         stride = indices.stride(address(load), step.depths[-1])
         step_bytes = 0 if stride is None else abs(self.value(stride)) * load.dtype.bytes
         pages = self.tiles[step.depths[-1]] * min(step_bytes / _PAGE_BYTES, 1)
-        return (pages > _TRACKED_PAGES) & (step_bytes > _RUN_BYTES)
+        return (pages > _TRACKED_PAGES) & (step_bytes > 4 * LINE_BYTES)
 
     def size(self, tensor: Tensor) -> float:
         return max(1, math.prod(map(self.value, tensor.shape))) * tensor.dtype.bytes
 
-    def transfer(self, tensor: Tensor, position: Term, runs: Any, factor: Any) -> Transfer:
+    def transfer(self, tensor: Tensor, position: Term, factor: Any, runs: Any, run_bytes: int) -> Transfer:
         device, whole = self.device, self.size(tensor)
         size = np.minimum(math.prod(self.tiles[axis] for axis in position.free) * tensor.dtype.bytes, whole)
         fresh = 0 if tensor in self.seen else np.minimum(whole / (size * runs), 1)
         self.seen.add(tensor)
         run = np.minimum(self.run_length(position) * tensor.dtype.bytes, size)
-        wasted = (np.maximum(run, LINE_BYTES) - run + _RUN_BYTES) * (run < whole) * size / run
+        wasted = (np.maximum(run, LINE_BYTES) - run + run_bytes) * (run < whole) * size / run
         if whole > device.block_bytes:
             # Too small a tile leaves too few requests in flight.
             wasted = wasted + _LATENCY_BYTES * (size < 16 * _LATENCY_BYTES)
