@@ -44,9 +44,7 @@ def main(names):
                 f"{name:24}{verdict:15}{seconds:6.1f} s" + f"  expected {expected}" * (verdict != expected),
                 flush=True,
             )
-    print(
-        f"slowest proof {slowest['proof']:.1f} s, slowest bug {slowest['bug']:.1f} s, {mistakes} unexpected verdicts"
-    )
+    print(f"slowest proof {slowest['proof']:.1f} s, slowest bug {slowest['bug']:.1f} s, {mistakes} wrong")
     return int(mistakes > 0)
 
 

@@ -92,6 +92,7 @@ def test_one_thread_among_many_blocks(body, verdict):
             "depends on data",
         ),
         ("add.u32 %r0, %r0, 0x800000;" + STORE, "unsupported", "add.u32"),
+        ("add.u32 %r0, %r0, 0x400000;" + STORE, "different", "the candidate"),
         ("dp4a.u32.u32 %r0, %r0, %r0, %r0;" + STORE, "unsupported", "dp4a"),
         (
             "again: mul.f32 %r0, %r0, 0.5;" + POSITIVE + "@%p0 bra again;" + STORE,
@@ -163,7 +164,23 @@ def files(tmp_path, monkeypatch):
 
 
 def test_the_witness_is_saved_and_really_breaks_the_kernel(files, capsys):
-    assert main("check a.mlir copy.ptx --grid 2,1,1 --block 32 --json --witness w.npz".split()) == 1
+    assert (
+        main(
+            [
+                "check",
+                "a.mlir",
+                "copy.ptx",
+                "--grid",
+                "2,1,1",
+                "--block",
+                "32",
+                "--json",
+                "--witness",
+                "w.npz",
+            ]
+        )
+        == 1
+    )
     answer, saved = json.loads(capsys.readouterr().out), np.load("w.npz")
     value = saved["input0"][tuple(saved["index"])]
     assert (answer["verdict"], answer["witness"]["reference"], answer["witness"]["candidate"]) == (

@@ -58,7 +58,8 @@ LANES = np.arange(32)
         ("set.gt.f32.s32 %r0, 2, -1;", 0x3F800000),
         ("mov.b32 {%h0, %h1}, 0x11112222; mov.b32 %r0, {%h1, %h0};", 0x22221111),
         (
-            "{ .reg .b32 %r1; mov.b32 %r1, 5; } mov.b32 %r1, 1; { .reg .b32 %r1; mov.b32 %r1, 7; } mov.b32 %r0, %r1;",
+            "{ .reg .b32 %r1; mov.b32 %r1, 5; } mov.b32 %r1, 1;"
+            "{ .reg .b32 %r1; mov.b32 %r1, 7; } mov.b32 %r0, %r1;",
             1,
         ),
     ],
@@ -80,7 +81,8 @@ def test_scalar(body, bits):
         ("st.shared.b32 [tile], 0; bar.sync 0; atom.shared.add.u32 %r0, [tile], 2;", 2 * LANES),
         (
             "mov.b32 %r0, 0; mov.b32 %r1, 0; again: setp.ge.u32 %p0, %r1, %t; @%p0 bra done;"
-            "add.u32 %r1, %r1, 1; add.u32 %r0, %r0, %r1; bra again; done: shfl.sync.bfly.b32 %r0, %r0, 1, 31, -1;",
+            "add.u32 %r1, %r1, 1; add.u32 %r0, %r0, %r1; bra again;"
+            "done: shfl.sync.bfly.b32 %r0, %r0, 1, 31, -1;",
             (LANES ^ 1) * ((LANES ^ 1) + 1) // 2,
         ),
         (".local .align 4 .b8 own[8]; st.local.b32 [own+4], %t; ld.local.b32 %r0, [own+4];", LANES),
@@ -97,7 +99,8 @@ def test_calls_and_constant_tables():
       .reg .b32 %r<2>; ld.param.b32 %r1, [given]; add.u32 %r1, %r1, %r1; st.param.b32 [result], %r1; ret;
     }"""
     body = """ld.const.u32 %r1, [table+4]; add.u32 %r2, %r1, %t;
-    { .param .b32 in; .param .b32 out; st.param.b32 [in], %r2; call.uni (out), twice, (in); ld.param.b32 %r0, [out]; }
+    { .param .b32 in; .param .b32 out; st.param.b32 [in], %r2; call.uni (out), twice, (in);
+      ld.param.b32 %r0, [out]; }
     add.u32 %r0, %r0, %r1;"""
     assert (each_thread(body, declarations=declarations) == 2 * (20 + LANES) + 20).all()
 

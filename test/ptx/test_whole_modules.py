@@ -15,13 +15,15 @@ from symfuse.ptx.plan import run_plan
 MATMUL = """
 func.func @main(%a: tensor<64x128xTYPE>, %b: tensor<128x32xTYPE>) -> tensor<64x32xf32> {
   %zero = arith.constant dense<0.0> : tensor<64x32xf32>
-  %c = linalg.matmul ins(%a, %b : tensor<64x128xTYPE>, tensor<128x32xTYPE>) outs(%zero : tensor<64x32xf32>) -> tensor<64x32xf32>
+  %c = linalg.matmul ins(%a, %b : tensor<64x128xTYPE>, tensor<128x32xTYPE>)
+    outs(%zero : tensor<64x32xf32>) -> tensor<64x32xf32>
   return %c : tensor<64x32xf32>
 }"""
 PLUMBING = """
 util.global private @held = dense_resource<blob> : tensor<4xf32>
 util.global private @external = #flow.parameter.named<"model"::"weight"> : tensor<4xf32>
-func.func @main(%x: tensor<?xf32>, %start: tensor<i32>, %unused: tensor<3xf32>) -> (tensor<4xf32>, tensor<200xf32>) {
+func.func @main(%x: tensor<?xf32>, %start: tensor<i32>, %unused: tensor<3xf32>)
+    -> (tensor<4xf32>, tensor<200xf32>) {
   %i = tensor.extract %start[] : tensor<i32>
   %j = arith.index_cast %i : i32 to index
   %window = tensor.extract_slice %x[%j][4][1] : tensor<?xf32> to tensor<4xf32>

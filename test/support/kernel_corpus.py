@@ -1,4 +1,7 @@
-"""Kernels in the styles that people write, each with its PyTorch reference. Every one comes right and wrong."""
+"""Kernels in the styles that people write, each with its PyTorch reference.
+
+Every one comes right and wrong.
+"""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +14,10 @@ BIG = (4096, 4096)
 
 @dataclass(frozen=True)
 class Case:
-    """`reference` is a Python expression of the inputs a, b and c. `wrong` is the verdict on the planted mistake."""
+    """`reference` is a Python expression of the inputs a, b and c.
+
+    `wrong` is the verdict on the planted mistake.
+    """
 
     file: str
     reference: str

@@ -23,7 +23,10 @@ class Accumulator:
         self._vectors: dict[tuple[int, ...], tuple[list[np.ndarray], np.ndarray]] = {}
 
     def vectors(self, steps: list[np.ndarray]) -> np.ndarray:
-        """For each lane, the vector of its operands. The cache keeps the arrays alive, and so their ids unique."""
+        """For each lane, the vector of its operands.
+
+        The cache keeps the arrays alive, and so their ids unique.
+        """
         key = tuple(map(id, steps))
         if key not in self._vectors:
             if len(self._vectors) >= _MOST_SHARED:
@@ -42,7 +45,8 @@ class Accumulation(Real):
 
     def __init__(self, owner: Accumulator, left: np.ndarray, right: np.ndarray, before: Real) -> None:
         self.type, self.mixed = before.type, False
-        self._owner, self._ids = owner, None
+        self._owner = owner
+        self._ids: np.ndarray | None = None
         self._step: tuple[np.ndarray, np.ndarray, Real] | None = left, right, before
         earlier = before._held if isinstance(before, Accumulation) and before._step else 0
         self._held: int = earlier + max(len(left), len(right))

@@ -6,7 +6,8 @@ import numpy as np
 
 
 def distinct(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """For rows given by their columns: one position of each distinct row, and each row's number among those."""
+    """For rows given by their columns: one position of each distinct row, and each row's number among
+    those."""
     size = max(map(len, columns))
     key, span = np.zeros(size, np.int64), 1
     for column in columns:

@@ -263,7 +263,8 @@ def telescope(graph: Graph, x: np.ndarray, y: np.ndarray, same: Sameness) -> np.
     x, y, rates = x[rest[first]], y[rest[first]], np.array([*graph.rates, (0, 0)], np.int32)
     merged = np.zeros(len(x), np.int32)
     both = np.flatnonzero((graph.codes(x) == CODES["growth"]) & (graph.codes(y) == CODES["growth"]))
-    # Threads may each have computed the shift that they share, so nodes that differ are compared as expressions.
+    # Threads may each have computed the shift that they share, so nodes that differ are compared as
+    # expressions.
     for test, (near, far) in product((np.equal, same), ((y, x), (x, y))):
         both = both[merged[both] == 0]
         inner, outer = near[both], far[both]

@@ -33,7 +33,10 @@ class Found(Exception):
 
 @dataclass
 class Tally:
-    """What all the comparisons of a check have come to. `doubt` says why the first unproved location is so."""
+    """What all the comparisons of a check have come to.
+
+    `doubt` says why the first unproved location is so.
+    """
 
     covered: int = 0
     hunts: int = 0
@@ -99,7 +102,10 @@ class Comparison:
         self.refuse_undefined(Stretch(stretch.output, positions), candidate)
         for ids in (candidate, reference):
             if is_poison(ids).any():
-                raise Unsupported(self.graph.poison_of(ids[is_poison(ids)][0]).message)
+                message = self.graph.poison_of(ids[is_poison(ids)][0]).message
+                if not message.endswith("depends on data"):  # Trial inputs would not be valid indices.
+                    self._hunt_blind(stretch, positions)
+                raise Unsupported(message)
         open_positions, failed = positions, list[_Group]()
         for describer in self.describers:
             chosen = np.isin(positions, open_positions) if failed else slice(None)
@@ -107,12 +113,9 @@ class Comparison:
                 found = self._groups(describer, positions[chosen], reference[chosen], candidate[chosen])
             except (TooLarge, RecursionError) as error:
                 if not failed:
-                    self._give_up(
-                        stretch,
-                        positions,
-                        str(error) if isinstance(error, TooLarge) else "is nested too deeply",
-                    )
-                    return 0
+                    self._hunt_blind(stretch, positions)
+                    reason = error if isinstance(error, TooLarge) else "its expression is nested too deeply"
+                    raise TooLarge(f"{self.name(stretch.output, positions[0])}: {reason}") from None
                 break
             left = [rest for group in found for rest in self._prove(group, thorough=False)]
             if not left:
@@ -138,12 +141,11 @@ class Comparison:
             )
         return len(positions) - sum(len(group.positions) for group in left)
 
-    def _give_up(self, stretch: Stretch, positions: np.ndarray, reason: str) -> None:
+    def _hunt_blind(self, stretch: Stretch, positions: np.ndarray) -> None:
         if self.tally.hunts < _MOST_HUNTS:
             self.tally.hunts += _MOST_HUNTS // 2
             ends = [(positions[-1], self.bundle.count - 1), (positions[0], 0)]
             self._report(self.hunter.hunt_blind([self._location(stretch, *end) for end in ends]), None)
-        raise TooLarge(f"{self.name(stretch.output, positions[0])}: {reason}")
 
     def _groups(
         self, describer: Describer, positions: np.ndarray, reference: np.ndarray, candidate: np.ndarray
@@ -204,7 +206,8 @@ class Comparison:
                 return []
             if len(group.positions) == 1 or not self.prover.equal(*self._general(group[:1]), thorough):
                 break
-            # The first location is right, so the group mixes cases: take those in which the same parameters meet.
+            # The first location is right, so the group mixes cases: take those in which the same parameters
+            # meet.
             firsts: dict[tuple[Element, int], int] = {}
             twins = [
                 firsts.setdefault(key, column)

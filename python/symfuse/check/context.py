@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 APPROXIMATIONS = {
     "rounded-constant": "constants that agree to within their rounding are equal, as 1/96 and 0.010416667",
-    "math-library": "code that matches exp, log, tanh, erf, pow or a sibling to 2 parts in a million is that function",
+    "math-library": "code that matches exp, log, tanh, erf, pow or the like to 2e-6 is that function",
     "lowest-as-infinity": "the lowest finite float acts as minus infinity in a maximum or a mask",
     "gelu-tanh": "GELU by erf equals GELU by tanh",
 }

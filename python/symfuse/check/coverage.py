@@ -28,7 +28,8 @@ class Coverage:
     sides: tuple[Source, Source]
 
     def cover(self) -> None:
-        """Corners come first, where bugs gather; then the rest, over several processes if it will take long."""
+        """Corners come first, where bugs gather; then the rest, over several processes if it will take
+        long."""
         stretch, count = self.stretch, len(self.stretch.positions)
         corners = np.linspace(0, count - 1, 4).astype(np.int64) if count > _FEW else np.arange(count)
         self._chunk(stretch.positions[corners])
@@ -44,7 +45,10 @@ class Coverage:
         self.comparison.graph.context.progress(self.comparison.tally.covered)
 
     def _in_chunks(self, rest: np.ndarray, patience: float) -> np.ndarray:
-        """Go on in chunks that fit in memory. Returns what is left once that looks like `patience` seconds' work."""
+        """Go on in chunks that fit in memory.
+
+        Returns what is left once that looks like `patience` seconds' work.
+        """
         size, described = _FEW, self.comparison.describers[0]
         while len(rest):
             started, work, positions, rest = time.process_time(), described.work, rest[:size], rest[size:]

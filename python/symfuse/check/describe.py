@@ -74,11 +74,11 @@ class Describer:
                     max(1, min(count * _BATCH_OPERANDS // (operands + 1), 256 * count)),
                 )
         else:
-            operands = [field[ids] for field in (graph.a, graph.b, graph.c)]
+            fields = [field[ids] for field in (graph.a, graph.b, graph.c)]
             if op == "growth":
-                operands[2:] = np.array(list(graph.rates), np.int32)[operands[2]].T
-            operands = operands[: OPERATORS[op].arity if op in OPERATORS else 4 if op == "growth" else 1]
-            described = [self(np.ascontiguousarray(operand)) for operand in operands]
+                fields[2:] = np.array(list(graph.rates), np.int32)[fields[2]].T
+            fields = fields[: OPERATORS[op].arity if op in OPERATORS else 4 if op == "growth" else 1]
+            described = [self(np.ascontiguousarray(field)) for field in fields]
             table = Described(
                 np.stack([d.forms for d in described], 1), np.stack([d.places for d in described], 1)
             )

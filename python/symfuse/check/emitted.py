@@ -43,11 +43,11 @@ def check_emitted(
 ) -> Iterator[Checked]:
     """One verdict for each distinct family of the tuned regions that the module dispatches.
 
-    `sources_ir` and `hal_ir` are the compile's `executable-sources` and `hal` phases. The PTX, the grids and the
-    constants come from the second; the first says which binding holds each tensor.
+    `sources_ir` and `hal_ir` are the compile's `executable-sources` and `hal` phases. The PTX, the grids and
+    the constants come from the second; the first says which binding holds each tensor.
     """
     plan, seen = None, set()
-    for region, family in ((region, family) for region in regions for family in region.families):
+    for region, family in ((each, family) for each in regions for family in each.families):
         if not all(kernel.schedule for kernel in family.kernels):
             continue
         names = tuple(map(executable_name, instantiate(family)))
@@ -56,9 +56,7 @@ def check_emitted(
         seen.add(names)
         try:
             if region.program.scalars:
-                raise Unsupported(
-                    "the region has run-time sizes or scalars, and kernels are checked at fixed shapes"
-                )
+                raise Unsupported("the region has run-time sizes or scalars; checks need fixed shapes")
             plan = plan or plan_of(hal_ir)
             result = compare(
                 *sides_of(region, family, plan, sources_ir), time_limit=time_limit, progress=progress

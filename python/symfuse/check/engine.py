@@ -1,4 +1,5 @@
-"""Decides one check: the cheapest way that covers every location, and the verdict that the evidence allows."""
+"""Decides one check: the cheapest way that covers every location, and the verdict that the evidence
+allows."""
 
 import contextlib
 import math
@@ -175,7 +176,9 @@ class _Check:
 
     def _by_bundles(self) -> None:
         trace = self.candidate
-        assert isinstance(trace, Trace) and isinstance(launch := trace.steps[-1], KernelLaunch)
+        assert isinstance(trace, Trace)
+        launch = trace.steps[-1]
+        assert isinstance(launch, KernelLaunch)
         owners = Owners(trace)
         queue, loose = [np.arange(math.prod(launch.grid))], list[np.ndarray]()
         most_loose = max(1, _FEWEST_BUNDLED_THREADS // math.prod(launch.block))

@@ -1,4 +1,5 @@
-"""Whether two terms are equal: by the shared normal form, then by Z3, with as few approximations as will do."""
+"""Whether two terms are equal: by the shared normal form, then by Z3, with as few approximations as
+will do."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -107,7 +108,9 @@ class Prover:
             # The normal form takes a sum apart, where Z3 may do better by comparing the bodies as they stand.
             residues[a, b] = a, b, TimedNormalizer(self.context), set()
         for x, y, names in (variant for pair in pairs for variant in self._variants(*pair)):
-            normal = (RoundingNormalizer if "rounded-constant" in names else TimedNormalizer)(self.context)
+            normal: Normalizer = (RoundingNormalizer if "rounded-constant" in names else TimedNormalizer)(
+                self.context
+            )
             try:
                 if normal.equal(x, y):
                     return self._accept(x, y, normal, names)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -42,10 +42,7 @@ def formula_outputs(
 ) -> list[Source]:
     sources = dict(zip(formula.inputs, given, strict=True)) | inputs.constant_sources(graph, bundle, formula)
     unfolder = Unfolder(graph, bundle, {item.tensor: item for item in formula.program.definitions}, sources)
-    return [
-        lambda positions, drift, t=tensor: unfolder.elements(t, positions, drift)
-        for tensor in formula.outputs
-    ]  # type: ignore[misc]
+    return [partial(unfolder.elements, tensor) for tensor in formula.outputs]
 
 
 @lru_cache(maxsize=16)
@@ -200,6 +197,10 @@ class Device:
             except UndefinedUse as use:
                 raise (Unsupported(str(use)) if machine.path else use) from None
             except WritesInput as write:
+                if write.region not in regions:
+                    raise Unsupported(
+                        f"{self.domain.place()} writes the __device__ variable {write.region.name}"
+                    ) from None
                 self.report.written.add((step, regions.index(write.region)))
                 raise
         return regions

@@ -42,7 +42,8 @@ def operands_of(
 
 @dataclass
 class _Rows:
-    """Values that are summed into `owners`, each times `growth * rest`; None where both are 1 in every row."""
+    """Values that are summed into `owners`, each times `growth * rest`; None where both are 1 in every
+    row."""
 
     owners: np.ndarray
     ids: np.ndarray

@@ -14,7 +14,8 @@ _CHUNK = 1 << 21
 
 @dataclass(frozen=True)
 class Footprint:
-    """The `unit`-byte pieces of a buffer that a bundle's leader touches, and each block's distance in bytes."""
+    """The `unit`-byte pieces of a buffer that a bundle's leader touches, and each block's distance in
+    bytes."""
 
     unit: int
     pieces: np.ndarray

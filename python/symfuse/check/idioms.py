@@ -125,7 +125,7 @@ class _Routine:
                         if not inner and constant[0] > 0 and _agrees(found, np.power, constant, x):
                             yield Match("pow", (number, gate))
         roots = [n for n in sorted(self.below[top]) if self.steps[n] == Step(bits)]
-        if len(roots) == 2 and self.gates[top] == {top}:
+        if len(roots) == 2 and self.gates[top] == frozenset([top]):
             yield from self._powers(top, roots[0], roots[1])
 
     def _powers(self, top: int, first: int, second: int) -> Iterator[Match]:
@@ -177,7 +177,7 @@ def is_irregular(op: Operation) -> bool:
         "lg2",
         "cvt",
     )
-    return not (smooth and op.source[0] in "ft" or op.source == "bf16") or bool(op.flags - {"ftz"})
+    return not ((smooth and op.source[0] in "ft") or op.source == "bf16") or bool(op.flags - {"ftz"})
 
 
 def _agrees(found: np.ndarray, function: Callable[..., np.ndarray], *arguments: np.ndarray) -> bool:

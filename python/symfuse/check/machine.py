@@ -206,11 +206,9 @@ class SymbolicMachine(Machine):
         live = self.program.live(self.program.flow.targets[self.index])
         state = {name: value for name in live if isinstance(value := threads.registers.get(name), Known)}
         when, where, earlier = self._earlier
-        if where == (self.index, threads, self.integer_stores) and state.keys() == earlier.keys():
-            if all(_identical(value, earlier[name]) for name, value in state.items()):
-                raise Endless(
-                    "a loop never ends: each iteration leaves its counters as they were", self.location
-                )
+        repeats = where == (self.index, threads, self.integer_stores) and state.keys() == earlier.keys()
+        if repeats and all(_identical(value, earlier[name]) for name, value in state.items()):
+            raise Endless("a loop never ends: each iteration leaves its counters as they were", self.location)
         if self.steps > 2 * when:
             self._earlier = self.steps, (self.index, threads, self.integer_stores), state
 

@@ -253,7 +253,8 @@ class Meaning:
         return apply("minimum", result, 1) if "sat" in op.flags else result
 
     def _compare(self, name: str, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        """There is no NaN among the reals, so ordered and unordered comparisons agree, but on that constant."""
+        """There is no NaN among the reals, so ordered and unordered comparisons agree, but on that
+        constant."""
         unordered = name == "nan" or (name.endswith("u") and len(name) == 3)
         relation = _ORDERS.get(name, name[:2])
         if name in ("nan", "num"):

@@ -31,9 +31,9 @@ def _constant(value: Value) -> int | None:
 def _sources(op: Operation, values: Sequence[Value]) -> list[int | None] | None:
     """For each piece of the result, which piece of the operands it is; None stands for zero bits."""
     count, last = BITS[op.type] // 16, _constant(values[-1])
-    if op.name == "cvt" and op.type not in FLOATS and BITS[op.source] >= 16 and count and not op.flags:
-        if op.source[0] != "s" or BITS[op.type] <= BITS[op.source]:
-            return [piece if piece < BITS[op.source] // 16 else None for piece in range(count)]
+    resizes = op.name == "cvt" and op.type not in FLOATS and count and not op.flags
+    if resizes and (op.source[0] != "s" or BITS[op.type] <= BITS[op.source]):
+        return [piece if piece < BITS[op.source] // 16 else None for piece in range(count)]
     if last is None:
         return None
     if op.name in ("shl", "shr") and last % 16 == 0 and (op.name == "shl" or op.type[0] != "s"):

@@ -166,7 +166,7 @@ class Roller:
                 result += rolled
                 continue
             # Loops that came in whole and have not merged may do so once they are taken apart.
-            several = sum(np.bincount(part.owners, minlength=owners) for part in rolled) > 1
+            several = np.bincount(np.concatenate([part.owners for part in rolled]), minlength=owners) > 1
             result += [part[~several[part.owners]] for part in rolled]
             if several.any():
                 result += self._reroll(body, [part[several[part.owners]] for part in rolled])

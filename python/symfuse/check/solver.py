@@ -49,13 +49,10 @@ class _Abstraction:
     def _node(self, node: Term, args: list[Term]) -> Term:
         if node.is_reduction:
             for other, body, unknown in self.unknowns[-8:]:
-                if (other.op, other.attr, other.dtype) == (
-                    node.op,
-                    node.attr,
-                    node.dtype,
-                ) and node.dtype.is_float:
-                    if _valid(Term("eq", (body, args[0]), DType.BOOL), self.facts, _RESOURCES // 20):
-                        return unknown
+                is_alike = (other.op, other.attr, other.dtype) == (node.op, node.attr, node.dtype)
+                claim = Term("eq", (body, args[0]), DType.BOOL)
+                if is_alike and node.dtype.is_float and _valid(claim, self.facts, _RESOURCES // 20):
+                    return unknown
             unknown = scalar(f"reduction{len(self.unknowns)}", node.dtype)
             self.unknowns.append((node, args[0], unknown))
             if node.dtype.is_float and (sign := sign_of(node)):

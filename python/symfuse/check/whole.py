@@ -9,7 +9,7 @@ from symfuse.algebra import Axis, Tensor, Term, index, load, rewrite
 from symfuse.check.context import Context, OutOfTime
 from symfuse.check.equality import Prover
 from symfuse.check.result import Result
-from symfuse.check.sides import Formula, Side
+from symfuse.check.sides import Formula, Side, shape_of
 
 
 def _terms(formula: Formula, names: dict[Tensor, Tensor]) -> list[Term]:
@@ -30,9 +30,10 @@ def decide(reference: Side, candidate: Side, context: Context) -> Result | None:
         names = {tensor: f"input{number}" for number, tensor in enumerate(formula.inputs)}
         for tensor, data in zip(formula.program.inputs[len(names) :], formula.constants, strict=True):
             constants.append(data)
-            names[tensor] = (
-                f"constant{next(n for n, other in enumerate(constants) if other is data or np.array_equal(other, data))}"
+            first = next(
+                n for n, other in enumerate(constants) if other is data or np.array_equal(other, data)
             )
+            names[tensor] = f"constant{first}"
         sides.append(_terms(formula, {t: Tensor(name, t.shape, t.dtype) for t, name in names.items()}))
     prover, used = Prover(context), set(context.used)
     with contextlib.suppress(OutOfTime, RecursionError):
@@ -40,7 +41,7 @@ def decide(reference: Side, candidate: Side, context: Context) -> Result | None:
             sizes = [size for tensor in reference.outputs for size in tensor.shape]
             if not all(isinstance(size, int) for size in sizes):
                 return Result("equivalent", "the outputs are equal for every input, at every size")
-            total = sum(math.prod(tensor.shape) for tensor in reference.outputs)  # type: ignore[arg-type]
+            total = sum(math.prod(shape_of(tensor)) for tensor in reference.outputs)
             return Result(
                 "equivalent", f"all {total:,} output locations are equal for every input", total, total
             )

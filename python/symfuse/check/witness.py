@@ -7,7 +7,7 @@ from itertools import chain, islice
 
 import numpy as np
 
-from symfuse.algebra import OPERATORS, Tensor, Term, rewrite, walk
+from symfuse.algebra import OPERATORS, DType, Tensor, Term, rewrite, walk
 from symfuse.algebra.evaluate import Evaluator
 from symfuse.check import approximate, solver
 from symfuse.check.context import Context
@@ -16,7 +16,7 @@ from symfuse.check.result import Witness
 from symfuse.check.sides import Formula, Side, shape_of
 from symfuse.check.terms import unrolled
 
-_MOST_REPLAYS = 4
+_MOST_REPLAYS = 6
 _TRIALS_A_ROUND = 20
 
 
@@ -110,9 +110,6 @@ class Hunter:
         terms = [a, b, _nudged(a, rounding), _nudged(b, rounding)]
         if "gelu-tanh" in self.context.allowed and approximate.mixes_gelus(a, b):
             terms += [approximate.gelu_by_tanh(a), approximate.gelu_by_tanh(b)]
-        noise = (
-            30 * self.reference.outputs[0].dtype.epsilon if self.reference.outputs[0].dtype.is_float else 0
-        )
         while batch := list(islice(candidates, _TRIALS_A_ROUND)):
             scored = []
             for trial in batch:
@@ -127,23 +124,33 @@ class Hunter:
                         trial.is_moderate and self._is_tame(b, trial)
                     )
                     scored += [] if overflows else [(1.0, trial, wanted, got)]
-                elif (
-                    gap > 10 * (abs(others[0] - wanted) + abs(others[1] - got))
-                    and gap > 10 * self.context.tolerance * size
+                    continue
+                rounded = abs(others[0] - wanted) + abs(others[1] - got)
+                is_approximation = len(others) > 2 and abs(others[2] - others[3]) <= gap / 2
+                if (
+                    gap > max(10 * rounded, 10 * self.context.tolerance * size, 1e-30)
+                    and not is_approximation
                 ):
-                    if len(others) == 2 or abs(others[2] - others[3]) > gap / 2:
-                        scored += [(min(gap / size, 0.2) * (1 + trial.is_moderate), trial, wanted, got)] * (
-                            gap > 1e-30
-                        )
-                if scored and scored[-1][0] >= max(0.4, noise):
+                    scored.append((self._clarity(gap, size, trial), trial, wanted, got))
+                if scored and scored[-1][0] >= 1:
                     break
             yield from (entry[1:] for entry in sorted(scored, key=lambda entry: -entry[0])[:2])
+
+    def _clarity(self, gap: float, size: float, trial: Trial) -> float:
+        """How well a gap will show at the outputs' precision: 1 is as well as any."""
+        dtypes = [tensor.dtype for tensor in self.reference.outputs if tensor.dtype.is_float] or [DType.F64]
+        dtype = max(dtypes, key=lambda dtype: dtype.epsilon)
+        fits = 100 / dtype.limits[1] < size < dtype.limits[1] / 4
+        clarity = min(gap / size / max(0.01, 10 * dtype.epsilon), 1)
+        return clarity * (1 if trial.is_moderate else 0.5) * (1 if fits else 0.01)
 
     def _is_tame(self, term: Term, trial: Trial) -> bool:
         """Whether no exponential in the term overflows or vanishes."""
         evaluator = self._evaluator(term, trial)
         exponents = [node.args[0] for node in walk(term) if node.op == "exp"]
-        points = {axis: np.arange(axis.extent) for exponent in exponents for axis in exponent.free}
+        points = {
+            axis: np.arange(evaluator.extent(axis.extent)) for exponent in exponents for axis in exponent.free
+        }
         found = (np.abs(value.array) for value in evaluator.many(exponents, points))
         return not any(((array > 80) & np.isfinite(array)).any() for array in found)
 

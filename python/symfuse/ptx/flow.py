@@ -1,6 +1,8 @@
-"""Facts about a kernel's control flow: the order in which to run diverged threads, and where branches meet."""
+"""Facts about a kernel's control flow: the order in which to run diverged threads, and where branches
+meet."""
 
 from functools import cached_property
+from itertools import pairwise
 
 from symfuse.errors import UsageError
 from symfuse.ptx.syntax import Kernel, Symbol
@@ -25,7 +27,7 @@ class Flow:
         ordered = sorted(self.starts)
         self.successors: dict[int, list[int]] = {self.end: []}
         self.block_of: list[int] = []
-        for start, stop in zip(ordered, ordered[1:], strict=False):
+        for start, stop in pairwise(ordered):
             self.block_of += [start] * (stop - start)
             jump = [self.targets[stop - 1]] if stop - 1 in self.targets else []
             falls = not jump or kernel.instructions[stop - 1].guard is not None

@@ -1,4 +1,5 @@
-"""Turns a module's host program into a `Plan`, by running its `--compile-to=hal` IR against a recording device."""
+"""Turns a module's host program into a `Plan`, by running its `--compile-to=hal` IR against a recording
+device."""
 
 import math
 import re
@@ -50,8 +51,8 @@ class _Argument:
 def plan_of(hal_ir: str, inputs: Sequence[Given] | None = None, function: str | None = None) -> Plan:
     """The plan of one call.
 
-    `inputs` has an array, a shape or a scalar for each argument. Shapes are needed only where sizes are dynamic,
-    and arrays only where the host program reads data; the plan then holds for those values alone.
+    `inputs` has an array, a shape or a scalar for each argument. Shapes are needed only where sizes are
+    dynamic, and arrays only where the host program reads data; the plan then holds for those values alone.
     """
     with ir.Context():
         module = ir.Module.parse(hal_ir)

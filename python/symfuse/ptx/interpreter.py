@@ -58,8 +58,8 @@ def run(
     """Launch a kernel. Arrays are global memory, called `argument 0` and so on, and are changed in place.
 
     `blocks` chooses some blocks of the grid, by linear number or by (x, y, z). Bounds, alignment and barriers
-    are always checked; `sanitize` adds races in shared memory and asynchronous copies, and `global_races` those
-    in global memory. The first finding is raised as a `KernelFault` unless `raise_findings` is off.
+    are always checked; `sanitize` adds races in shared memory and asynchronous copies, and `global_races`
+    those in global memory. The first finding is raised as a `KernelFault` unless `raise_findings` is off.
     `allow_early_exit` accepts a barrier that some threads of the block have exited before, as devices do.
     `buffers` are placed first, number n at `memory.global_base(n)`, for pointers inside other arguments.
     """

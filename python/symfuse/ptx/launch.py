@@ -48,7 +48,7 @@ def argument_bytes(parameter: Variable, value: int | float | bytes | np.generic)
     """A Python float fills a float parameter; a NumPy scalar or bytes gives the exact bits."""
     if isinstance(value, bytes | np.generic):
         data = value if isinstance(value, bytes) else value.tobytes()
-    elif parameter.count != 1 or isinstance(value, float) and parameter.type[0] in "su":
+    elif parameter.count != 1 or (isinstance(value, float) and parameter.type[0] in "su"):
         raise UsageError(f"the parameter {parameter.name} (.{parameter.type}) cannot take {value!r}")
     elif isinstance(value, int) and not -(1 << BITS[parameter.type] - 1) <= value < 1 << BITS[parameter.type]:
         raise UsageError(f"{value} does not fit the parameter {parameter.name} (.{parameter.type})")
@@ -65,8 +65,8 @@ def argument_bytes(parameter: Variable, value: int | float | bytes | np.generic)
 class Launch:
     """`buffers` are the global regions, and `arguments` the bytes of each parameter.
 
-    With `shared_bytes` None, dynamic shared memory is as large as any device allows. `started` lists the blocks
-    that have begun, in order. A kernel's `findings` hold the first of each kind at each instruction.
+    With `shared_bytes` None, dynamic shared memory is as large as any device allows. `started` lists the
+    blocks that have begun, in order. A kernel's `findings` hold the first of each kind at each instruction.
     """
 
     program: Program
@@ -112,7 +112,8 @@ class Launch:
         return MOST_SHARED_BYTES if self.shared_bytes is None else self.shared_bytes
 
     def batches(self, blocks: np.ndarray) -> list[np.ndarray]:
-        """Blocks in groups that are large enough to hide Python's overhead, and small enough for the cache."""
+        """Blocks in groups that are large enough to hide Python's overhead, and small enough for the
+        cache."""
         private = sum(
             self._size(v) * (1 if v.space == "shared" else self.stride) for v in self._private.values()
         )

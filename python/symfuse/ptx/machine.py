@@ -205,10 +205,8 @@ class Machine:
 
     def partners_arrived(self, threads: Threads, index: int) -> np.ndarray:
         """For each thread, whether all of the living threads that it waits for are in the group."""
-        if (
-            threads.width == np.count_nonzero(self.alive)
-            or index in self.program.members
-            and threads.whole_warps
+        if threads.width == np.count_nonzero(self.alive) or (
+            index in self.program.members and threads.whole_warps
         ):
             return _ALWAYS
         missing = self.alive.copy()

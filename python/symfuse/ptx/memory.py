@@ -26,7 +26,8 @@ _VERBS = {"read": "reads", "write": "writes", "update": "atomically updates"}
 
 @dataclass(eq=False)
 class Region:
-    """`stride` is the distance in `storage` between the copies that blocks or threads have; 0 for one copy."""
+    """`stride` is the distance in `storage` between the copies that blocks or threads have; 0 for one
+    copy."""
 
     name: str
     space: str

@@ -1,4 +1,5 @@
-"""What one call of a compiled module does on the device, as plain data; and running that in the interpreter."""
+"""What one call of a compiled module does on the device, as plain data; and running that in the
+interpreter."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -81,7 +82,10 @@ Command = Dispatch | Fill | Copy | LoadParameter
 
 @dataclass
 class Plan:
-    """`setup` runs once when the module loads, and `commands` on each call. Running them in order is correct."""
+    """`setup` runs once when the module loads, and `commands` on each call.
+
+    Running them in order is correct.
+    """
 
     ptx: list[str] = field(default_factory=list)
     buffers: list[Buffer] = field(default_factory=list)

@@ -13,7 +13,10 @@ _BANKS = 32
 
 @dataclass
 class Site:
-    """One instruction. `executions` counts warps; `conflicts` counts shared-memory passes beyond the fewest."""
+    """One instruction.
+
+    `executions` counts warps; `conflicts` counts shared-memory passes beyond the fewest.
+    """
 
     name: str
     line: int
@@ -24,7 +27,8 @@ class Site:
 
 @dataclass
 class Profile:
-    """Sectors are the distinct 32-byte pieces that each warp's request touches, by buffer: no cache is modelled."""
+    """Sectors are the distinct 32-byte pieces that each warp's request touches, by buffer: no cache is
+    modelled."""
 
     warps: int = 0
     sites: dict[int, Site] = field(default_factory=dict)

@@ -19,9 +19,10 @@ _WITHOUT_EFFECT = {"rn", "approx", "full", "lo", "hi", "wide"}
 
 # The operand types of each opcode: `t` is the instruction's own type, and `u` is .u32.
 _SIGNATURES = {
-    **dict.fromkeys("neg abs not cnot rcp sqrt rsqrt ex2 lg2 sin cos tanh brev popc clz bfind".split(), "t"),
-    **dict.fromkeys("add sub mul div rem min max and or xor copysign".split(), "tt"),
-    **dict.fromkeys("fma mad prmt shf".split(), "ttt"),
+    **dict.fromkeys(["neg", "abs", "not", "cnot", "brev", "popc", "clz", "bfind"], "t"),
+    **dict.fromkeys(["rcp", "sqrt", "rsqrt", "ex2", "lg2", "sin", "cos", "tanh"], "t"),
+    **dict.fromkeys(["add", "sub", "mul", "div", "rem", "min", "max", "and", "or", "xor", "copysign"], "tt"),
+    **dict.fromkeys(["fma", "mad", "prmt", "shf"], "ttt"),
     **{"shl": "tu", "shr": "tu", "bfe": "tuu", "bfi": "ttuu", "lop3": "tttt"},
 }
 Compute = Callable[..., Value]

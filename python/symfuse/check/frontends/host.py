@@ -116,13 +116,14 @@ def _converse(space: Workspace, recorder: "_Recorder") -> None:
             writing.write(f"{' '.join(map(str, answer))}\n".encode())
         if status := process.wait():
             last = read_text(space.folder / "log").strip().splitlines()[-3:]
-            raise UsageError(
-                " ".join([f"the host code {'crashed' if status < 0 else 'failed'} (status {status}).", *last])
-            )
+            raise UsageError(" ".join([f"the host code ended with status {status}.", *last]))
 
 
 class _Recorder:
-    """Answers the stand-in runtime. In a `main`, uploads are the inputs and downloads the outputs, in order."""
+    """Answers the stand-in runtime.
+
+    In a `main`, uploads are the inputs and downloads the outputs, in order.
+    """
 
     def __init__(
         self,
@@ -234,7 +235,7 @@ class _Recorder:
         view = trace.output_views[len(self.results)]
         if view.range.size != size:
             raise UsageError(
-                f"the host code copies back {size} bytes where output{len(self.results)} has {view.range.size}"
+                f"the host code copies back {size} bytes where the next output has {view.range.size}"
             )
         self.results.append(replace(view, range=source))
         return [_DOWNLOADED]

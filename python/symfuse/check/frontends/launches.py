@@ -92,7 +92,8 @@ def single_launch(
     scalars: Sequence[Scalar],
     shared_bytes: int | None,
 ) -> Trace:
-    """The kernel's pointers are the inputs and then the outputs; its other parameters take the scalars in order."""
+    """The kernel's pointers are the inputs and then the outputs; its other parameters take the scalars
+    in order."""
     trace = signature.trace()
     buffers = [view.range for view in trace.input_views + trace.output_views]
     parameters = list(kernel.parameters)
@@ -109,14 +110,15 @@ def single_launch(
         types = ", ".join(parameter.type for parameter in kernel.parameters)
         tensors = f"{len(trace.input_views)} input and {len(trace.output_views)} output tensors"
         raise UsageError(
-            f"{kernel.name} takes {len(kernel.parameters)} arguments ({types}), but the other program has {tensors} "
-            f"and {len(scalars)} scalars were given; pass each scalar with --argument, or write a launch file"
+            f"{kernel.name} takes {len(kernel.parameters)} arguments ({types}), but the other program has "
+            f"{tensors} and {len(scalars)} scalars were given; pass each scalar with --argument, or write a "
+            "launch file"
         )
     others = [parameter for parameter in wide if parameter not in converted][: len(buffers) - len(converted)]
     pointers, values = iter(buffers), iter(scalars)
     arguments = [next(pointers if parameter in converted + others else values) for parameter in parameters]
     padding = [bytes(parameter.size) for parameter in kernel.parameters[len(parameters) :]]
-    trace.steps.append(launch_of(kernel, grid, block, [*arguments, *padding], shared_bytes))  # type: ignore[list-item]
+    trace.steps.append(launch_of(kernel, grid, block, [*arguments, *padding], shared_bytes))
     return trace
 
 

@@ -31,7 +31,8 @@ def read_text(path: Path) -> str:
 
 @dataclass(frozen=True)
 class Workspace:
-    """A scratch folder with the user's file as `user.cu`, their folder as `beside`, and our headers as `include`."""
+    """A scratch folder with the user's file as `user.cu`, their folder as `beside`, and our headers as
+    `include`."""
 
     folder: Path
     origin: Path

@@ -116,7 +116,8 @@ class Tensors:
                 first.base,
                 lambda base: run(name, lambda h: first.look(base) if h is first else h.meta),
             )
-        # A result keeps the layout that PyTorch would give it, which a kernel that ignores strides will trip over.
+        # A result keeps the layout that PyTorch would give it, which a kernel that ignores strides will trip
+        # over.
         order = list(range(result.dim()))
         if not result.is_contiguous():
             order.sort(key=lambda dimension: -result.stride(dimension))
