@@ -50,17 +50,17 @@ def product(left: str, right: str, result: str, maps: str) -> str:
     }}"""
 
 
-# The model's structure was worked out on the first five. The others it met only here.
+# The model's structure was worked out on the first six. The others it met only here.
 REGIONS = {
     "rmsnorm_linear f32": HERE / "workloads/rmsnorm_linear.torch.f32.mlir",
     "rmsnorm_mlp f32, k x n": HERE / "workloads/rmsnorm_mlp.jax.f32.mlir",
     "gqa_decode f32": HERE / "workloads/gqa_decode.torch.f32.mlir",
     "attention_prefill f32": HERE / "workloads/attention_prefill.torch.f32.mlir",
     "matmul 128x1536x384": product("128x384", "1536x384", "128x1536", "mk,nk,mn"),
+    "batch matmul 24x100x120x80": product("24x100x80", "24x80x120", "24x100x120", "bmk,bkn,bmn"),
     "matmul 200x700x900, k x n": product("200x900", "900x700", "200x700", "mk,kn,mn"),
     "matmul 44x3000x1100": product("44x1100", "3000x1100", "44x3000", "mk,nk,mn"),
     "matmul 2x5000x2500": product("2x2500", "5000x2500", "2x5000", "mk,nk,mn"),
-    "batch matmul 24x100x120x80": product("24x100x80", "24x80x120", "24x100x120", "bmk,bkn,bmn"),
     "swiglu 16x1024 f16": HERE / "prism/swiglu_16x1024.torch.f16.mlir",
 }
 

@@ -157,7 +157,9 @@ class Model:
         }
         if sweep.across:
             padded = {**tiles, sweep.across: -(-tiles[sweep.across] // machine.lanes) * machine.lanes}
-            shuffles = math.log2(machine.lanes) + 3 / machine.load_rate
+            # A square that is not full passes through scratch on both sides.
+            ragged = sum(self.extents[axis] % machine.lanes > 0 for axis in (sweep.axes[-1], sweep.across))
+            shuffles = 1.5 * math.log2(machine.lanes) + 4 * (1 + ragged) / machine.load_rate
             spent["transposes"] = len(sweep.crossed) * shuffles * self.vectors(sweep.axes, lane, padded)
         return spent
 

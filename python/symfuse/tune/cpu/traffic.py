@@ -79,7 +79,9 @@ class Traffic:
         stride = indices.stride(address(load), step.depths[-1])
         step_bytes = 0 if stride is None else abs(self.value(stride)) * load.dtype.bytes
         pages = self.tiles[step.depths[-1]] * min(step_bytes / _PAGE_BYTES, 1)
-        return (pages > _TRACKED_PAGES) & (step_bytes > 4 * LINE_BYTES)
+        # Short rows are crossed in several strips, and the later ones should find their pages still near.
+        limit = _TRACKED_PAGES if step_bytes > _PAGE_BYTES / 4 else _TRACKED_PAGES / 4
+        return (pages > limit) & (step_bytes > 4 * LINE_BYTES)
 
     def size(self, tensor: Tensor) -> float:
         return max(1, math.prod(map(self.value, tensor.shape))) * tensor.dtype.bytes
@@ -106,6 +108,9 @@ class Traffic:
         again = shared if whole <= device.cache_bytes / 2 or read_together else main
         if whole <= device.block_bytes / 3:
             again = 1 / SECOND_LEVEL_BYTES_PER_CYCLE
+        if read_together:
+            # The next block starts on the same tile at the same time, and waits for the same lines.
+            fresh = np.minimum(2 * fresh, 1)
         moved = (size + wasted) * factor
         return Transfer(moved * first, moved * again, fresh)
 
