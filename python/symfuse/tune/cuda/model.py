@@ -243,7 +243,7 @@ def predict(
     cache = requested * np.maximum(
         1 / device.cache_bandwidth, load / (blocks * _L2_BYTES_PER_CYCLE * block.clock)
     )
-    # While one block stalls, the others on its multiprocessor can work, but it still has to sit the stall out.
+    # While one block stalls the others on its multiprocessor can work, but it must sit the stall out.
     busy = np.maximum(_overlapped(*units.values()), np.hypot(units["issue"], units.get("tensor cores", 0)))
     arithmetic = np.maximum(busy, busy / resident + stalls)
     latency = float(device.details["memory_latency"])

@@ -222,7 +222,7 @@ def _filling(each: Candidates, device: Device) -> Iterator[np.ndarray]:
     if anatomy.kernel.split:
         # Partial results are written and read again, so they should be few beside the operands.
         partial = sum(model.distinct_bytes(each, it) for it in anatomy.transfers if it.is_store)
-        yield from (partial <= share * sum(sizes) for share in (0.1, 0.2, 0.4))
+        yield from (np.asarray(partial <= share * sum(sizes)) for share in (0.1, 0.2, 0.4))
 
 
 def _stages(each: Candidates) -> Candidates:

@@ -38,7 +38,8 @@ def rank(kernel: Kernel, device: Device, sizes: Mapping[str, int], keep: int) ->
         if not each.count:
             continue
         prediction = model.predict(each, device)
-        waiting, plans = np.argsort(prediction.seconds, kind="stable"), {}
+        waiting = np.argsort(prediction.seconds, kind="stable")
+        plans: dict[int, tuple[Schedule, Plan]] = {}
         for _ in range(keep + _SPARE_PLANS + _MOST_REJECTED):
             if len(plans) >= keep + _SPARE_PLANS or not len(waiting):
                 break
