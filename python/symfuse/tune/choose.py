@@ -16,8 +16,8 @@ from symfuse.tune.ranking import Ranking
 Stopwatch = Callable[[Sequence[Family], Mapping[str, int]], Sequence[float | None]]
 """The measured seconds of tuned families at some sizes; None for one that failed."""
 
-_EXTRA_KERNEL = 1.07
-"""One more kernel must win by more than the model's own error."""
+_EXTRA_KERNEL = {"cpu": 1.16, "cuda": 1.07}
+"""One more kernel must win by more than the model's own error, which a CPU's caches make larger."""
 
 _MEASURED_FAMILIES = 4
 _MEASURED_SCHEDULES = 4
@@ -58,7 +58,7 @@ class Tuner:
     def predict(self, family: Family, sizes: Mapping[str, int]) -> float:
         """What families are compared by; infinite if the back end cannot schedule this one."""
         try:
-            return predicted_seconds(self.scheduled(family, sizes)) * _EXTRA_KERNEL ** (
+            return predicted_seconds(self.scheduled(family, sizes)) * _EXTRA_KERNEL[self.device.kind] ** (
                 len(family.kernels) - 1
             )
         except Unsupported:
