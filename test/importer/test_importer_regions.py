@@ -105,6 +105,17 @@ def test_attention_with_one_head_is_one_term():
     assert len(cut.program.definitions) == 1
 
 
+def test_the_halves_of_a_packed_projection_are_inlined():
+    half, body = "tensor<4x4xf32>", ZEROS + matmul("%p", "%x", "%w")
+    for name, start in (("%gate", 0), ("%up", 4)):
+        body += f"{name} = tensor.extract_slice %p[0, {start}] [4, 4] [1, 1] : {T} to {half}\n"
+    body += f"%y = arith.mulf %gate, %up : {half}"
+    (cut,), _ = importer.find_regions(parse(function([f"%x: {T}", f"%w: {W}"], body, f"%y: {half}")))
+    assert repr(cut.program) == (
+        "y0[i0, i1] = sum[k8](x0[i0, k8] * x1[k8, i1]) * sum[k8](x0[i0, k8] * x1[k8, i1 + 4])"
+    )
+
+
 def test_an_unknown_op_splits_the_region_and_is_reported():
     body = ZEROS + matmul("%p", "%x", "%w")
     body += generic("%q", "ij->ij", [f"%p: {T}"], f"%zero: {T}", "%r = math.atan %a : f32")

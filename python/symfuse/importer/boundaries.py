@@ -8,6 +8,7 @@ The nodes are visited from last to first, each with the places where the stored 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 from symfuse.algebra import OPERATORS, Axis, DType, Tensor, Term, indices, walk
@@ -250,6 +251,10 @@ def _repeats(accesses: list[Access]) -> bool:
     for column in zip(*(access.subscripts for access in accesses), strict=True):
         if len(set(column)) == 1:
             continue
+        ranges = sorted(subscript.bounds for subscript in column)
+        if all(before[1] < after[0] for before, after in pairwise(ranges)):
+            # Separate slices, such as the halves of a packed gate, share no work.
+            return False
         renamed += 1
         parallel = {subscript for subscript in column if not _bound(accesses[0], subscript)}
         if any(subscript.op != "axis" for subscript in column) or len(parallel) > (0 if contracted else 1):
