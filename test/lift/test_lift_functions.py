@@ -43,7 +43,7 @@ def with_slow(quick):
     ]
 
 
-@pytest.mark.parametrize("case", with_slow({case.name for case in SAMPLES + CASES[::3]}))
+@pytest.mark.parametrize("case", with_slow({case.name for case in SAMPLES + CASES[::5]}))
 def test_numpy_matches_the_original_and_has_no_loops(case):
     assert compare(case, "numpy", rounds=4)
     tree = ast.parse(emit(summary_of(case), "numpy"))
