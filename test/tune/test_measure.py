@@ -5,13 +5,17 @@ from dataclasses import replace
 
 import pytest
 
+from fuzz.builder import Builder, Dim
+from fuzz.layers import normalize, project
+from fuzz.trial import superoptimize
+from support import stand_in_gpu
 from support.cluster import dask_cluster
 from support.regions import projection
 from symfuse.algebra import size
 from symfuse.driver.compile import compile_stock
 from symfuse.driver.frontend import to_linalg
 from symfuse.executor import open_executor
-from symfuse.tune import cpu
+from symfuse.tune import cache, cpu
 from symfuse.tune.measure import measure
 from symfuse.tune.stopwatch import Candidate, time_candidates
 
@@ -71,3 +75,26 @@ def test_a_cluster_that_loses_a_worker_gives_every_result(host):
         assert workers[0].wait() < 0
     assert [each.failure for each in found] == [None] * 4
     assert all(each.seconds > 0 for each in found)
+
+
+@pytest.mark.slow
+@pytest.mark.cuda_toolkit
+def test_records_measured_on_a_gpu_serve_a_host_without_one(tmp_path, monkeypatch):
+    b = Builder(seed=0)
+    x, weight = b.normal([Dim(8), Dim(32)], "f32"), b.normal([Dim(32), Dim(16)], "f32")
+    text, _ = b.function([project(b, normalize(b, x, 1, centred=False), weight)])
+
+    def build(machine):
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / machine))
+        _, report = superoptimize(text, "sm_80", tune="measure")
+        return report["regions"][0]["families"][0]["kernels"][0]["schedule"]["measured_seconds"]
+
+    with monkeypatch.context() as with_gpu:
+        for name, value in stand_in_gpu.environment().items():
+            with_gpu.setenv(name, value)
+        seconds = build("gpu")
+    assert seconds > 0
+    cache.export_records(tmp_path / "records.mlir", pytest.fail)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "host"))
+    cache.import_records(tmp_path / "records.mlir")
+    assert build("host") == seconds
