@@ -1,6 +1,7 @@
 """Builds the contenders of one workload, and stores their files in a bundle."""
 
 import functools
+import gzip
 import hashlib
 import json
 import tempfile
@@ -78,8 +79,10 @@ class CaseWriter:
         flops = workload.flops or expectation.flops
         return Case(workload.name, _main_dtype(problem), expectation.bytes, flops, contenders)
 
-    def _store(self, kind: str, data: bytes, suffix: str) -> str:
+    def _store(self, kind: str, data: bytes, suffix: str, compress: bool = False) -> str:
         """Files are named by their contents, so that what several contenders share is kept once."""
+        if compress:
+            data, suffix = gzip.compress(data, mtime=0), f"{suffix}.gz"
         name = f"{kind}/{hashlib.sha256(data).hexdigest()[:16]}{suffix}"
         (self.folder / kind).mkdir(exist_ok=True)
         (self.folder / name).write_bytes(data)
@@ -135,21 +138,23 @@ class CaseWriter:
             build = make()
         except CompileError as error:
             return replace(contender, failure=f"does not compile: {error}")
+        # Our best module and its PTX stay ready for other tools; the rest would take most of a bundle's room.
+        compress = self.request.portable and contender.role != "ours"
         notes: dict[str, Any] = {"transfers": build.transfers}
         if build.kernels:
             notes["schedules"] = [kernel["schedule"] for kernel in build.kernels]
         try:
-            plan = None if build.hal is None else self._plan(build.hal, contender.problem)
+            plan = None if build.hal is None else self._plan(build.hal, contender.problem, compress)
         except Unsupported as error:
             plan, notes["remark"] = None, f"only whole calls are timed: {error}"
-        file = self._store("modules", build.module, ".vmfb")
+        file = self._store("modules", build.module, ".vmfb", compress)
         return replace(contender, file=file, plan=plan, dispatches=build.dispatches, notes=notes)
 
-    def _plan(self, hal: str, problem: Problem) -> str:
+    def _plan(self, hal: str, problem: Problem, compress: bool) -> str:
         plan = plan_as_json(
             plan_of(hal, calls.as_values(problem, calls.inputs_of(problem)[0]), problem.function)
         )
-        plan["ptx"] = [self._store("ptx", text.encode(), ".ptx") for text in plan["ptx"]]
+        plan["ptx"] = [self._store("ptx", text.encode(), ".ptx", compress) for text in plan["ptx"]]
         return self._store("plans", json.dumps(plan, separators=(",", ":")).encode(), ".json")
 
     def _peers(self, workload: Workload) -> Iterator[Contender]:

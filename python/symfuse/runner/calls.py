@@ -12,7 +12,7 @@ from . import peers
 from .accuracy import Reference
 from .arguments import make_arguments
 from .isolation import blame
-from .manifest import Contender, Problem
+from .manifest import Contender, Problem, read_file
 from .modules import Function, Value, use_threads
 from .peers import Ready
 from .timing import Timing, interleave, wall_clock
@@ -75,7 +75,9 @@ def _load(place: Place, contender: Contender) -> Ready:
     arrays, parameters = inputs_of(problem)
     if contender.role == "peer":
         return peers.load_on_cpu(contender.name, path, str(contender.entry), arrays)
-    function = Function(path.read_bytes(), problem.function, place.driver, parameters)
+    function = Function(
+        read_file(place.folder, str(contender.file)), problem.function, place.driver, parameters
+    )
     values = as_values(problem, arrays)
     bound = functools.cache(lambda: function.bind(*values))
     return Ready(lambda: bound()(), lambda: function(*values))

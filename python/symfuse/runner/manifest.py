@@ -1,5 +1,6 @@
 """What a bundle holds. Every path in it is relative to the bundle's folder."""
 
+import gzip
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -14,6 +15,11 @@ OURS = "symfuse"
 
 class BundleError(Exception):
     """A bundle that cannot be read or run here."""
+
+
+def read_file(folder: Path, name: str) -> bytes:
+    data = (folder / name).read_bytes()
+    return gzip.decompress(data) if name.endswith(".gz") else data
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..calls import Place, error_of, inputs_of
 from ..isolation import blame
-from ..manifest import Contender
+from ..manifest import Contender, read_file
 from ..timing import Sampler, interleave
 from . import torch_peers
 from .driver import Device, open_device
@@ -19,7 +19,7 @@ from .replay import Plan, Replay
 def read_plan(folder: Path, file: str) -> Plan:
     """In a bundle, a plan names its PTX files."""
     plan = json.loads((folder / file).read_text(encoding="utf-8"))
-    return plan | {"ptx": [(folder / name).read_text(encoding="utf-8") for name in plan["ptx"]]}
+    return plan | {"ptx": [read_file(folder, name).decode() for name in plan["ptx"]]}
 
 
 def check_peer(place: Place, contender: Contender) -> float | None:

@@ -40,7 +40,8 @@ def _products_of(function: Callable[..., Any], inputs: Sequence[Any]) -> list[Ca
     import torch
     from torch.utils._python_dispatch import TorchDispatchMode
 
-    aten, products = torch.ops.aten, []
+    aten = torch.ops.aten
+    products: list[Callable[[], object]] = []
 
     class Recorder(TorchDispatchMode):
         def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
