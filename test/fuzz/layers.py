@@ -9,7 +9,8 @@ from fuzz.reference import DTYPES, Numbers
 
 UNARY = {
     "arith.negf": np.negative, "math.absf": np.abs, "math.exp": np.exp, "math.log": np.log,
-    "math.sqrt": np.sqrt, "math.rsqrt": lambda a: 1 / np.sqrt(a), "math.log1p": np.log1p, "math.expm1": np.expm1,
+    "math.sqrt": np.sqrt,
+    "math.rsqrt": lambda a: 1 / np.sqrt(a), "math.log1p": np.log1p, "math.expm1": np.expm1,
     "math.tanh": np.tanh, "math.erf": np.vectorize(math.erf, otypes=[float]), "math.sin": np.sin,
     "math.cos": np.cos, "math.floor": np.floor, "math.ceil": np.ceil, "math.roundeven": np.rint,
     "math.exp2": np.exp2, "math.log2": np.log2, "math.atan": np.arctan,
