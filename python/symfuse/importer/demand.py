@@ -41,8 +41,7 @@ def find_demand(graph: Graph) -> Demand:
 
     def need(op: ir.Operation, position: int) -> None:
         for value in used_values(op):
-            node = scope.elements[value][0] if value in scope.elements else scope.nodes.get(value)
-            if node is not None:
+            for node in scope.behind(value):
                 needed[node] = min(position, needed.get(node, position))
 
     for position, op, _ in graph.unread:

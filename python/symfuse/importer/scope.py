@@ -27,6 +27,7 @@ from symfuse.importer.attributes import DYNAMIC, dtype_of, is_tensor, producer
 from symfuse.importer.nodes import Node
 from symfuse.importer.scalars import as_index_arithmetic, divide_sizes, scalar_result
 
+_LONGEST_CHAIN = 6
 _INDEX_EXPRESSION = ("const", "size", "scalar", "add", "mul", "floordiv", "mod")
 
 
@@ -67,6 +68,7 @@ class Scope:
         self.by_tensor: dict[Tensor, Node] = {}
         self.hosts: dict[ir.Value, Term] = {}
         self.elements: dict[ir.Value, tuple[Node, list[Term]]] = {}
+        self.derived: dict[ir.Value, list[Node]] = {}
         self.extracts: dict[ir.Operation, None] = {}
         self.dimension_ops: list[ir.Operation] = []
         self.reads: dict[Node, None] = {}
@@ -167,11 +169,23 @@ class Scope:
 
     def operand(self, value: ir.Value) -> Term:
         """A scalar that a tensor op computes with. A tensor's element is loaded, not sent by the host."""
+        if value in self.derived:
+            op = producer(value)
+            self.extracts[op] = None
+            return rewrite(
+                scalar_result(op, [self.operand(each) for each in op.operands]), as_index_arithmetic
+            )
         if value not in self.elements:
             return self.host(value)
         node, subscripts = self.elements[value]
         self.extracts[producer(value)] = None
         return self.read(node.value, subscripts)
+
+    def behind(self, value: ir.Value) -> list[Node]:
+        """The tensors that a value is, or is computed from without the host."""
+        if value in self.elements:
+            return [self.elements[value][0]]
+        return self.derived.get(value) or ([self.nodes[value]] if value in self.nodes else [])
 
     def extent(self, value: ir.Value) -> Size:
         """A host scalar that is used as a tensor's extent, and so is not negative."""
@@ -188,7 +202,7 @@ class Scope:
 
     def mixed(self, static: ir.Attribute, dynamic: list[ir.Value], extents: bool = False) -> list[Size]:
         """A list of numbers whose gaps are filled from the front of `dynamic`, which loses those values."""
-        read = self.extent if extents else self.host
+        read = self.extent if extents else self.operand
         return [as_size(read(dynamic.pop(0))) if entry == DYNAMIC else entry for entry in static]
 
     def read_host(self, op: ir.Operation) -> None:
@@ -197,11 +211,14 @@ class Scope:
         if op.name == "util.assume.int":
             self.hosts.update(zip(op.results, map(self.host, operands), strict=True))
             return
-        if op.name == "tensor.extract" and not self.whole and _only_linalg_uses(op):
+        if op.name == "tensor.extract" and not self.whole and _only_device_uses(op):
             subscripts = [self.host(operand) for operand in operands[1:]]
             if all(subscript.op == "const" for subscript in subscripts):
                 self.elements[op.results[0]] = self.node(operands[0]), subscripts
                 return
+        if any(operand in self.elements or operand in self.derived for operand in operands):
+            self.derived[op.results[0]] = [node for operand in operands for node in self.behind(operand)]
+            return
         if op.name == "hal.buffer_view.dim":
             term = self.symbol(Origin(op.results[0]), "size")
         elif op.name == "tensor.dim" and (dimension := self.host(operands[1])).op == "const":
@@ -224,10 +241,22 @@ class Scope:
             self.dimension_ops.append(op)
 
 
-def _only_linalg_uses(op: ir.Operation) -> bool:
-    users = (use.owner.operation for use in op.results[0].uses)
-    structured = (user if user.name in ("linalg.fill", "linalg.generic") else user.parent for user in users)
-    return all(user.name.startswith("linalg.") and user.block == op.block for user in structured)
+def _only_device_uses(op: ir.Operation, depth: int = 0) -> bool:
+    """Whether a scalar reaches only linalg ops and the offsets of insertions, through some arithmetic."""
+
+    def on_device(user: ir.Operation) -> bool:
+        if user.block == op.block and user.name == "tensor.insert_slice":
+            return DYNAMIC not in (*user.attributes["static_sizes"], *user.attributes["static_strides"])
+        if user.block == op.block and user.name.startswith("arith.") and len(user.results) == 1:
+            return (
+                not is_tensor(user.results[0])
+                and depth < _LONGEST_CHAIN
+                and _only_device_uses(user, depth + 1)
+            )
+        structured = user if user.name in ("linalg.fill", "linalg.generic") else user.parent
+        return structured.name.startswith("linalg.") and structured.block == op.block
+
+    return all(on_device(use.owner.operation) for use in op.results[0].uses)
 
 
 def _is_index_expression(term: Term) -> bool:
