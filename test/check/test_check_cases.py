@@ -43,3 +43,10 @@ def test_corpus(case, wrong):
     result = case.check(wrong, time_limit=1800)
     assert result.verdict == (case.wrong if wrong else "equivalent"), result
     assert (result.witness is not None) == (result.verdict == "different")
+
+
+def test_the_parameters_of_a_module_are_inputs():
+    torch = pytest.importorskip("torch")
+    layer, examples = torch.nn.Linear(8, 8), [torch.empty(2, 8)]
+    assert symfuse.check(layer, lambda x, w, b: (w @ x.T).T + b, examples=examples).verdict == "equivalent"
+    assert symfuse.check(layer, lambda x, w, b: x @ w + b, examples=examples).verdict == "different"

@@ -68,7 +68,7 @@ def test_constants_parameters_fills_copies_and_host_reads():
 
 
 def test_triton_matmul_with_copies_ldmatrix_and_mma():
-    kernel = ptx.only_kernel(read_kernels(Path(__file__).parents[1] / "check/triton/matmul.ptx"))
+    kernel = ptx.only_kernel(read_kernels(Path(__file__).parents[1] / "check/from_triton/matmul.ptx"))
     a, b = np.random.default_rng(0).integers(-3, 4, (2, 128, 128)).astype(np.float16)
     c = np.zeros_like(a)
     ptx.run(kernel, (2, 2), 128, [a, b, c, 128, 0, 0])

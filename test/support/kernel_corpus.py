@@ -29,7 +29,7 @@ class Case:
 
     @property
     def name(self):
-        return self.file.removeprefix("kernels/").partition(".")[0].replace("/", "_")
+        return self.file.removeprefix("kernels/").removeprefix("from_").partition(".")[0].replace("/", "_")
 
     def check(self, wrong=False, **options):
         import torch
@@ -57,7 +57,9 @@ def hosted(name, reference, shapes, wrong="different", **options):
 
 
 def triton(name, reference, shapes, grid, size, wrong="different", dtype="float32"):
-    return Case(f"triton/{name}.ptx", reference, shapes, wrong, (grid, 128), dtype, {"arguments": [size]})
+    return Case(
+        f"from_triton/{name}.ptx", reference, shapes, wrong, (grid, 128), dtype, {"arguments": [size]}
+    )
 
 
 CAUSAL = "F.scaled_dot_product_attention(a, b, c, is_causal=True)"

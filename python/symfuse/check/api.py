@@ -59,7 +59,8 @@ def check(
         raise UsageError("a grid, a block, arguments and shared memory apply only to a .cu or .ptx file")
     try:
         # The program that knows its tensors best is read first, and tells the other one.
-        first = min((0, 1), key=lambda side: ("formula", "launches", "kernel").index(kinds[side]))
+        order = ("formula", "torch", "launches", "kernel")
+        first = min((0, 1), key=lambda side: order.index(kinds[side]))
         known = reader.read(programs[first], None)
         other = reader.read(programs[1 - first], Signature(known.inputs, known.outputs))
     except Unsupported as error:
@@ -98,7 +99,9 @@ def compare(
 
 
 def _kind(program: Program) -> str:
-    path = None if callable(program) else source_path(program)
+    if callable(program):
+        return "torch"
+    path = source_path(program)
     suffix = path.suffix.lower() if path else ""
     return "kernel" if suffix in (".cu", ".ptx") else "launches" if suffix == ".json" else "formula"
 
@@ -115,7 +118,7 @@ class _Reader:
 
     def read(self, program: Program, signature: Signature | None) -> Side:
         if callable(program):
-            return formulas.read_torch(program, self._examples(signature))
+            return formulas.read_torch(program, self._examples(program, signature))
         if _kind(program) == "formula":
             return formulas.read_mlir(program)
         path = Path(os.fsdecode(program))
@@ -137,9 +140,12 @@ class _Reader:
             )
         return host.record(path, signature, self.scalars, self.entry, self.flags)
 
-    def _examples(self, signature: Signature | None) -> Sequence[Any]:
+    def _examples(self, program: Program, signature: Signature | None) -> Sequence[Any]:
+        is_module = hasattr(program, "state_dict")
         if self.examples is not None:
-            return self.examples
+            given = sum(hasattr(example, "shape") for example in self.examples)
+            if is_module or signature is None or given == len(signature.inputs):
+                return self.examples
         if signature is None:
             raise UsageError(
                 "a PyTorch function needs `examples` of its arguments, for their shapes and types"

@@ -16,6 +16,7 @@ from symfuse.errors import Unsupported
 from symfuse.ptx.arithmetic import Operation, operation
 from symfuse.ptx.domain import spread
 from symfuse.ptx.findings import Endless, Finding, KernelFault
+from symfuse.ptx.hazards import Conflict
 from symfuse.ptx.launch import Launch
 from symfuse.ptx.machine import Machine
 from symfuse.ptx.memory import Access, Memory, Region
@@ -92,6 +93,17 @@ class SymbolicMemory(Memory):
                 self._note_global(access, kind, known.drift)
             storage.drift, storage.name, storage.same = known.drift, region.name, self.machine.same
             yield access
+
+    @property
+    def _has_raced(self) -> bool:
+        """Once a race is known, only an access out of bounds can change the verdict."""
+        return any(finding.kind in ("race", "async-read") for finding in self.machine.launch.findings)
+
+    def _track(self, access: Access, kind: str) -> list[Conflict]:
+        return [] if self._has_raced else super()._track(access, kind)
+
+    def start_copies(self, accesses: list[Access]) -> None:
+        super().start_copies([] if self._has_raced else accesses)
 
     def _note_global(self, access: Access, kind: str, drift: int) -> None:
         footprints = self.machine.effects.footprints
