@@ -26,7 +26,7 @@ def show(term: Term) -> str:
     for node in walk(term):
         arguments = ", ".join(text[arg] for arg in node.args)
         if node.op == "const":
-            text[node] = f"{node.attr:.9g}" if node.dtype.is_float else str(node.attr)
+            text[node] = f"{float(node.attr):.9g}" if node.dtype.is_float else str(node.attr)
         elif node.op in ("axis", "size", "scalar"):
             text[node] = str(node.attr)
         elif node.op in ("load", "state"):

@@ -170,7 +170,7 @@ class Scope:
     def operand(self, value: ir.Value) -> Term:
         """A scalar that a tensor op computes with. A tensor's element is loaded, not sent by the host."""
         if value in self.derived:
-            op = producer(value)
+            op = value.owner.operation
             self.extracts[op] = None
             return rewrite(
                 scalar_result(op, [self.operand(each) for each in op.operands]), as_index_arithmetic

@@ -198,7 +198,7 @@ _INTEGER: dict[str, Function] = {
 
 
 def _widen(bits: np.ndarray, type: str, wide: type, flush: bool) -> np.ndarray:
-    value = bits.view(DTYPES[type]).astype(wide, copy=False)
+    value: np.ndarray = bits.view(DTYPES[type]).astype(wide, copy=False)
     return np.where(np.abs(value) < 2.0**-126, value * 0, value) if flush and type == "f32" else value
 
 
@@ -269,7 +269,7 @@ def implementation(op: Operation) -> Function | None:
     if op.name == "cvt":
         return _convert(op)
     if op.name == "select":
-        return lambda a, b, condition: np.where(condition, a, b)
+        return lambda a, b, condition: np.asarray(np.where(condition, a, b))
     if test := COMPARISONS.get(op.name) or CLASSES.get(op.name):
         wide = np.float32 if op.source in ("f16", "bf16") else source
         return lambda *values: test(*(value.view(source).astype(wide, copy=False) for value in values))

@@ -40,7 +40,7 @@ _PREDICATES = [operator.eq, operator.ne, *[operator.lt, operator.le, operator.gt
 
 
 def width_of(type: ir.Type) -> int:
-    return 64 if isinstance(type, ir.IndexType) else int(type.width)  # type: ignore[attr-defined]
+    return 64 if isinstance(type, ir.IndexType) else int(type.width)
 
 
 def wrapped(value: int, type: ir.Type) -> int:

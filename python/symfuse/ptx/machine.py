@@ -212,7 +212,7 @@ class Machine:
         missing = self.alive.copy()
         missing[threads.lanes] = False
         if index in self.program.barriers:
-            return ~missing.reshape(-1, self.stride).any(axis=1)[threads.lanes // self.stride]
+            return ~np.asarray(missing.reshape(-1, self.stride).any(axis=1))[threads.lanes // self.stride]
         mask = self.domain.resolve(self.program.members[index](self, threads), "a member mask")
         return np.packbits(missing, bitorder="little").view(np.uint32)[threads.lanes // WARP] & mask == 0
 

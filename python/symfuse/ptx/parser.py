@@ -223,9 +223,10 @@ class _Body:
     def _instruction(self, names: ChainMap[str, Register | Symbol]) -> None:
         tokens, guard = self.tokens, None
         if tokens.accept("@"):
-            guard = self._operand(names)
-            if not isinstance(guard, Register) or guard.bits != 1:
+            predicate = self._operand(names)
+            if not isinstance(predicate, Register) or predicate.bits != 1:
                 raise tokens.error("an instruction's guard must be a predicate register")
+            guard = predicate
         name = tokens.name()
         while tokens.peek().startswith("."):
             name += tokens.next()
