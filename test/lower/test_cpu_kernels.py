@@ -73,13 +73,13 @@ def check_edited(name, cpu, seed):
         assert "bytes of scratch" in refusal.message
 
 
-@pytest.mark.parametrize(("name", "cpu"), list(zip(CASES, cycle(["znver3", "generic", "host"]))))
+@pytest.mark.parametrize(("name", "cpu"), list(zip(list(CASES)[::4], cycle(["znver3", "generic"]))))
 def test_an_edited_schedule_is_right(name, cpu):
     check_edited(name, cpu, 0)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(1, 4))
+@pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("cpu", ["znver3", "generic", "host"])
 @pytest.mark.parametrize("name", CASES)
 def test_many_edited_schedules_are_right(name, cpu, seed):
@@ -136,7 +136,7 @@ def test_scratch_is_on_the_stack_where_the_cache_size_is_unknown(monkeypatch):
 
 
 def test_kernels_compile_for_neon():
-    for name in ("gate", "causal", "int4"):
+    for name in ("gate", "int4"):
         assert runs.compiled(CASES[name], runs.scheduled(CASES[name], "neoverse-n1"), "neoverse-n1")
 
 

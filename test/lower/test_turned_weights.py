@@ -35,7 +35,7 @@ SOURCES = {
 }
 
 
-@pytest.mark.parametrize("kind", SOURCES)
+@pytest.mark.parametrize("kind", [pytest.param("inline", marks=pytest.mark.slow), "parameter"])
 def test_a_constant_is_turned_once_and_gives_the_same_product(kind, tmp_path):
     phases = f"--dump-compilation-phases-to={tmp_path}"
     module = symfuse.compile(SOURCES[kind], strict=True, iree_flags=[phases])
