@@ -32,10 +32,7 @@ QUICK = {
 
 # Their values must be right, but they may take more kernels than an expert would write.
 KNOWN_MISSES = {
-    "attention_with_lse.torch.f32": "scores that two outputs read are stored",
     "late_interaction.jax.f32": "the last, small sum gets a kernel of its own",
-    "latent_decode.jax.f32": "scores made of two contractions are stored",
-    "packed_clamped_glu.torch.bf16": "a projection that is read in two halves is stored",
 }
 
 

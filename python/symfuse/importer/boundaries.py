@@ -148,7 +148,9 @@ def _is_stream(node: Node, accesses: list[Access], normalized: bool) -> bool:
 
     An encoder's normalized rows are such a stream, and so is the sum of a model's embeddings.
     """
-    if node.is_view or len(node.axes) < 2 or len({access.contracted for access in accesses}) < 2:
+    kinds = {(each.contracted, any(_bound(each, i) for i in each.subscripts)) for each in accesses}
+    operand, residual = (True, True) in kinds, (False, False) in kinds
+    if node.is_view or len(node.axes) < 2 or not (operand and residual):
         return False
     return normalized or (len(node.loads) > 1 and len({access.root for access in accesses}) > 1)
 
@@ -198,7 +200,8 @@ def _boundary(
     if any(_splits_a_reduction(access) for access in found):
         return last
     projects = _is_projection(contraction, by_tensor)
-    if not (crowded or _repeats(found) or (projects and _stands_alone(epilogue, found))):
+    repeats = _repeats(found) and (projects or not _is_shared_by_a_statistic(found))
+    if not (crowded or repeats or (projects and _stands_alone(epilogue, found))):
         return None
     boundary = contraction
     for gate in epilogue.gates[1:]:
@@ -260,6 +263,14 @@ def _repeats(accesses: list[Access]) -> bool:
         if any(subscript.op != "axis" for subscript in column) or len(parallel) > (0 if contracted else 1):
             return True
     return renamed > 1
+
+
+def _is_shared_by_a_statistic(accesses: list[Access]) -> bool:
+    """Whether two results reduce the same rows, and one is a statistic of them: one loop can serve both."""
+    roots = {access.root: [each for each in accesses if each.root is access.root] for access in accesses}
+    reduced = all(any(_bound(access, subscript) for subscript in access.subscripts) for access in accesses)
+    statistic = any(not any(access.contracted for access in own) for own in roots.values())
+    return len(roots) == 2 and reduced and statistic and not any(map(_repeats, roots.values()))
 
 
 def _is_projection(contraction: Node, by_tensor: Mapping[Tensor, Node]) -> bool:

@@ -61,8 +61,7 @@ def _worth_trying(group: list[Definition], newcomer: Definition) -> bool:
     if any(contracts) and own & _written(group) and reductions(newcomer.term):
         return False
     if len({store.axes for store in stores}) > 1:
-        return not any(contracts) and len(joint) < len(apart) + bool(own & _written(group)) + bool(
-            own & reads
-        )
+        shared_reads = 0 if any(contracts) else bool(own & _written(group)) + bool(own & reads)
+        return len(joint) < len(apart) + shared_reads
     alike = contracts[0] == contracts[1] and not nested
     return bool(own & _written(group)) or (alike and (not apart or bool(own & reads)))
