@@ -4,6 +4,7 @@ Dask runs a job again when its worker is lost. It cannot stop one, so on a worke
 """
 
 import pickle
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -13,8 +14,10 @@ from symfuse.executor.process import Job, JobFailed, Limits, pickled
 
 _WATCHERS = 128
 _CONNECT_SECONDS = 10
-_WATCH_SECONDS = 0.5
+_WATCH_SECONDS = 0.1
 # Long enough for a worker to restart.
+# A result that is lost with its worker is computed again before it can be fetched.
+_SECONDS_TO_FETCH = 1800
 _SECONDS_WITHOUT_WORKERS = 60
 
 _turns_on_this_worker = Turns()
@@ -55,17 +58,21 @@ class _Task:
         while waited < _SECONDS_WITHOUT_WORKERS:
             if self._cancelled:
                 raise JobFailed("was cancelled")
-            try:
-                succeeded, answer = self._task.result(timeout=_WATCH_SECONDS)
-            except TimeoutError:
-                waited = 0 if self._task.client.nthreads() else waited + _WATCH_SECONDS
-            except Exception as error:
-                raise JobFailed(f"was lost by the cluster ({type(error).__name__}: {error})") from None
-            else:
-                if not succeeded:
-                    raise answer
-                return bytes(answer)
+            if self._task.done():
+                return self._answer()
+            # Polled, because a short time-out of Dask's `result` can race with the result's arrival.
+            time.sleep(_WATCH_SECONDS)
+            waited = 0 if self._task.client.nthreads() else waited + _WATCH_SECONDS
         raise JobFailed("found no worker in the cluster")
+
+    def _answer(self) -> bytes:
+        try:
+            succeeded, answer = self._task.result(timeout=_SECONDS_TO_FETCH)
+        except Exception as error:
+            raise JobFailed(f"was lost by the cluster ({type(error).__name__}: {error})") from None
+        if not succeeded:
+            raise answer
+        return bytes(answer)
 
     def cancel(self) -> None:
         self._cancelled = True

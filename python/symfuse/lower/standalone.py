@@ -29,7 +29,9 @@ def module_text(
     """
     back_end = importlib.import_module(f"symfuse.lower.{device.kind}")
     extra = scalar_arguments(kernels, inputs)
-    with ir.Context(), ir.Location.unknown():
+    with ir.Context() as context, ir.Location.unknown():
+        # This may run in a forked job, where the parent's pool of MLIR threads does not exist.
+        context.enable_multithreading(False)
         module = ir.Module.create()
         types = [executable.tensor_type(tensor) for tensor in inputs]
         passed = [DType.I64 if term.dtype is DType.INDEX else term.dtype for term in extra]
