@@ -146,7 +146,9 @@ def small() -> Iterator[Export]:
             for function in ("rmsnorm_linear", "rmsnorm_mlp", "swiglu", "lora"):
                 yield projection(function, frontend, dtype, *matmul, size)
             for function in ("gqa_decode", "gqa_decode_sdpa", "qknorm_attention"):
-                yield decode(function, frontend, dtype, decoding, size)
+                # Stock IREE cannot import the product that JAX's fused attention exports in bf16.
+                if (function, frontend, dtype) != ("gqa_decode_sdpa", "jax", "bf16"):
+                    yield decode(function, frontend, dtype, decoding, size)
             yield prefill("attention_prefill", frontend, dtype, prefilling, size)
             if frontend == "torch":
                 yield prefill("attention_prefill_sdpa", frontend, dtype, prefilling, size)
