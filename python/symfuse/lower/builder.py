@@ -270,6 +270,14 @@ def choose(
     return _like(list(op.results), values)
 
 
+def _power(base: Value, exponent: Value) -> Value:
+    """IREE expands a power as exp(y * log(x)), which is not a number for a negative base, or at 0 ** 0."""
+    magnitude, half = apply("pow", apply("abs", base), exponent), apply("mul", exponent, 0.5)
+    is_whole, is_even = (apply("eq", apply("floor", value), value) for value in (exponent, half))
+    of_negative = select(is_even, magnitude, select(is_whole, apply("neg", magnitude), float("nan")))
+    return select(apply("eq", exponent, 0), 1, select(apply("lt", base, 0), of_negative, magnitude))
+
+
 class Elementwise:
     """Emits terms over scalars or vectors, each subterm once.
 
@@ -308,4 +316,6 @@ class Elementwise:
         if term.op in ("floordiv", "mod") and term.args[0].bounds[0] >= 0 < term.args[1].bounds[0]:
             a, b = _alike([self(arg) for arg in term.args])
             return a // b if term.op == "floordiv" else a % b
+        if term.op == "pow" and term.args[0].bounds[0] <= 0:
+            return _power(*_alike([self(arg) for arg in term.args]))
         return apply(term.op, *map(self, term.args))
