@@ -8,10 +8,7 @@ kernel spills, or a memory-bound kernel misses one of its limits. Nothing here i
 
 import argparse
 import math
-import re
-import subprocess
 import sys
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,7 +23,7 @@ from symfuse.ptx.plan import Dispatch, run_plan
 from symfuse.ptx.profile import SECTOR_BYTES
 from symfuse.runner import calls
 from symfuse.runner.accuracy import relative_error
-from symfuse.toolkit import find_tool
+from symfuse.toolkit import assemble
 from symfuse.tune import devices
 
 SUITES = [str(Path(__file__).with_name(name)) for name in ("workloads", "bf16")]
@@ -65,26 +62,6 @@ class Counts:
             f"{self.mma:,}", "" if self.error is None else f"{self.error:.0e}",
             f"{self.modelled_seconds * 1e6:.1f}",
         ]  # fmt: skip
-
-
-def assemble(ptx: str, architecture: str) -> tuple[int, int]:
-    """The most registers of any kernel, and the bytes that all of them spill."""
-    with tempfile.TemporaryDirectory() as folder:
-        source = Path(folder, "kernel.ptx")
-        source.write_text(ptx, encoding="utf-8")
-        command = [
-            find_tool("ptxas"),
-            f"-arch={architecture}",
-            "-v",
-            source,
-            "-o",
-            source.with_suffix(".cubin"),
-        ]
-        report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    registers, spills = (
-        map(int, re.findall(it, report)) for it in (r"Used (\d+) reg", r"(\d+) bytes spill stores")
-    )
-    return max(registers), sum(spills)
 
 
 def count(workload: Workload, target: str, sample: int | None = None) -> Counts:

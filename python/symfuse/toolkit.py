@@ -1,8 +1,11 @@
 """Finds the programs of the CUDA toolkit."""
 
 import os
+import re
 import shutil
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from symfuse.errors import UsageError
@@ -17,3 +20,23 @@ def find_tool(name: str) -> Path:
     if found is None:
         raise UsageError(f"{name} was not found; install the CUDA toolkit, or: pip install 'symfuse[cuda]'")
     return Path(found)
+
+
+def assemble(ptx: str, architecture: str) -> tuple[int, int]:
+    """The most registers of any kernel, and the bytes that all of them spill."""
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "kernel.ptx")
+        source.write_text(ptx, encoding="utf-8")
+        command: list[str | Path] = [
+            find_tool("ptxas"),
+            f"-arch={architecture}",
+            "-v",
+            source,
+            "-o",
+            source.with_suffix(".cubin"),
+        ]
+        report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    registers, spills = (
+        map(int, re.findall(it, report)) for it in (r"Used (\d+) reg", r"(\d+) bytes spill stores")
+    )
+    return max(registers), sum(spills)

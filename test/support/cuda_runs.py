@@ -1,11 +1,8 @@
 """Tunes and compiles hand-written kernels for CUDA, and runs their PTX in the interpreter."""
 
 import re
-import subprocess
-import tempfile
 from dataclasses import dataclass, replace
 from functools import cache
-from pathlib import Path
 
 import iree.compiler
 import numpy as np
@@ -20,7 +17,6 @@ from symfuse.ptx.plan import run_plan
 from symfuse.search.rounding import rounded
 from symfuse.sgraph.instantiate import instantiate, part_counts
 from symfuse.sgraph.ir import Family
-from symfuse.toolkit import find_tool
 from symfuse.tune import devices
 from symfuse.tune.cuda import rank
 
@@ -107,22 +103,3 @@ def check(case, device=SM_80, edit=None, arrays=None, tolerance=2e-5):
         else:
             np.testing.assert_array_equal(found.astype(tensor.dtype.numpy), wanted, tensor.name)
     return outcome
-
-
-def assembled(ptx, architecture="sm_80"):
-    """What ptxas reports: (registers, bytes spilled)."""
-    with tempfile.TemporaryDirectory() as folder:
-        source = Path(folder, "kernel.ptx")
-        source.write_text(ptx, encoding="utf-8")
-        command = [
-            find_tool("ptxas"),
-            f"-arch={architecture}",
-            "-v",
-            source,
-            "-o",
-            source.with_suffix(".cubin"),
-        ]
-        report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    return int(re.search(r"Used (\d+) registers", report)[1]), int(
-        re.search(r"(\d+) bytes spill stores", report)[1]
-    )

@@ -9,7 +9,7 @@ from support import cpu_kernels as kernels
 from support.cpu_kernels import axes, define, direct
 from support.cpu_runs import shape_of
 from support.cuda_kernels import BF16, F16, F32, TF32, attention, narrow
-from support.cuda_runs import SM_80, assembled, compiled, run, scheduled
+from support.cuda_runs import SM_80, compiled, run, scheduled
 from symfuse.algebra import Axis, const, reduce, size, state
 from symfuse.errors import Unsupported
 from symfuse.lower.cuda import registers
@@ -17,6 +17,7 @@ from symfuse.lower.cuda.plan import plan
 from symfuse.lower.cuda.prepare import prepare
 from symfuse.ptx.hal import plan_of
 from symfuse.sgraph.ir import Carry, Kernel, Loop
+from symfuse.toolkit import assemble
 from symfuse.tune import devices
 from symfuse.tune.cuda import model, rank
 from symfuse.tune.cuda.anatomy import Anatomy
@@ -163,6 +164,6 @@ def test_estimated_registers_match_ptxas_and_nothing_spills(name, device):
     (kernel,) = scheduled(case, device)
     shapes = [tuple(shape_of(tensor, case.values)) for tensor in case.program.inputs]
     (ptx,) = plan_of(compiled(case, [kernel], device), shapes).ptx
-    used, spilled = assembled(ptx, f"sm_{device.details['architecture']}")
+    used, spilled = assemble(ptx, f"sm_{device.details['architecture']}")
     assert spilled == 0
     assert registers.estimate(plan(kernel, device)) == pytest.approx(used, rel=0.25, abs=16)
