@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 
-from support.loops import cases_in, compare
+from support.loops import cases_in, compare, summary_of
 from support.random_loops import random_source
 from symfuse.lift.statements import Refusal
 
@@ -21,4 +21,6 @@ def test_random_loops(tmp_path, suffix, seeds):
         with contextlib.suppress(Refusal):
             # Python's products of extreme integers would not fit 64 bits.
             compared += bool(compare(case, "numpy", rounds=3, extremes=suffix == ".c", may_decline=True))
+        # Each summary holds a solver, and hundreds of them would take gigabytes.
+        summary_of.cache_clear()
     assert compared > len(seeds) // 8

@@ -52,19 +52,18 @@ class Theory:
     def __call__(self, term: Term, bindings: Bindings | None = None) -> Expression:
         """The term's value. `bindings` gives values to subterms, such as axes and scalars."""
         given = dict(bindings or {})
-        done = dict(given)
+        return self._visit(term, given, dict(given))
 
-        def visit(node: Term) -> Expression:
-            if node not in done:
-                if node.is_reduction:
-                    done[node] = self.fold(node, visit(index(node.attr.extent)), given)
-                else:
-                    done[node] = self._node(node, [visit(arg) for arg in node.args])
-                if node.dtype.is_float and not self._may_be_infinite(node):
-                    self._finite.append(done[node])
-            return done[node]
-
-        return visit(term)
+    # A recursive closure would tie the context into a cycle, and its 17 MB would wait for the collector.
+    def _visit(self, node: Term, given: Bindings, done: dict[Term, Expression]) -> Expression:
+        if node not in done:
+            if node.is_reduction:
+                done[node] = self.fold(node, self._visit(index(node.attr.extent), given, done), given)
+            else:
+                done[node] = self._node(node, [self._visit(arg, given, done) for arg in node.args])
+            if node.dtype.is_float and not self._may_be_infinite(node):
+                self._finite.append(done[node])
+        return done[node]
 
     def in_range(self, axis: Axis) -> Expression:
         return z3.And(self(index(axis)) >= 0, self(index(axis)) < self(index(axis.extent)))
