@@ -29,7 +29,7 @@ from symfuse.driver.compile import compile_stock
 from symfuse.errors import CompileError
 from symfuse.runner import cpu_ceilings
 from symfuse.runner.modules import behind_workers, use_threads
-from symfuse.runner.timing import interleave, wall_clock
+from symfuse.runner.timing import wall_clock
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
 import generate
@@ -64,14 +64,6 @@ def modules(folder: Path, options: argparse.Namespace) -> dict[str, object]:
     return {path.stem: pretrained.load(path, folder / "weights.irpa") for path in paths if path.exists()}
 
 
-@functools.cache
-def ceilings() -> dict:
-    machine = cpu_ceilings.measure(THREADS, 0.5, with_torch=True)
-    rates = f"{machine['bandwidth'] / 1e9:.0f} GB/s, {machine['flops']['f32'] / 1e9:.0f} GFLOP/s"
-    print(f"{machine['name']}, {THREADS} threads, {rates}")
-    return machine
-
-
 def weight_bytes(module: torch.nn.Module) -> int:
     """What one call reads: every weight but the embedding tables, of which it takes a few rows."""
     readers = (each for each in module.modules() if not isinstance(each, torch.nn.Embedding))
@@ -89,9 +81,12 @@ def report(
     if not seconds:
         print(title, *(f"{name}: error {error:.1e}" for name, error in errors.items()), sep="\n  ")
         return bool(errors["symfuse"] <= TOLERANCE)
-    timings = interleave({name: wall_clock(call) for name, call in calls.items()}, seconds)
-    least, ours = floor(ceilings()), timings["symfuse"].seconds
-    print(f"\n{title}\n\n| | ms | time over ours | error |\n|---|---|---|---|")
+    samplers = {name: wall_clock(call) for name, call in calls.items()}
+    machine, timings = cpu_ceilings.measure_beside(samplers, THREADS, seconds, with_torch=True)
+    least, ours = floor(machine), timings["symfuse"].seconds
+    rates = f"{machine['bandwidth'] / 1e9:.0f} GB/s, {machine['flops']['f32'] / 1e9:.0f} GFLOP/s"
+    print(f"\n{title}\n{machine['name']}, {THREADS} threads, {rates}\n")
+    print("| | ms | time over ours | error |\n|---|---|---|---|")
     for name, timing in timings.items():
         print(f"| {name} | {timing.seconds * 1e3:.1f} | {timing.seconds / ours:.2f} | {errors[name]:.1e} |")
     print(f"| floor | {least * 1e3:.1f} | {least / ours:.2f} | |", flush=True)
