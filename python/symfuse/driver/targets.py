@@ -18,6 +18,8 @@ _CPU = (
     "--iree-hal-local-target-device-backends=llvm-cpu",
     "--iree-llvmcpu-target-cpu=host",
 )
+# IREE would compute f64 in f32, and change the function's signature to match.
+_KEEP_TYPES = ("--iree-input-demote-f64-to-f32=false",)
 _CUDA = ("--iree-hal-target-device=cuda", "--iree-cuda-target=sm_80")
 
 TARGETS = {
@@ -35,8 +37,8 @@ def find_target(name: str) -> Target:
 
 
 def target_flags(target: str, iree_flags: Sequence[str] = ()) -> list[str]:
-    """The flags that select `target`, less those that the user's own `iree_flags` replace."""
+    """The flags that select `target` and keep types, less those that the user's `iree_flags` replace."""
     given = {flag_name(flag) for flag in iree_flags}
     if "iree-hal-target-backends" in given:
         given |= {"iree-hal-target-device", "iree-hal-local-target-device-backends"}
-    return [flag for flag in find_target(target).flags if flag_name(flag) not in given]
+    return [flag for flag in (*find_target(target).flags, *_KEEP_TYPES) if flag_name(flag) not in given]
