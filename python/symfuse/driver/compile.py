@@ -112,7 +112,11 @@ class Build:
             phases = Path(given[-1]) if given else module.folder / "phases"
             flags.append(f"--{_PHASES_FLAG}={phases}")
         ours = str(dataclasses.replace(self._pipeline, **options))
-        run = _run(module, output, [f"--load={native.plugin_path()}", *self._pipeline_flag(ours), *flags])
+        command = [f"--iree-load-plugin={native.plugin_path()}", *self._pipeline_flag(ours), *flags]
+        # A compile that stops early may never reach the back end, which alone would show a bad kernel.
+        run = _run(module, output, command, defer_trial=not take_flag(flags, "compile-to")[1])
+        if run.needs_trial:
+            run = _run(module, output, command)
         optimized = PIPELINE in run.receipt.passes
         if run.was_rejected and optimized and not self._pipeline.strict and not self._check:
             return self._reported(self._without_passes(module, output, run.error()))
@@ -176,11 +180,15 @@ def _iree_compile(module: Input, output: Path, flags: Sequence[str]) -> Run:
     return run
 
 
-def _run(module: Input, output: Path, flags: Sequence[str]) -> Run:
+def _run(module: Input, output: Path, flags: Sequence[str], *, defer_trial: bool = False) -> Run:
     if module.path.stat().st_size == 0:
         raise UsageError(f"{module.name} is empty")
-    run = run_tool("iree-compile", module, ["-o", str(output), *flags])
-    if run.status != 0 and any(flag_name(flag).startswith("mlir-print-ir") for flag in flags):
+    run = run_tool("iree-compile", module, ["-o", str(output), *flags], defer_trial=defer_trial)
+    if (
+        run.status != 0
+        and not run.needs_trial
+        and any(flag_name(flag).startswith("mlir-print-ir") for flag in flags)
+    ):
         sys.stderr.write(run.log)
     return run
 

@@ -7,12 +7,13 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from iree.compiler.tools.binaries import find_tool
 
 from symfuse.driver.source import STDIN, Input
 from symfuse.errors import CompileError, SymfuseError, UsageError
-from symfuse.passes import progress, receipt
+from symfuse.passes import progress, receipt, trial
 
 _ERROR = re.compile(r"^(?:(.*?): )?error: (.*)$", re.MULTILINE)
 _BAD_FLAG = re.compile(
@@ -20,6 +21,7 @@ _BAD_FLAG = re.compile(
     re.MULTILINE,
 )
 _LONGEST_MESSAGE = 600
+_WATCH_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,11 @@ class Run:
     status: int
     log: str
     receipt: receipt.Receipt
+
+    @property
+    def needs_trial(self) -> bool:
+        """Whether an untried kernel may have made the tool fail, hang or run out of memory."""
+        return self.receipt.untried > 0 and (self.was_rejected or self.status == -signal.SIGKILL)
 
     @property
     def was_rejected(self) -> bool:
@@ -61,7 +68,9 @@ class Run:
         return kind(f"{prefix}{self.tool} failed: {self.excerpt}")
 
 
-def run_tool(tool: str, module: Input, arguments: Sequence[str], *, capture: bool = True) -> Run:
+def run_tool(
+    tool: str, module: Input, arguments: Sequence[str], *, capture: bool = True, defer_trial: bool = False
+) -> Run:
     """Run `tool` on `module`. Its diagnostics call the module by the user's name for it."""
     receipt_path = module.folder / "receipt.json"
     receipt_path.unlink(missing_ok=True)
@@ -72,16 +81,35 @@ def run_tool(tool: str, module: Input, arguments: Sequence[str], *, capture: boo
             "TMPDIR": str(module.folder),
             receipt.VARIABLE: str(receipt_path),
             progress.VARIABLE: str(terminal[0]) if terminal else "",
+            trial.DEFER_VARIABLE: "1" if defer_trial else "",
         }
-        finished = subprocess.run(
+        with subprocess.Popen(
             [find_tool(tool), "-" if module.is_copy else module.path, *arguments],
             stdin=contents,
             env=environment,
             pass_fds=terminal,
             stderr=subprocess.PIPE if capture or module.renamed(STDIN) != STDIN else None,
             errors="replace",
-        )
-    log = module.renamed(finished.stderr or "")
+        ) as process:
+            try:
+                printed = _wait(process, receipt_path)
+            finally:
+                process.kill()
+    log = module.renamed(printed)
     if not capture:
         sys.stderr.write(log)
-    return Run(tool, finished.returncode, log, receipt.read(receipt_path))
+    return Run(tool, process.returncode, log, receipt.read(receipt_path))
+
+
+def _wait(process: "subprocess.Popen[str]", receipt_path: Path) -> str:
+    """The tool's standard error. It is killed once untried kernels have had their trial's time."""
+    watched = 0
+    while True:
+        try:
+            return process.communicate(timeout=_WATCH_SECONDS)[1] or ""
+        except subprocess.TimeoutExpired:
+            so_far = receipt.read(receipt_path)
+        if so_far.untried:
+            watched += _WATCH_SECONDS
+            if watched > trial.SECONDS_FOR_EACH * so_far.untried:
+                process.kill()

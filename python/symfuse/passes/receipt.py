@@ -2,12 +2,14 @@
 
 import json
 import os
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from iree.compiler import ir
 
 from symfuse.errors import UsageError
+from symfuse.files import replacing
 from symfuse.passes.base import marked_passes
 
 VARIABLE = "SYMFUSE_RECEIPT"
@@ -15,11 +17,15 @@ VARIABLE = "SYMFUSE_RECEIPT"
 
 @dataclass(frozen=True)
 class Receipt:
-    """Whether a pass started; then the module's marker after it, or what it found wrong with its options."""
+    """Whether a pass started; then the module's marker after it, or what it found wrong with its options.
+
+    `untried` counts the executables that were spliced in with their trial deferred.
+    """
 
     started: bool = True
     passes: list[str] = field(default_factory=list)
     usage_error: str | None = None
+    untried: int = 0
 
 
 def read(path: Path) -> Receipt:
@@ -27,18 +33,24 @@ def read(path: Path) -> Receipt:
 
 
 def record_start() -> None:
-    _write(Receipt())
+    _update(lambda earlier: Receipt(untried=earlier.untried))
+
+
+def record_untried(count: int) -> None:
+    _update(lambda earlier: replace(earlier, untried=earlier.untried + count))
 
 
 def record_success(module: ir.Operation) -> None:
-    _write(Receipt(passes=marked_passes(module)))
+    _update(lambda earlier: replace(earlier, passes=marked_passes(module)))
 
 
 def record_failure(failure: Exception) -> None:
     if isinstance(failure, UsageError):
-        _write(Receipt(usage_error=str(failure)))
+        _update(lambda earlier: replace(earlier, usage_error=str(failure)))
 
 
-def _write(receipt: Receipt) -> None:
+def _update(change: Callable[[Receipt], Receipt]) -> None:
     if path := os.environ.get(VARIABLE):
-        Path(path).write_text(json.dumps(asdict(receipt)))
+        # The driver may read it at any moment.
+        with replacing(path) as scratch:
+            scratch.write_text(json.dumps(asdict(change(read(Path(path))))))

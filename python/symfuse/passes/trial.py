@@ -1,6 +1,7 @@
 """Tries executables on IREE's back end before they are spliced in.
 
 Once the passes are over the source is gone, and one kernel that IREE rejects would fail the whole build.
+The driver still has the source. It defers the trial, and compiles again with it only if the build fails.
 """
 
 import contextlib
@@ -15,7 +16,10 @@ import platformdirs
 from iree.compiler import ir, version
 from iree.compiler.tools.binaries import find_tool
 
-_SECONDS_FOR_EACH = 120
+from symfuse.passes import receipt
+
+DEFER_VARIABLE = "SYMFUSE_DEFER_TRIAL"
+SECONDS_FOR_EACH = 120
 _CAUSE = re.compile(r"(?:error|LLVM ERROR): (.{1,300})")
 
 
@@ -23,6 +27,9 @@ def failures(executables: Sequence[str], target_attribute: str) -> dict[int, str
     """Why IREE cannot compile some of the `stream.executable` texts for a `#hal.device.target`, by index."""
     stamps = [_stamp(text, target_attribute) for text in executables]
     untried = {index: text for index, text in enumerate(executables) if not os.path.exists(stamps[index])}
+    if os.environ.get(DEFER_VARIABLE):
+        receipt.record_untried(len(untried))
+        return {}
     found = _bisect(untried, target_attribute) if untried else {}
     for index in untried.keys() - found.keys():
         # Without a cache the trial is merely repeated.
@@ -93,7 +100,7 @@ def _compile(executables: Sequence[str], target_attribute: str) -> str | None:
             ],
             input=module.encode(),
             capture_output=True,
-            timeout=_SECONDS_FOR_EACH * len(executables),
+            timeout=SECONDS_FOR_EACH * len(executables),
         )
     except subprocess.TimeoutExpired:
         return "IREE's back end ran out of time"
