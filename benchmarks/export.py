@@ -44,7 +44,7 @@ def from_jax(model: Any, arrays: list[np.ndarray]) -> str:
 def from_onnx(model: str, _: list[np.ndarray]) -> str:
     import onnx.parser
 
-    from symfuse.driver.onnx_import import import_onnx
+    from symfuse.frontend.onnx_model import import_onnx
 
     with tempfile.TemporaryDirectory() as folder:
         onnx.save(onnx.parser.parse_model(model), Path(folder, "model.onnx"))

@@ -25,7 +25,7 @@ def _pipeline_options() -> list[Option]:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Other flags go to iree-compile unchanged. Write them as --flag=value."
     parser.add_argument(
-        "input", help="an .mlir, .mlirbc or .onnx file, loops in C, C++ or Python, or - for stdin"
+        "input", help="an .mlir, .mlirbc, .onnx or .pt2 file, loops in C, C++ or Python, or - for stdin"
     )
     parser.add_argument("-o", "--output", required=True, help="the .vmfb to write, or - for standard output")
     parser.add_argument("--target", default="cpu", help=f"{', '.join(TARGETS)} (default: cpu, the host's)")

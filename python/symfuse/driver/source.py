@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import importlib.util
 import os
 import shutil
 import sys
@@ -48,7 +49,7 @@ def opened(source: Source, *, sizes: str | None = None, function: str | None = N
         if path is not None and _holds_loops(path):
             yield _lifted(path, folder, sizes, function)
         elif function is not None:
-            raise UsageError("`function` chooses among loops to lift; an MLIR or ONNX file is compiled whole")
+            raise UsageError("`function` chooses among loops to lift; a model is compiled whole")
         else:
             yield _from_memory(source, folder) if path is None else _from_file(path, folder)
 
@@ -63,7 +64,7 @@ def source_path(source: Source) -> Path | None:
 
 
 def _holds_loops(path: Path) -> bool:
-    if path.suffix.lower() in ("", ".mlir", ".mlirbc", ".onnx"):
+    if path.suffix.lower() in ("", ".mlir", ".mlirbc", ".onnx", ".pt2"):
         return False
     from symfuse.lift.api import is_liftable
 
@@ -99,9 +100,16 @@ def _from_file(path: Path, folder: Path) -> Input:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     with file:
         if path.suffix.lower() == ".onnx":
-            from symfuse.driver.onnx_import import import_onnx
+            from symfuse.frontend.onnx_model import import_onnx
 
             import_onnx(path, copy)
+            return Input(copy, str(path), folder, path)
+        if path.suffix.lower() == ".pt2":
+            if importlib.util.find_spec("torch") is None:
+                raise UsageError(f"reading {path} needs PyTorch: pip install torch")
+            from symfuse.frontend.saved_program import import_pt2
+
+            import_pt2(path, copy)
             return Input(copy, str(path), folder, path)
         # A model may be gigabytes of text, so it is read in place unless IREE could not read it there.
         start = file.read(len(codecs.BOM_UTF8))

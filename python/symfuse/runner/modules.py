@@ -1,8 +1,11 @@
 """Calls a compiled module through the IREE runtime."""
 
 import contextlib
+import ctypes
 import functools
 import os
+import threading
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -41,8 +44,80 @@ def _schedule_as(policy: int) -> None:
         os.sched_setscheduler(0, policy, os.sched_param(0))
 
 
+@functools.cache
+def _device(driver: str) -> Any:
+    # IREE's own cache of drivers would give a forked child the parent's, whose threads it does not have.
+    made = runtime._binding.create_hal_driver(driver)
+    _drivers.append(made)
+    _drivers.append(made.create_device_by_uri(driver))
+    return _drivers[-1]
+
+
+_drivers: list[Any] = []
+_modules: "weakref.WeakSet[Loaded]" = weakref.WeakSet()
+
+
+def _start_afresh() -> None:
+    """In a forked child. What the parent loaded is never released: that would wait for the parent's threads."""
+    inherited = [*_drivers, *(module.unload() for module in _modules)]
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(inherited))
+    _device.cache_clear()
+
+
+os.register_at_fork(after_in_child=_start_afresh)
+
+
+class Loaded:
+    """An entry point of a `.vmfb`, for any thread. A forked child loads it again when it first calls it.
+
+    `parameters` holds its external weights, by scope and key.
+    """
+
+    def __init__(
+        self,
+        module: bytes,
+        name: str = "main",
+        driver: str = "local-task",
+        parameters: Mapping[tuple[str, str], np.ndarray] | None = None,
+    ) -> None:
+        self._driver, self._parameters = driver, parameters
+        self._instance = runtime.VmInstance()
+        self._module = runtime.VmModule.copy_buffer(self._instance, module)
+        self._function = self._module.lookup_function(name)
+        if self._function is None:
+            raise LookupError(f"the module has no function '{name}'")
+        self._turn = threading.Lock()
+        self._context = self._load()
+        _modules.add(self)
+
+    @property
+    def device(self) -> Any:
+        return _device(self._driver)
+
+    def invoke(self, arguments: Any) -> Any:
+        """From one `VmVariantList` to another."""
+        results = runtime.VmVariantList(1)
+        with self._turn, behind_workers():
+            if self._context is None:
+                self._context = self._load()
+            self._context.invoke(self._function, arguments, results)
+        return results
+
+    def unload(self) -> Any:
+        """Give up the module's state, and return it."""
+        context, self._context, self._turn = self._context, None, threading.Lock()
+        return context
+
+    def _load(self) -> Any:
+        modules = [runtime.create_hal_module(self._instance, self.device), self._module]
+        if self._parameters:
+            providers = _providers(self._parameters)
+            modules.insert(0, runtime.create_io_parameters_module(self._instance, *providers))
+        return runtime.VmContext(self._instance, modules)
+
+
 class Function:
-    """An entry point of a `.vmfb`. `parameters` holds its external weights, by scope and key."""
+    """A `Loaded` entry point that takes and gives NumPy arrays."""
 
     def __init__(
         self,
@@ -52,33 +127,22 @@ class Function:
         parameters: Mapping[tuple[str, str], np.ndarray] | None = None,
     ) -> None:
         self._on_host = driver.startswith("local")
-        self._device = runtime.get_device(driver)
-        instance = runtime.VmInstance()
-        loaded = runtime.VmModule.copy_buffer(instance, module)
-        modules = [runtime.create_hal_module(instance, self._device), loaded]
-        if parameters:
-            modules.insert(0, runtime.create_io_parameters_module(instance, *_providers(parameters)))
-        self._context = runtime.VmContext(instance, modules)
-        self._function = loaded.lookup_function(name)
-        if self._function is None:
-            raise LookupError(f"the module has no function '{name}'")
+        self._loaded = Loaded(module, name, driver, parameters)
+
+    @property
+    def _device(self) -> Any:
+        return self._loaded.device
 
     def __call__(self, *arguments: Value) -> list[np.ndarray]:
         """The outputs. The arguments are copied, so a function that writes to one does no harm."""
-        results = self._invoke(self._pack(arguments, share=False))
+        results = self._loaded.invoke(self._pack(arguments, share=False))
         return [self._fetch(results.get_variant(number)) for number in range(len(results))]
 
     def bind(self, *arguments: Value) -> Callable[[], object]:
         """The call to time: it copies nothing, and returns when the device has finished."""
         packed = self._pack(arguments, share=self._on_host)
         # IREE does not keep alive an array whose memory it shares.
-        return functools.partial(lambda _: self._invoke(packed), arguments)
-
-    def _invoke(self, packed: Any) -> Any:
-        results = runtime.VmVariantList(1)
-        with behind_workers():
-            self._context.invoke(self._function, packed, results)
-        return results
+        return functools.partial(lambda _: self._loaded.invoke(packed), arguments)
 
     def _pack(self, arguments: Sequence[Value], share: bool) -> Any:
         packed = runtime.VmVariantList(len(arguments))

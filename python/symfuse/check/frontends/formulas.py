@@ -47,7 +47,7 @@ def read_torch(function: Callable[..., Any], examples: Sequence[Any]) -> Formula
     torch = import_torch()
     from torch.fx.experimental.proxy_tensor import make_fx
 
-    from symfuse.driver.torch_graph import decompositions, to_mlir
+    from symfuse.frontend.lowering import formulas
 
     state = function.state_dict() if isinstance(function, torch.nn.Module) else {}
     state = {name: value for name, value in state.items() if not name.endswith("num_batches_tracked")}
@@ -64,9 +64,9 @@ def read_torch(function: Callable[..., Any], examples: Sequence[Any]) -> Formula
     try:
         with torch.no_grad():
             trace = make_fx(
-                torch.func.functionalize(flat), decompositions(), "fake", _allow_non_fake_inputs=True
+                torch.func.functionalize(flat), None, "fake", _allow_non_fake_inputs=True
             )
-            module = to_mlir(trace(*tensors))
+            module = formulas(trace(*tensors))
     except Exception as error:  # The user's function may raise anything.
         reason = str(error).strip().partition("\n")[0]
         raise Unsupported(

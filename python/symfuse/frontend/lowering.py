@@ -1,0 +1,171 @@
+"""Turns nodes of a functional ATen graph into a module of the torch dialect."""
+
+import contextlib
+import functools
+import io
+import operator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import torch
+from iree.compiler import ir
+from iree.compiler.extras.fx_importer import FxImporter
+from torch._decomp import core_aten_decompositions, get_decompositions
+from torch._dispatch.python import enable_python_dispatcher
+from torch._guards import detect_fake_mode
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx import GraphModule, Node
+from torch.fx.node import map_arg
+
+import symfuse.frontend.rules  # noqa: F401
+from symfuse.errors import Unsupported
+from symfuse.frontend.recorder import Recorder, tensors_in
+
+aten = torch.ops.aten
+
+# PyTorch keeps these whole in its core operator set, and has a decomposition of each.
+_ALSO_DECOMPOSED = (
+    *(aten._softmax, aten._log_softmax, aten.addmm, aten.clamp_max, aten.clamp_min, aten.hardtanh),
+    *(aten.elu, aten.leaky_relu, aten.linalg_vector_norm, aten._adaptive_avg_pool2d, aten.native_batch_norm),
+    *(aten._native_batch_norm_legit, aten._native_batch_norm_legit_functional),
+    *(aten._native_batch_norm_legit_no_training, aten.reflection_pad1d, aten.reflection_pad2d),
+    *(aten.replication_pad1d, aten.replication_pad2d, aten.upsample_nearest1d, aten.upsample_nearest2d),
+    *(aten.upsample_linear1d, aten.upsample_bilinear2d, aten.upsample_bicubic2d),
+)
+
+
+@functools.cache
+def _decompositions() -> dict[Any, Any]:
+    return {**core_aten_decompositions(), **get_decompositions(_ALSO_DECOMPOSED)}
+
+
+def _attention_values(
+    query: Any, key: Any, value: Any, *rest: Any, attn_mask: Any = None, **more: Any
+) -> Any:
+    return aten.scaled_dot_product_attention.default(
+        query, key, value, attn_mask, *rest, **more, enable_gqa=True
+    )
+
+
+# What to call when only the first result is used. The others serve a backward pass.
+_FIRST_RESULTS = {
+    aten._scaled_dot_product_flash_attention_for_cpu.default: _attention_values,
+    aten.max_pool2d_with_indices.default: aten.max_pool2d.default,
+}
+
+
+def example(node: Node) -> Any:
+    """The node's fake value."""
+    return node.meta.get("val")
+
+
+def makes_tensors(node: Node) -> bool:
+    return bool(tensors_in(example(node)))
+
+
+class Lowering:
+    """One function in the making. See `Recorder` for the options."""
+
+    def __init__(self, source: GraphModule, *, trusting: bool = False, guarded: bool = True) -> None:
+        self.recorder = Recorder(_decompositions(), trusting=trusting, guarded=guarded)
+        self.values: dict[Node, Any] = {}
+        self._source = source
+        self._mode = _fake_mode(source)
+
+    @contextlib.contextmanager
+    def _faking(self) -> Iterator[None]:
+        with self._mode, enable_python_dispatcher(), torch.no_grad(), torch._C._DisableAutocast():
+            yield
+
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[None]:
+        # Autograd's dispatch would take a composite operator apart before its rule is looked up.
+        with self._faking(), torch._C._AutoDispatchBelowAutograd(), self.recorder:
+            yield
+
+    def add_argument(self, node: Node, order: Sequence[int] | None = None) -> None:
+        """With `order`, the caller passes the tensor with its dimensions permuted so."""
+        with self._faking():
+            given = example(node) if order is None else example(node).permute(order)
+            self.values[node] = self.recorder.argument(node.name, given)
+        if order is not None:
+            with self.recording():
+                self.values[node] = self.values[node].permute(inverse(order))
+
+    def add_constant(self, node: Node, tensor: torch.Tensor) -> None:
+        with self._faking():
+            self.values[node] = self.recorder.constant(tensor)
+
+    def add_nodes(self, nodes: Iterable[Node]) -> None:
+        for node in nodes:
+            if node.op == "get_attr":
+                if isinstance(held := operator.attrgetter(node.target)(self._source), torch.Tensor):
+                    self.add_constant(node, held)
+            elif node.op == "call_function" and makes_tensors(node):
+                self.recorder.stack_trace = node.stack_trace
+                with self.recording():
+                    self.values[node] = self._call(node)
+
+    def value(self, node: Node) -> Any:
+        """A number needs no node of the source: a size is computed from its formula where it is used."""
+        return self.values[node] if node in self.values or makes_tensors(node) else example(node)
+
+    def _call(self, node: Node) -> Any:
+        if node.target is not operator.getitem and not isinstance(node.target, torch._ops.OpOverload):
+            raise Unsupported(f"{getattr(node.target, '__name__', node.target)} is not compiled")
+        args, kwargs = map_arg((node.args, node.kwargs), self.value)
+        if node.target is operator.getitem:
+            return args[0][args[1]]
+        if node.target in _FIRST_RESULTS:
+            if any(user.args[1] != 0 and user.users for user in node.users):
+                raise Unsupported(f"the further results of {node.target} are not compiled")
+            return _FIRST_RESULTS[node.target](*args, **kwargs), None
+        return node.target(*args, **kwargs)
+
+    def conditions(self) -> dict[str, torch.Tensor]:
+        """For each error that PyTorch may raise, an integer that is 0 if it does."""
+        joined: dict[str, torch.Tensor] = {}
+        with self.recording():
+            for holds, failure in self.recorder.conditions:
+                joined[failure] = joined[failure] & holds if failure in joined else holds
+            return {failure: holds.long() for failure, holds in joined.items()}
+
+    def finish(self, results: Sequence[Any]) -> GraphModule:
+        """The function that returns `results`, without the nodes that those do not need."""
+        graph = self.recorder.graph
+        with self._faking():
+            graph.output(tuple(map(self.recorder.node_of, results)))
+        graph.eliminate_dead_code(lambda node: node.op in ("placeholder", "output"))
+        return GraphModule(self.recorder.constants, graph)
+
+
+def inverse(order: Sequence[int]) -> list[int]:
+    return sorted(range(len(order)), key=order.__getitem__)
+
+
+def _fake_mode(source: GraphModule) -> FakeTensorMode:
+    first = next((tensor for node in source.graph.nodes for tensor in tensors_in(example(node))), None)
+    return getattr(first, "fake_mode", None) or detect_fake_mode() or FakeTensorMode()
+
+
+def imported(function: GraphModule) -> ir.Operation:
+    """A module with `function` as its `main`."""
+    importer = FxImporter(context=ir.Context())
+    importer.import_stateless_graph(function.graph)
+    return importer.module_op
+
+
+def bytecode(module: ir.Operation) -> bytes:
+    stream = io.BytesIO()
+    module.write_bytecode(stream)
+    return stream.getvalue()
+
+
+def formulas(traced: GraphModule) -> bytes:
+    """Bytecode of a whole graph in its textbook form, for reasoning over the reals."""
+    lowering = Lowering(traced, trusting=True, guarded=False)
+    for node in traced.graph.find_nodes(op="placeholder"):
+        lowering.add_argument(node)
+    lowering.add_nodes(traced.graph.nodes)
+    results = map(lowering.value, filter(None, traced.graph.output_node().args[0]))
+    return bytecode(imported(lowering.finish(list(results))))

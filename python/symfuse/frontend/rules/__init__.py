@@ -1,0 +1,5 @@
+"""What ATen's operators mean, in the operators that IREE converts rightly. Importing a file adds its rules."""
+
+from symfuse.frontend.rules import attention, indexing, layout, pointwise, products, reductions, values
+
+__all__ = ["attention", "indexing", "layout", "pointwise", "products", "reductions", "values"]

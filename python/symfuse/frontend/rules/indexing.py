@@ -1,0 +1,86 @@
+"""Reads and writes through tensors of indices. IREE checks no index, so each is checked and clamped here."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from symfuse.errors import Unsupported
+from symfuse.frontend.recorder import emit, is_guarded, require, rule
+from symfuse.frontend.rules.values import convert
+from symfuse.frontend.sizes import Size
+
+aten = torch.ops.aten
+
+Indices = Sequence[torch.Tensor | None]
+
+
+def _within(index: torch.Tensor, size: Size, *, wraps: bool = False) -> torch.Tensor:
+    """An index that is safe to follow. With `wraps`, a negative one counts from the end."""
+    if index.dtype not in (torch.int32, torch.int64):
+        raise Unsupported("indexing by a mask is not compiled")
+    index = convert(index, torch.int64)
+    if wraps:
+        index = torch.where(index < 0, index + size, index)
+    if not is_guarded():
+        return index
+    inside = (index >= 0) & (index < size)
+    require(inside, "an index is out of range")
+    return torch.where(inside, index, 0)
+
+
+def _rows(table: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
+    """The rows of a matrix, at safe indices."""
+    if index.dim() == 0:
+        return _rows(table, index.unsqueeze(0)).squeeze(0)
+    return emit(aten.embedding.default, table, index)
+
+
+@rule(aten.embedding.default)
+def _embedding(table: torch.Tensor, index: torch.Tensor, *_for_gradients: Any) -> torch.Tensor:
+    return _rows(table, _within(index, table.shape[0]))
+
+
+@rule(aten.index_select.default)
+def _index_select(tensor: torch.Tensor, dim: int, index: torch.Tensor) -> torch.Tensor:
+    if tensor.dim() == 0:
+        return _index_select(tensor.unsqueeze(0), 0, index).squeeze(0)
+    index = _within(index.reshape(-1), tensor.shape[dim])
+    return emit(aten.index_select.default, tensor, dim % tensor.dim(), index)
+
+
+@rule(aten.gather.default)
+def _gather(tensor: torch.Tensor, dim: int, index: torch.Tensor, sparse_grad: bool = False) -> torch.Tensor:
+    if tensor.dim() == 0 or index.dim() == 0:
+        return _gather(tensor.reshape(-1), 0, index.reshape(-1)).reshape(index.shape)
+    return emit(aten.gather.default, tensor, dim % tensor.dim(), _within(index, tensor.shape[dim]))
+
+
+def _leading(tensor: torch.Tensor, indices: Indices) -> tuple[list[int], list[torch.Tensor], int]:
+    """The order that puts the indexed dimensions first, their indices, and where those lie in a result."""
+    given = {dim: index for dim, index in enumerate(indices) if index is not None}
+    safe = [_within(index, tensor.shape[dim], wraps=True) for dim, index in given.items()]
+    are_adjacent = max(given) - min(given) < len(given)
+    order = [*given, *(dim for dim in range(tensor.dim()) if dim not in given)]
+    return order, list(torch.broadcast_tensors(*safe)), min(given) if are_adjacent else 0
+
+
+@rule(aten.index.Tensor, aten._unsafe_index.Tensor)
+def _index(tensor: torch.Tensor, indices: Indices) -> torch.Tensor:
+    order, safe, place = _leading(tensor, indices)
+    rank = safe[0].dim()
+    if rank == 0:
+        return emit(aten.index.Tensor, tensor.permute(order), [i.unsqueeze(0) for i in safe]).squeeze(0)
+    result = emit(aten.index.Tensor, tensor.permute(order), safe)
+    return result.movedim(list(range(rank)), list(range(place, place + rank)))
+
+
+@rule(aten.index_put.default)
+def _index_put(tensor: torch.Tensor, indices: Indices, values: torch.Tensor, accumulate: bool = False) -> Any:
+    if accumulate:
+        raise Unsupported("index_put with accumulate is not compiled")
+    values = convert(values, tensor.dtype)
+    if len(indices) == 1 and indices[0] is not None and indices[0].dtype == torch.bool and values.dim() == 0:
+        mask = indices[0]
+        return torch.where(mask.reshape([*mask.shape, *[1] * (tensor.dim() - mask.dim())]), values, tensor)
+    raise Unsupported("a write through indices is not compiled")

@@ -1,0 +1,104 @@
+"""`torch.compile(model, backend="symfuse")`, for inference on the CPU."""
+
+import bisect
+import math
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import iree.runtime as runtime
+import torch
+from functorch.compile import make_boxed_func
+from torch._dynamo.backends.common import aot_autograd
+from torch.fx import GraphModule, Node
+
+from symfuse.driver.compile import Build, compile_stock
+from symfuse.driver.source import opened
+from symfuse.pytorch.kernel import Kernel, Translation
+from symfuse.pytorch.partition import Partition, Piece
+from symfuse.pytorch.placement import Placement
+from symfuse.pytorch.tensors import CACHE_LINE
+from symfuse.runner.modules import Loaded
+
+# Finding the operator that a compile fails on takes several compiles.
+_MOST_SEARCHES = 8
+
+
+def backend(
+    graph: GraphModule,
+    example_inputs: Sequence[Any],
+    options: Mapping[str, Any] | None = None,
+    mode: str = "",
+) -> Callable[..., Any]:
+    """Compile one graph. An operator that cannot be compiled runs in PyTorch, with a warning.
+
+    `options` are those of `symfuse.compile`. `mode` names one of Inductor's presets, and is ignored.
+    """
+    compiler = _Compiler(dict(options or {}), _alignment(example_inputs))
+    # PyTorch keeps compiled graphs forever, and IREE's bindings would list every object left at exit.
+    runtime._binding.disable_leak_checker()
+    # AOTAutograd takes mutation and aliasing out of the graph, and restores them around each call.
+    return aot_autograd(
+        fw_compiler=lambda traced, _: make_boxed_func(compiler.compile(traced).forward),
+        bw_compiler=lambda traced, _: make_boxed_func(traced.forward),
+    )(graph, example_inputs)
+
+
+def _alignment(inputs: Sequence[Any]) -> int:
+    """What the module may assume of addresses. Weights that are mapped from a file start anywhere."""
+    weights = [tensor for tensor in inputs if type(tensor) is torch.nn.Parameter]
+    return math.gcd(CACHE_LINE, *(weight.data_ptr() for weight in weights if weight.layout == torch.strided))
+
+
+class _Compiler:
+    def __init__(self, settings: dict[str, Any], alignment: int) -> None:
+        self._flags = settings.pop("iree_flags", ())
+        if alignment < CACHE_LINE and not isinstance(self._flags, str):
+            self._flags = [*self._flags, f"--iree-stream-resource-min-offset-alignment={alignment}"]
+        self._build = Build("cpu", self._flags, settings)
+        self._strict, self._alignment = bool(settings.get("strict")), alignment
+        self._modules: dict[bytes, Loaded] = {}
+
+    def compile(self, graph: GraphModule) -> GraphModule:
+        placement, searches = Placement(graph), 0
+        while True:
+            partition, calls = Partition(graph, placement.compiled()), {}
+            try:
+                # Each piece writes the report anew, so the largest comes last.
+                for stage, piece in sorted(partition.pieces.items(), key=lambda item: len(item[1].work)):
+                    calls[stage] = self._kernel(Translation(graph, piece)).run
+                break
+            except Exception as failure:  # IREE's importer raises errors of many kinds.
+                if self._strict:
+                    raise
+                searches += 1
+                for node in (
+                    self._culprits(graph, partition, piece) if searches <= _MOST_SEARCHES else piece.work
+                ):
+                    placement.refuse(node, f"the compile failed: {failure}")
+        if placement.reasons:
+            listed = "".join(f"\n  {op}: {reason}" for op, reason in placement.reasons.items())
+            warnings.warn(f"symfuse left these operators to PyTorch:{listed}", stacklevel=2)
+        return partition.assemble(calls)
+
+    def _kernel(self, translation: Translation) -> Kernel:
+        if translation.source not in self._modules:
+            with opened(translation.source) as module:
+                self._build.run(module, module.folder / "output")
+                self._modules[translation.source] = Loaded((module.folder / "output").read_bytes())
+        return Kernel(translation, self._modules[translation.source], self._alignment)
+
+    def _culprits(self, graph: GraphModule, partition: Partition, piece: Piece) -> Sequence[Node]:
+        """The work to take out of a piece that failed: the end of its shortest start that IREE rejects."""
+
+        def is_rejected(length: int) -> bool:
+            try:
+                source = Translation(graph, partition.piece(piece.work[:length])).source
+                compile_stock(source, iree_flags=self._flags)
+            except Exception:
+                return True
+            return False
+
+        if not is_rejected(len(piece.work)):
+            return piece.work
+        return [piece.work[bisect.bisect_left(range(1, len(piece.work)), True, key=is_rejected)]]

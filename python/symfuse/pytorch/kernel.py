@@ -1,0 +1,106 @@
+"""One piece of a graph as an IREE module: what is compiled, and how it is called."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import iree.runtime as runtime
+import torch
+from torch.fx import Graph, GraphModule, Node
+
+from symfuse.frontend.lowering import Lowering, bytecode, example, imported, inverse
+from symfuse.pytorch import tensors
+from symfuse.pytorch.partition import Piece
+from symfuse.pytorch.placement import size_arguments
+from symfuse.runner.modules import Loaded
+
+
+def _order(node: Node) -> list[int] | None:
+    """How to permute the node's value for IREE, whose tensors are contiguous. None leaves it as it is."""
+    order = tensors.memory_order(example(node))
+    return None if order is None or order == sorted(order) else order
+
+
+class Translation:
+    """`source` is the piece's bytecode. Its last results, if any, say whether PyTorch would raise an error."""
+
+    def __init__(self, graph: GraphModule, piece: Piece) -> None:
+        self.graph, self.piece = graph, piece
+        self.given = (*piece.arguments, *size_arguments(graph))
+        lowering = Lowering(graph)
+        orders = [_order(node) if node in piece.arguments else None for node in self.given]
+        for node, order in zip(self.given, orders):
+            lowering.add_argument(node, order)
+        lowering.add_nodes(piece.nodes)
+        with lowering.recording():
+            results = [
+                lowering.value(node).permute(order) if (order := _order(node)) else lowering.value(node)
+                for node in piece.results
+            ]
+        function = lowering.finish([*results, *lowering.conditions().values()])
+
+        # The position and the order of each argument that the module reads.
+        self.read: list[tuple[int, list[int] | None]] = []
+        for position, node in enumerate(function.graph.find_nodes(op="placeholder")):
+            if node.users:
+                self.read.append((position, orders[position]))
+            else:
+                function.graph.erase_node(node)
+        self.source = bytecode(imported(function))
+
+    def in_pytorch(self) -> Callable[..., Any]:
+        """The piece's own nodes, as a function of `given`."""
+        graph = Graph()
+        copies = {node: graph.placeholder(node.name) for node in self.given}
+        needed, pending = set(), list(self.piece.nodes)
+        while pending:
+            if (node := pending.pop()) not in copies and node not in needed:
+                needed.add(node)
+                pending += node.all_input_nodes
+        for node in filter(needed.__contains__, self.graph.graph.nodes):
+            copies[node] = graph.node_copy(node, copies.__getitem__)
+        graph.output([copies[node] for node in self.piece.results])
+        return GraphModule(self.graph, graph).forward
+
+
+class Kernel:
+    """A compiled piece, which takes and gives tensors as its nodes do in PyTorch."""
+
+    def __init__(self, translation: Translation, module: Loaded, alignment: int) -> None:
+        self._translation, self._module, self._alignment = translation, module, alignment
+        self._results = [
+            (example(node).dtype, _strides(node), (order := _order(node)) and inverse(order))
+            for node in translation.piece.results
+        ]
+
+    def run(self, *given: Any) -> Sequence[torch.Tensor]:
+        device, taken = self._module.device, []
+        inputs = runtime.VmVariantList(len(self._translation.read))
+        for position, order in self._translation.read:
+            value = given[position]
+            if isinstance(value, torch.Tensor):
+                taken.append(tensors.readable(value.permute(order) if order else value, self._alignment))
+                inputs.push_ref(tensors.lend(taken[-1], device))
+            else:
+                inputs.push_int(value)
+        outputs = self._module.invoke(inputs)
+        views = [outputs.get_as_object(position, runtime.HalBufferView) for position in range(outputs.size)]
+
+        if not all(tensors.adopt(view, device, torch.int64, ()) for view in views[len(self._results) :]):
+            return self._translation.in_pytorch()(*given)  # It raises PyTorch's own error.
+        results = []
+        for view, (dtype, strides, order) in zip(views, self._results):
+            tensor = tensors.adopt(view, device, dtype, taken)
+            taken.append(tensor)
+            laid = tensor.permute(order) if order else tensor
+            # In place, because autograd forbids updates of a view that a compiled function returns.
+            if order or (strides and strides != tensor.stride()):
+                tensor.as_strided_(laid.shape, strides or laid.stride())
+            results.append(tensor)
+        return results
+
+
+def _strides(node: Node) -> tuple[int, ...] | None:
+    """The strides, if they are fixed. No order of dimensions gives those of the dimensions of size 1."""
+    value = example(node)
+    is_fixed = all(isinstance(size, int) for size in (*value.shape, *value.stride()))
+    return value.stride() if is_fixed and tensors.memory_order(value) is not None else None

@@ -1,0 +1,108 @@
+"""Decides which nodes of a graph are compiled, and which run in PyTorch."""
+
+import operator
+from typing import Any
+
+import torch
+from torch.fx import GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+from torch.fx.node import map_arg
+
+from symfuse.errors import Unsupported
+from symfuse.frontend.lowering import Lowering, example, makes_tensors
+from symfuse.frontend.recorder import tensors_in
+from symfuse.frontend.sizes import is_empty
+from symfuse.pytorch.tensors import memory_order
+
+
+def is_view(node: Node) -> bool:
+    """Whether the node's value shares the memory of its first argument."""
+    if node.target is operator.getitem:
+        return is_view(node.args[0])
+    return getattr(node.target, "is_view", False) or node.target is torch.ops.aten._unsafe_view.default
+
+
+def signature(node: Node) -> str:
+    """Nodes with one signature compile alike."""
+
+    def described(source: Node) -> Any:
+        value = example(source)
+        return [(tensor.shape, tensor.dtype, tensor.layout) for tensor in tensors_in(value)] or value
+
+    used = [user.args[1] for user in node.users if user.target is operator.getitem and user.users]
+    return str((node.target, map_arg((node.args, node.kwargs), described), used))
+
+
+def size_arguments(graph: GraphModule) -> list[Node]:
+    return [
+        node for node in graph.graph.find_nodes(op="placeholder") if isinstance(example(node), torch.SymInt)
+    ]
+
+
+class Placement:
+    """`reasons` says why an operator is left to PyTorch, unless that is where it belongs."""
+
+    def __init__(self, graph: GraphModule) -> None:
+        self.reasons: dict[str, str] = {}
+        self._graph = graph
+        self._refusals: dict[str, str | None] = {}
+
+    def refuse(self, node: Node, reason: str) -> None:
+        """Leave the node, and all like it, to PyTorch."""
+        self._refusals[signature(node.args[0] if node.target is operator.getitem else node)] = reason
+
+    def compiled(self) -> set[Node]:
+        chosen: set[Node] = set()
+        for node in self._graph.graph.nodes:
+            if node.target is operator.getitem:
+                if node.args[0] in chosen:
+                    chosen.add(node)
+            elif node.op == "call_function" and makes_tensors(node) and not _belongs_in_pytorch(node):
+                if (key := signature(node)) not in self._refusals:
+                    self._refusals[key] = self._refusal(node)
+                if reason := self._refusals[key]:
+                    if not is_view(node):
+                        self.reasons.setdefault(str(node.target), reason)
+                else:
+                    chosen.add(node)
+        return chosen
+
+    def _refusal(self, node: Node) -> str | None:
+        values = [example(node), *map(example, node.all_input_nodes)]
+        try:
+            for tensor in tensors_in(values):
+                if tensor.device.type != "cpu":
+                    raise Unsupported(f"a tensor is on {tensor.device}")
+            numbers = [value for value in values if isinstance(value, torch.SymInt | torch.SymFloat)]
+            if free_unbacked_symbols([*tensors_in(values), *numbers]):
+                raise Unsupported("a size depends on data")
+            lowering = Lowering(self._graph)
+            for source in dict.fromkeys(
+                [*size_arguments(self._graph), *filter(makes_tensors, node.all_input_nodes)]
+            ):
+                lowering.add_argument(source)
+            lowering.add_nodes([node])
+            _require_agreement(lowering.value(node), example(node))
+        except Unsupported as refusal:
+            return refusal.message
+        except Exception as failure:  # A decomposition may not cover a call that the operator itself does.
+            return f"{type(failure).__name__}: {str(failure).strip().partition(chr(10))[0]}"
+        return None
+
+
+def _belongs_in_pytorch(node: Node) -> bool:
+    """Only PyTorch has its generator's state, and only it makes tensors that are empty or have gaps."""
+    draws = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+    if draws and "attention" not in str(node.target):
+        return True
+    value = example(node)
+    if not isinstance(value, torch.Tensor) or value.layout != torch.strided or free_unbacked_symbols(value):
+        return False
+    return is_empty(value) or (not is_view(node) and memory_order(value) is None)
+
+
+def _require_agreement(lowered: Any, expected: Any) -> None:
+    pairs = zip(lowered, expected) if isinstance(expected, tuple | list) else [(lowered, expected)]
+    for ours, theirs in pairs:
+        if ours is not None and (ours.dtype != theirs.dtype or ours.shape != theirs.shape):
+            raise Unsupported("its decomposition gives another type or shape")

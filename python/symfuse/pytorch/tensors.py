@@ -1,0 +1,70 @@
+"""Passes tensors between PyTorch and IREE's runtime without copying them."""
+
+import ctypes
+from collections.abc import Sequence
+from typing import Any
+
+import iree.runtime as runtime
+import torch
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+
+# IREE compiles for buffers that start on a cache line, as PyTorch's allocator makes them.
+CACHE_LINE = 64
+_DLPACK_CPU = 1
+_ON_HOST = runtime.MemoryType.DEVICE_LOCAL | runtime.MemoryType.HOST_VISIBLE
+_ELEMENT_TYPES = {
+    torch.bool: runtime.HalElementType.BOOL_8,
+    torch.uint8: runtime.HalElementType.UINT_8,
+    torch.int8: runtime.HalElementType.SINT_8,
+    torch.int16: runtime.HalElementType.SINT_16,
+    torch.int32: runtime.HalElementType.SINT_32,
+    torch.int64: runtime.HalElementType.SINT_64,
+    torch.float16: runtime.HalElementType.FLOAT_16,
+    torch.bfloat16: runtime.HalElementType.BFLOAT_16,
+    torch.float32: runtime.HalElementType.FLOAT_32,
+    torch.float64: runtime.HalElementType.FLOAT_64,
+}
+
+
+def memory_order(example: torch.Tensor) -> list[int] | None:
+    """The permutation that makes the tensor contiguous, unless it has gaps or overlaps."""
+    if free_unbacked_symbols(example):
+        return None
+    sizes, strides = ([_typical(size) for size in sizes] for sizes in (example.shape, example.stride()))
+    long = [dim for dim in range(example.dim()) if sizes[dim] != 1]
+    outer_first, step = sorted(long, key=lambda dim: -strides[dim]), 1
+    for dim in reversed(outer_first):
+        if strides[dim] != step:
+            return None
+        step *= sizes[dim]
+    moved = dict(zip(long, outer_first))
+    return [moved.get(dim, dim) for dim in range(example.dim())]
+
+
+def _typical(size: Any) -> int:
+    return size.node.hint if isinstance(size, torch.SymInt) else size
+
+
+def readable(tensor: torch.Tensor, alignment: int) -> torch.Tensor:
+    """The tensor itself, unless a module that counts on `alignment` cannot read it where it lies."""
+    if tensor.is_contiguous() and tensor.data_ptr() % alignment == 0 and not tensor.is_neg():
+        return tensor.detach() if tensor.requires_grad else tensor
+    return tensor.detach().clone(memory_format=torch.contiguous_format)
+
+
+def lend(tensor: torch.Tensor, device: Any) -> Any:
+    """A buffer view of a readable tensor, which the caller keeps alive."""
+    if tensor.data_ptr() % CACHE_LINE == 0:
+        return device.from_dlpack_capsule(torch.to_dlpack(tensor))
+    memory = (ctypes.c_char * tensor.nbytes).from_address(tensor.data_ptr())
+    buffer = device.allocator.import_host_allocation(memory, _ON_HOST, runtime.BufferUsage.DEFAULT)
+    return runtime.HalBufferView(buffer, tensor.shape, _ELEMENT_TYPES[tensor.dtype])
+
+
+def adopt(view: Any, device: Any, dtype: torch.dtype, others: Sequence[torch.Tensor]) -> torch.Tensor:
+    """A tensor of a result, which shares no memory with `others`."""
+    tensor = torch.from_dlpack(device.create_dlpack_capsule(view, _DLPACK_CPU, 0)).view(dtype)
+    # To IREE a tensor is a value, so it may return an argument's memory where PyTorch promises a copy.
+    start, length = tensor.data_ptr(), tensor.nbytes
+    is_shared = any(-other.nbytes < other.data_ptr() - start < length for other in others)
+    return tensor.clone() if is_shared else tensor
