@@ -88,6 +88,8 @@ def apply(name: str, *operands: Operand) -> Term:
     if name == "select":
         return _select(*_one_type(name, operands[:1]), *_one_type(name, operands[1:]))
     args = _one_type(name, operands)
+    if name == "rounded" and (args[0].op in ("const", "rounded") or not args[0].dtype.is_float):
+        return args[0]
     if args[0].dtype.is_float:
         return Term(name, args, DType.BOOL if operator.compares else args[0].dtype)
     return _integer_operation(name, args)

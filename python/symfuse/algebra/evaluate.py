@@ -70,7 +70,7 @@ class Evaluator:
                     array = self._reduce(node, axes, lambda body: visit(body, bound | {node.attr}))
                 else:
                     array = self._map(node, [visit(arg, bound).along(axes) for arg in node.args])
-                done[node, bound] = Values(self._stored(np.asarray(array), node.dtype), axes)
+                done[node, bound] = Values(self.stored(np.asarray(array), node.dtype), axes)
             return done[node, bound]
 
         with np.errstate(all="ignore"):
@@ -79,7 +79,7 @@ class Evaluator:
     def range(self, axis: Axis) -> np.ndarray:
         return self.ranges[axis] if axis in self.ranges else np.arange(self.extent(axis.extent))
 
-    def _stored(self, array: np.ndarray, dtype: DType) -> np.ndarray:
+    def stored(self, array: np.ndarray, dtype: DType) -> np.ndarray:
         """Narrow types are held in a wider one that NumPy computes in."""
         if dtype.is_float and self.exact:
             return array.astype(np.float64, copy=False)
@@ -87,6 +87,10 @@ class Evaluator:
         if dtype.bits == 4:
             return array.astype(np.int8)
         return array.astype(np.float32) if dtype.is_float and dtype.bits == 16 else array
+
+    def factors(self, total: Term) -> list[list[Term]]:
+        """The groups of factors that a sum is contracted from; fewer than two to compute its whole body."""
+        return _operands(total.args[0], total.attr)
 
     def _map(self, node: Term, operands: list[np.ndarray]) -> np.ndarray:
         if node.op == "const":
@@ -111,7 +115,7 @@ class Evaluator:
         if 0 in shape:
             return np.zeros(np.broadcast_shapes(*(subscript.shape for subscript in subscripts)))
         clipped = [subscript.clip(0, extent - 1) for subscript, extent in zip(subscripts, shape, strict=True)]
-        array = self._stored(np.asarray(self.read(tensor, tuple(clipped))), tensor.dtype)
+        array = self.stored(np.asarray(self.read(tensor, tuple(clipped))), tensor.dtype)
         for subscript, inside in zip(subscripts, clipped, strict=True):
             if (subscript != inside).any():
                 array = np.where(subscript == inside, array, array.dtype.type(0))
@@ -119,7 +123,7 @@ class Evaluator:
 
     def _reduce(self, node: Term, axes: tuple[Axis, ...], visit: Callable[[Term], Values]) -> np.ndarray:
         axis, body = node.attr, node.args[0]
-        if node.op == "sum" and node.dtype.is_float and len(operands := _operands(body, axis)) > 1:
+        if node.op == "sum" and node.dtype.is_float and len(operands := self.factors(node)) > 1:
             labels = {each: label for label, each in enumerate((*axes, axis))}
             arguments: list[object] = []
             for group in operands:

@@ -4,9 +4,10 @@ from itertools import pairwise
 
 from symfuse.algebra import masks
 from symfuse.algebra.build import apply, reduce
+from symfuse.algebra.dtypes import DType
 from symfuse.algebra.naming import canonical
 from symfuse.algebra.operators import REDUCTIONS
-from symfuse.algebra.terms import Axis, Term
+from symfuse.algebra.terms import Axis, Term, walk
 from symfuse.algebra.transform import fresh, rewrite, substitute
 
 _MOST_PIECES = 4
@@ -21,7 +22,12 @@ def _cut(fold: Term) -> Term:
     if not fold.is_reduction or not isinstance(fold.attr.extent, int):
         return fold
     axis, body = fold.attr, fold.args[0]
-    edges = (masks.threshold(test, axis) for test in masks.comparisons(body, axis))
+    # An equality, as for a piece of one element, flips where each of two inequalities does.
+    equalities = [
+        node.args for node in walk(body) if node.op in ("eq", "ne") and node.args[0].dtype is DType.INDEX
+    ]
+    tests = (body, *(test for a, b in equalities for test in (a < b, a <= b)))
+    edges = (masks.threshold(test, axis) for each in tests for test in masks.comparisons(each, axis))
     inside = {
         edge[0].attr for edge in edges if edge and edge[0].op == "const" and 0 < edge[0].attr < axis.extent
     }

@@ -7,11 +7,13 @@ from symfuse.algebra.terms import Term, walk
 
 
 def widen(term: Term, dtype: DType = DType.F32) -> Term:
-    """The term with all float arithmetic in one type, and no cast between floats but around a leaf."""
+    """The term with all float arithmetic in one type. Only leaves and `rounded` values keep their own."""
     done: dict[Term, Term] = {}
     for node in walk(term):
         args = [done[arg] for arg in node.args]
-        if node.op in OPERATORS:
+        if node.op == "rounded":
+            value = apply("rounded", cast(_correctly(args[0]), node.dtype))
+        elif node.op in OPERATORS:
             value = apply(node.op, *args)
         elif node.is_reduction:
             value = reduce(node.op, node.attr, args[0])
@@ -21,3 +23,8 @@ def widen(term: Term, dtype: DType = DType.F32) -> Term:
             value = load(node.attr, args) if node.op == "load" else node
         done[node] = cast(value, dtype) if value.dtype.is_float else value
     return done[term]
+
+
+def _correctly(value: Term) -> Term:
+    """A narrow result is right only if the wide one is, and a back end may approximate these two."""
+    return apply("rounded", value) if value.op in ("div", "rsqrt") else value

@@ -12,12 +12,13 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from symfuse.algebra import OPERATORS, Axis, DType, Tensor, Term, indices, walk
+from symfuse.importer.jumps import may_jump
 from symfuse.importer.nodes import Node
 
 _TERM_OPERATIONS = 160
 _TERM_CONTRACTIONS = 6
-# IREE gives a dispatch at most 64 buffers.
-TERM_TENSORS = 24
+# A CUDA kernel takes 16 tensors at most, and one is its result.
+TERM_TENSORS = 15
 _COPIES_IN_A_TERM = 8
 _TERMS_THAT_REPEAT_WORK = 4
 _COSTLY = 12
@@ -65,7 +66,7 @@ def choose_stored(nodes: list[Node], by_tensor: Mapping[Tensor, Node], outputs: 
         if not node.contracts and (node.reduces or not normalized.isdisjoint(node.reads)):
             normalized.add(node)
 
-    stored = outputs | {each for node in nodes for each in _compared_with_an_extreme(node)}
+    stored, decisive = set(outputs), _decisive(nodes, users)
     accesses = defaultdict[Node, dict[Access, None]](dict)
     operations, contractions = Counter[Node](), Counter[Node]()
     loaded = defaultdict[Node, set[Node]](set)
@@ -80,8 +81,11 @@ def choose_stored(nodes: list[Node], by_tensor: Mapping[Tensor, Node], outputs: 
             for epilogue in ending[node]:
                 if boundary := _boundary(epilogue, found, by_tensor, crowded):
                     stored.add(boundary)
-            wide = len(node.loads) > 1 and any(len(loaded[access.root]) >= TERM_TENSORS for access in found)
+            operands = {by_tensor[load.attr] for load in node.loads}
+            wide = any(len((loaded[access.root] | operands) - {node}) > TERM_TENSORS for access in found)
             if wide or _is_too_much(node, found, operations):
+                stored.add(node)
+            if node in decisive and _sums(node) and _copies_could_differ(node, found):
                 stored.add(node)
             if node not in stored and _is_stream(node, found, node in normalized):
                 stored.add(node)
@@ -98,27 +102,40 @@ def choose_stored(nodes: list[Node], by_tensor: Mapping[Tensor, Node], outputs: 
     return [node for node in nodes if node in stored]
 
 
-def _compared_with_an_extreme(node: Node) -> list[Node]:
-    """The 16-bit values in a test such as `x == max(x)`, which holds only if both sides are rounded alike."""
-    tests = (term for term in node.subterms if term.op in ("eq", "ne", "lt", "le"))
-    if not any(test.args[0].dtype.is_float and test.args[0] is not test.args[1] for test in tests):
-        return []
-    chains = [_same_values(operand) for operand in node.reads]
-    others = [chain for chain in chains if not any(term.op in ("max", "min") for term in chain[-1].subterms)]
-    if len(others) == len(chains):
-        return []
-    narrow = ([each for each in chain if each.tensor.dtype in (DType.F16, DType.BF16)] for chain in others)
-    return [found[-1] for found in narrow if found and found[-1].term is not None and found[-1].loads]
+def _decisive(nodes: list[Node], users: Mapping[Node, Collection[Node]]) -> set[Node]:
+    """The values that reach an extreme or a jump through no sum, so that their last place may count."""
+    found: set[Node] = set()
+    for node in reversed(nodes):
+        passes_on = any(user in found and not _sums(user) for user in users[node])
+        if passes_on or any(term.op in ("max", "min") or may_jump(term) for term in node.subterms):
+            found.add(node)
+    return found
 
 
-def _same_values(node: Node) -> list[Node]:
-    """A node, and those that it is only a view or a conversion of."""
-    chain = [node]
-    while (term := chain[-1].term) is not None and len(chain[-1].reads) == 1:
-        if not chain[-1].is_view and not (term.op == "cast" and term.args[0].op == "load"):
-            break
-        chain.append(chain[-1].reads[0])
-    return chain
+def _sums(node: Node) -> bool:
+    return any(term.op in ("sum", "prod") and term.dtype.is_float for term in node.subterms)
+
+
+def _copies_could_differ(node: Node, accesses: list[Access]) -> bool:
+    """Whether a sum would be computed at places that the search cannot merge, each in an order of its own."""
+    roots = sorted({access.root for access in accesses}, key=lambda root: root.position)
+    if len(roots) > 1:
+        return not _is_shared_by_a_statistic(accesses) or _depends_on(roots[1], roots[0])
+    for own, *column in zip(node.subscripts, *(access.subscripts for access in accesses), strict=True):
+        ranges = sorted(subscript.bounds for subscript in set(column))
+        overlap = any(before[1] >= after[0] for before, after in pairwise(ranges))
+        if overlap and any(each.op != "axis" or each.bounds[1] < own.bounds[1] for each in column):
+            return True
+    return False
+
+
+def _depends_on(later: Node, earlier: Node) -> bool:
+    seen, stack = {later}, [later]
+    while stack:
+        fresh = [node for node in stack.pop().reads if node not in seen and node.position >= earlier.position]
+        seen.update(fresh)
+        stack += fresh
+    return earlier in seen
 
 
 def _operations(node: Node) -> int:

@@ -14,6 +14,7 @@ from symfuse.importer.demand import Demand, find_demand, is_compute
 from symfuse.importer.graph import Globals, Graph, read_block
 from symfuse.importer.guards import guarded
 from symfuse.importer.nodes import Node
+from symfuse.importer.roundings import with_roundings
 from symfuse.importer.scope import Origin, Scope
 
 _MOST_DEFINITIONS = 12
@@ -101,6 +102,7 @@ def _cuts(graph: Graph, demand: Demand, scopes: list[Scope]) -> list[Cut]:
     nodes = [node for node in graph.nodes if node.term is not None]
     roots = choose_stored(nodes, scope.by_tensor, set(demand.outputs))
     stored = set(roots)
+    every_term = with_roundings({root: inlined(root, scope.by_tensor, stored) for root in roots}, graph)
     closures = {root: _closure(root, stored) for root in roots}
     readers: dict[Node, list[int]] = defaultdict(list)
     for place, root in enumerate(roots):
@@ -111,7 +113,7 @@ def _cuts(graph: Graph, demand: Demand, scopes: list[Scope]) -> list[Cut]:
     for start, stop in _groups(roots, closures, readers, demand):
         group = roots[start:stop]
         outputs = [root for root in group if root in demand.outputs or readers[root][-1:] >= [stop]]
-        terms = {root: inlined(root, scope.by_tensor, stored) for root in group}
+        terms = {root: every_term[root] for root in group}
         leaves = [scope.by_tensor[tensor] for tensor in tensors_of(*terms.values())]
         leaves += [leaf for root in group for leaf in closures[root][1]]
         inputs = [leaf for leaf in dict.fromkeys(leaves) if leaf not in terms]

@@ -131,6 +131,19 @@ def fma(a: Number, b: Number, c: Number) -> Value:
     return compute("llvm.intr.fmuladd", operands, operands[0].dtype, operands[0].shape)
 
 
+def fenced(value: Value) -> Value:
+    """A float that LLVM must compute as it stands: IREE lets it fuse any product into an addition."""
+    return compute(
+        "llvm.call_intrinsic",
+        [value],
+        value.dtype,
+        value.shape,
+        intrin='"llvm.arithmetic.fence"',
+        op_bundle_sizes="array<i32>",
+        operandSegmentSizes="array<i32: 1, 0>",
+    )
+
+
 def apply(name: str, *operands: Number) -> Value:
     """An operator of the algebra's table."""
     if name == "select":
@@ -270,7 +283,7 @@ def choose(
     return _like(list(op.results), values)
 
 
-def _power(base: Value, exponent: Value) -> Value:
+def power(base: Value, exponent: Value) -> Value:
     """IREE expands a power as exp(y * log(x)), which is not a number for a negative base, or at 0 ** 0."""
     magnitude, half = apply("pow", apply("abs", base), exponent), apply("mul", exponent, 0.5)
     is_whole, is_even = (apply("eq", apply("floor", value), value) for value in (exponent, half))
@@ -317,5 +330,5 @@ class Elementwise:
             a, b = _alike([self(arg) for arg in term.args])
             return a // b if term.op == "floordiv" else a % b
         if term.op == "pow" and term.args[0].bounds[0] <= 0:
-            return _power(*_alike([self(arg) for arg in term.args]))
+            return power(*_alike([self(arg) for arg in term.args]))
         return apply(term.op, *map(self, term.args))

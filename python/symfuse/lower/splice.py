@@ -17,9 +17,6 @@ from symfuse.sgraph.device import Device
 from symfuse.sgraph.instantiate import instantiate
 from symfuse.sgraph.ir import Family, Kernel, Region
 
-_MOST_TENSORS = 30
-"""IREE's runtime takes 64 bindings and 64 constants for a dispatch, and an offset may need two constants."""
-
 
 def executable_name(kernel: Kernel) -> str:
     """A name made from all that an instantiated kernel is, so that equal kernels share one executable."""
@@ -52,8 +49,6 @@ def kernels_of(region: Region) -> dict[str, Kernel]:
         if not scheduled or families[-1].when is not None:
             raise Unsupported("a family has no schedule; run sgraph-tune before sgraph-lower")
         for family in families:
-            if any(len(kernel.inputs) + len(kernel.outputs) > _MOST_TENSORS for kernel in family.kernels):
-                raise Unsupported(f"a kernel would take more than {_MOST_TENSORS} tensors")
             own = {tensor for kernel in family.kernels for tensor in kernel.outputs}
             if not {tensor for kernel in family.kernels for tensor in kernel.inputs} <= ready | own:
                 raise Unsupported("no family computes a tensor that another one reads")
@@ -65,6 +60,8 @@ def kernels_of(region: Region) -> dict[str, Kernel]:
 
 def build(kernel: Kernel, name: str, device: Device) -> ir.Module:
     """A module that holds just the kernel's executable, so that a failure leaves nothing half built."""
+    if kernel.bindings > device.most_bindings:
+        raise Unsupported(f"a kernel would take more than {device.most_bindings} tensors")
     holder = ir.Module.create()
     with ir.InsertionPoint(holder.body):
         importlib.import_module(f"symfuse.lower.{device.kind}").emit(kernel, name, device)

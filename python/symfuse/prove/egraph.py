@@ -6,7 +6,7 @@ are free in it. Limits are counted in nodes and iterations, so results do not de
 
 import importlib.util
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from typing import Any
@@ -59,9 +59,12 @@ class Node:
 
 
 class EGraph:
-    """Terms of one float type, and what the rules make of them."""
+    """Terms of one float type, and what the rules make of them. They leave `opaque` subterms as they are."""
 
-    def __init__(self, roots: Sequence[Term], partitions: Iterable[Tensor] = ()) -> None:
+    def __init__(
+        self, roots: Sequence[Term], partitions: Iterable[Tensor] = (), opaque: Collection[Term] = ()
+    ) -> None:
+        self._opaque = opaque
         self.fired: set[str] = set()
         self._graph = _bindings().EGraph()
         self._leaves: list[Term] = []
@@ -130,13 +133,13 @@ class EGraph:
         def visit(term: Term) -> str:
             if term in names:
                 return names[term]
-            mask = None
+            mask, is_open = None, term not in self._opaque
             if (share := _as_share(term, partitions)) is not None:
                 part, body = share
                 expression = f'(Share "{term.op}" {self._bit(part)} {self._bit(term.attr)} {visit(body)})'
-            elif term.is_reduction and term.dtype.is_float:
+            elif is_open and term.is_reduction and term.dtype.is_float:
                 expression = f'(Fold "{term.op}" {self._bit(term.attr)} {visit(term.args[0])})'
-            elif term.op in OPERATORS and (term.dtype.is_float or term.args[0].dtype.is_float):
+            elif is_open and term.op in OPERATORS and (term.dtype.is_float or term.args[0].dtype.is_float):
                 expression = f'(Map{len(term.args)} "{term.op}" {" ".join(map(visit, term.args))})'
             else:
                 expression, mask = (

@@ -2,104 +2,36 @@
 
 The family runs at its real types against the source in float64, on ordinary, large, tiny, offset and masked
 inputs. Wherever the source is finite at its own types the family must be too, and about as accurate. Only a
-few output points are computed, from inputs that are a hash of their position, so no tensor is ever held.
+few output points are computed.
 """
 
 import math
-import zlib
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
-from symfuse.algebra import Axis, Definition, DType, Tensor, Term, inline, tensors_of, walk
-from symfuse.algebra.evaluate import Evaluator, Reader
+from symfuse.algebra import Axis, Definition, DType, Term, inline, walk
+from symfuse.algebra.evaluate import Evaluator
 from symfuse.algebra.program import scalars_of
 from symfuse.prove.induction import NotProved
 from symfuse.prove.sampling import Machine
+from symfuse.prove.scenarios import DEFAULT_SIZE, Scenario, scenarios, spread
 from symfuse.sgraph.instantiate import with_sizes
 from symfuse.sgraph.ir import Family, Kernel
 
 _MOST_POINTS = 48
 _MOST_ELEMENTS = 1 << 16
-_DEFAULT_SIZE = 37
 _PARTS = 4
 _SLACK = 8
 _TINY = float(np.finfo(np.float32).tiny)
-_NOISE = np.random.default_rng(0).standard_normal(65521).astype(np.float32)
 
 
 class Inaccurate(NotProved):
     """A family that rounds worse than the source."""
 
     stage = "the numerical gate"
-
-
-@dataclass(frozen=True)
-class Scenario:
-    """Each float input is `scale * noise + offset`; `special` has its own scale. `masked` ones hold -inf.
-
-    `position` is the value of each integer of rank 0.
-    """
-
-    name: str
-    scale: float = 1
-    offset: float = 0
-    special: Mapping[Tensor, float] = field(default_factory=dict)
-    masked: frozenset[Tensor] = frozenset()
-    position: int = 700
-
-    def reader(self, extent: Evaluator, wobble: float = 0) -> Reader:
-        def read(tensor: Tensor, subscripts: tuple[np.ndarray, ...]) -> np.ndarray:
-            seed = np.asarray(zlib.crc32(tensor.name.encode()) % len(_NOISE))
-            for dimension, subscript in enumerate(subscripts):
-                seed = seed + subscript * (2 * dimension + 1) ** 9 % len(_NOISE)
-            noise = _NOISE.take(seed, mode="wrap")
-            if tensor.dtype is DType.BOOL:
-                return np.asarray(noise > -0.5)
-            if not tensor.dtype.is_float and not tensor.shape:
-                return np.asarray(self.position).clip(*tensor.dtype.limits).astype(np.int64)
-            if not tensor.dtype.is_float:
-                return np.asarray(noise * 5 + 4).clip(*tensor.dtype.limits).astype(np.int64)
-            values = np.asarray(noise * self.special.get(tensor, self.scale) + self.offset)
-            if tensor in self.masked and subscripts:
-                early = subscripts[-1] < extent.extent(tensor.shape[-1]) // 2
-                values = np.where(early | (noise > 1), -np.inf, values)
-            values = values.astype(tensor.dtype.numpy)
-            return (
-                values.astype(np.float64) * (1 + wobble * _NOISE.take(seed * 7, mode="wrap"))
-                if wobble
-                else values
-            )
-
-        return read
-
-
-def _scenarios(term: Term) -> Iterator[Scenario]:
-    inputs = [tensor for tensor in tensors_of(term) if tensor.dtype.is_float]
-    yield Scenario("ordinary")
-    yield Scenario("large", 40, position=21)
-    yield Scenario("tiny", 1e-2 if any(tensor.dtype is DType.F16 for tensor in inputs) else 1e-6)
-    yield Scenario("offset", 1, 100, position=0)
-    for tensor in inputs[:3]:
-        yield Scenario(f"large {tensor.name}", 1 / 16, special={tensor: 2000})
-    if added := frozenset(_added_under_exp(term)):
-        yield Scenario("masked", masked=added)
-
-
-def _added_under_exp(term: Term) -> Iterator[Tensor]:
-    """The inputs in which -inf is a mask."""
-    added = {node.args[0] for node in walk(term) if node.op == "exp"}
-    for node in reversed(list(walk(term))):
-        if node in added and node.op == "load" and node.dtype.is_float:
-            yield node.attr
-        elif node in added:
-            added.update({"add": node.args, "sub": node.args[:1], "cast": node.args}.get(node.op, ()))
-
-
-def _spread(extent: int, count: int) -> np.ndarray:
-    return np.unique(np.linspace(0, extent - 1, min(count, extent)).astype(np.int64))
 
 
 @dataclass(frozen=True)
@@ -120,14 +52,14 @@ class _Trial:
         self.source = source
         self.sizes = Evaluator(lambda tensor, at: np.zeros(()), scalars)
         count = max(2, int(_MOST_POINTS ** (1 / max(1, len(source.axes)))))
-        self.points = {axis: _spread(self.sizes.extent(axis.extent), min(count, 12)) for axis in source.axes}
+        self.points = {axis: spread(self.sizes.extent(axis.extent), min(count, 12)) for axis in source.axes}
         self.lengths = self._reduction_lengths()
         ranges = self.ranges([source.term])
         floats = [node.dtype for node in walk(source.term) if node.dtype.is_float]
         epsilon = max((dtype.epsilon for dtype in floats), default=0)
         highest = 0.99 * source.tensor.dtype.limits[1] if source.tensor.dtype.is_float else math.inf
         self.references = []
-        for scenario in _scenarios(source.term):
+        for scenario in scenarios(source.term):
             exact, nearby, rounded = (
                 Evaluator(
                     scenario.reader(self.sizes, wobble), scalars, is_exact, ranges, repeatable=not is_exact
@@ -167,7 +99,7 @@ class _Trial:
         extents = {
             node.attr: self.sizes.extent(node.attr.extent) for node in walk(*terms) if node.is_reduction
         }
-        return {axis: _spread(n, self.lengths.get(n, n)) for axis, n in extents.items()}
+        return {axis: spread(n, self.lengths.get(n, n)) for axis, n in extents.items()}
 
     def error(self, kernels: list[Kernel]) -> float:
         source, worst = self.source, 0.0
@@ -200,7 +132,7 @@ def _trial(source: Definition, scalars: tuple[tuple[str, float], ...]) -> _Trial
 def worst_error(sources: list[Definition], family: Family, sizes: Mapping[str, int]) -> float:
     """The family's largest error, relative to the largest output. Raises Inaccurate if it fails the gate."""
     scalars: dict[str, float] = {
-        term.attr: sizes.get(term.attr, _DEFAULT_SIZE) if term.op == "size" else 3
+        term.attr: sizes.get(term.attr, DEFAULT_SIZE) if term.op == "size" else 3
         for term in scalars_of(*sources)
     }
     counts = [kernel.split.part.extent for kernel in family.kernels if kernel.split]

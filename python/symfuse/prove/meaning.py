@@ -21,7 +21,12 @@ class Meaning:
 
 
 def closed(target: Definition, definitions: list[Definition]) -> Term:
-    """The tensor of `target` by these definitions alone, over its axes, free of rounding."""
+    """The same as `expanded`, free of rounding."""
+    return canonical(widen(expanded(target, definitions)))
+
+
+def expanded(target: Definition, definitions: list[Definition]) -> Term:
+    """The tensor of `target` by these definitions alone, over its axes."""
     tensors = [definition.tensor for definition in definitions]
     if tensors.count(target.tensor) != 1:
         raise NotProved(f"{target.tensor.name} is not stored exactly once")
@@ -29,7 +34,7 @@ def closed(target: Definition, definitions: list[Definition]) -> Term:
     own = definitions[place]
     point = indices.reshape([axis + 0 for axis in target.axes], target.extents, own.extents)
     value = substitute(own.term, dict(zip(own.axes, point, strict=True)))
-    return canonical(widen(inline(value, definitions[:place])))
+    return inline(value, definitions[:place])
 
 
 def meaning(family: Family) -> Meaning:

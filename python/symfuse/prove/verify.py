@@ -13,10 +13,12 @@ from symfuse.errors import SymfuseError
 from symfuse.prove import gate, lemmas, rules
 from symfuse.prove.egraph import EGraph
 from symfuse.prove.induction import NotProved, prove_loop
-from symfuse.prove.meaning import closed, meaning
+from symfuse.prove.meaning import closed, expanded, meaning
 from symfuse.prove.normal import Normalizer
+from symfuse.prove.ranges import lost_range
 from symfuse.prove.smt import Theory
 from symfuse.sgraph.ir import Family, Kernel, Obligation, Proof
+from symfuse.sgraph.uses import repeats_a_decisive_sum
 from symfuse.sgraph.wellformed import convention_faults, family_faults
 
 __all__ = ["NotProved", "verify"]
@@ -38,6 +40,7 @@ def verify(program: Program, family: Family, sizes: Mapping[str, int] | None = N
         proof = _prove(sources, family)
     except SymfuseError as error:
         raise NotProved(error.message) from error
+    _check_rounding(sources, family)
     return replace(family, proof=replace(proof, error=gate.worst_error(sources, family, sizes or {})))
 
 
@@ -56,6 +59,16 @@ def _check_data_flow(program: Program, family: Family) -> None:
                 raise NotProved(f"{tensor.name} is stored twice")
             names.add(tensor.name)
         ready |= set(kernel.outputs)
+
+
+def _check_rounding(sources: list[Definition], family: Family) -> None:
+    if repeats_a_decisive_sum(family.kernels):
+        raise gate.Inaccurate("a sum whose last place counts is computed at two places")
+    computed = meaning(family).definitions
+    for source in sources:
+        whole = replace(source, term=expanded(source, sources))
+        if where := lost_range(whole, expanded(source, computed)):
+            raise gate.Inaccurate(f"{source.tensor.name} leaves its types' range where {where}")
 
 
 def _prove(sources: list[Definition], family: Family) -> Proof:

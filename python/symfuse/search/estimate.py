@@ -40,6 +40,13 @@ def _traffic(kernel: Kernel, extents: Extents) -> float:
     return sum(tensor.dtype.bytes * elements for tensor, elements in touched.items())
 
 
+def fits(kernel: Kernel, device: Device, extents: Extents) -> bool:
+    """Whether some schedule of the kernel may be within the device's limits."""
+    return (
+        kernel.bindings <= device.most_bindings and least_block_bytes(kernel, extents) <= device.block_bytes
+    )
+
+
 def least_block_bytes(kernel: Kernel, extents: Extents) -> float:
     """What a block must hold even with tiles of one: its states and a row of each store, along whole axes."""
     tiled = {*kernel.grid, *(loop.axis for loop in kernel.loops)}

@@ -5,18 +5,20 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, islice, product
 
-from symfuse.algebra import Definition, Tensor, Term, canonical, masks
+from symfuse.algebra import Definition, DType, Tensor, Term, canonical, masks
 from symfuse.algebra.precision import widen
+from symfuse.prove.ranges import lost_range
 from symfuse.search import siblings
 from symfuse.search.blocks import Stores
 from symfuse.search.cuts import Cuts
 from symfuse.search.estimate import outline
 from symfuse.search.mappings import Mapper, Plan
-from symfuse.search.rounding import operand_types
+from symfuse.search.rounding import operand_type, with_rounded_operands
 from symfuse.search.work import Extents
 from symfuse.sgraph.device import Device
 from symfuse.sgraph.ir import Family, Region
 from symfuse.sgraph.sizes import size_classes
+from symfuse.sgraph.uses import repeats_a_decisive_sum
 
 _BEAM = 2
 _CUTS_KEPT = 3
@@ -54,17 +56,17 @@ class _Search:
         """The plans for a group, fastest first by estimate: its definitions together, and in parts."""
         found: list[Plan] = []
         names: dict[Term, str] = {}
-        for operand_type in operand_types(group, self.device):
-            mapper = Mapper(self.device, self.extents, operand_type, self.funnel, self.exhaustive)
-            for stores in self._forms(group):
-                found += self._cut(Cuts(stores, operand_type, names), mapper)
+        narrow = operand_type(group, self.device)
+        mapper = Mapper(self.device, self.extents, narrow, self.funnel, self.exhaustive)
+        for stores in self._forms(group, narrow):
+            found += self._cut(Cuts(stores, narrow, names), mapper)
         if len(group) > 1:
             found += self._joined([self.plans(part) for part in siblings.parts(group)])
         return sorted({plan.kernels: plan for plan in found}.values(), key=lambda plan: plan.seconds)
 
-    def _forms(self, group: Sequence[Definition]) -> Iterator[Stores]:
+    def _forms(self, group: Sequence[Definition], narrow: DType | None) -> Iterator[Stores]:
         """The group in the source's form, then with each definition's first variant, and so on."""
-        forms = [[each, *(v for v in self.region.variants if v.tensor == each.tensor)] for each in group]
+        forms = [[each, *self._safe_variants(each, narrow)] for each in group]
         for rank in range(max(map(len, forms))):
             chosen = [own[min(rank, len(own) - 1)] for own in forms]
             if stores := siblings.together(chosen):
@@ -72,13 +74,23 @@ class _Search:
                     replace(s, term=canonical(masks.lowest_as_infinite(widen(s.term)))) for s in stores
                 )
 
+    def _safe_variants(self, source: Definition, narrow: DType | None) -> Iterator[Definition]:
+        """Those that keep the source's range when their operands are rounded."""
+        for variant in self.region.variants:
+            if variant.tensor == source.tensor and (
+                narrow is not DType.F16 or not lost_range(source, with_rounded_operands(variant.term, narrow))
+            ):
+                yield variant
+
     def _cut(self, cuts: Cuts, mapper: Mapper) -> list[Plan]:
         """Beam search over sets of temporaries from none up; where any pays, a sweep from all down too."""
         options: dict[frozenset[Tensor], list[list[Plan]]] = {}
 
         def seconds(chosen: frozenset[Tensor]) -> float:
             if chosen not in options:
-                options[chosen] = [mapper.plans(stores) for stores in cuts.apply(chosen)]
+                steps = [mapper.plans(stores) for stores in cuts.apply(chosen)]
+                best = [kernel for plans in steps for plan in plans[:1] for kernel in plan.kernels]
+                options[chosen] = [[]] if len(steps) > 1 and repeats_a_decisive_sum(best) else steps
             return sum(plans[0].seconds if plans else float("inf") for plans in options[chosen])
 
         temporaries = cuts.temporaries

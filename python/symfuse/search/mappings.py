@@ -8,11 +8,12 @@ from itertools import product
 from symfuse.algebra import Axis, DType, ordered, walk
 from symfuse.search import blocks, layout
 from symfuse.search.blocks import Mapping, Stores
-from symfuse.search.estimate import estimate, least_block_bytes
+from symfuse.search.estimate import estimate, fits
 from symfuse.search.rounding import rounded
 from symfuse.search.work import Extents, is_contraction, is_long, reductions
 from symfuse.sgraph.device import Device
 from symfuse.sgraph.ir import Kernel
+from symfuse.sgraph.uses import repeats_a_decisive_sum
 
 _MOST_FREE_CHOICES = 4
 _SHORTEST_SPLIT = 256
@@ -85,8 +86,11 @@ class Mapper:
 
     def _plan(self, kernels: list[Kernel], kind: tuple[object, ...]) -> Iterator[Plan]:
         self.funnel["generated"] += 1
-        if any(least_block_bytes(kernel, self.extents) > self.device.block_bytes for kernel in kernels):
+        if not all(fits(kernel, self.device, self.extents) for kernel in kernels):
             self.funnel["dropped by hardware limits"] += 1
+            return
+        if repeats_a_decisive_sum(kernels):
+            self.funnel["dropped by the numerical gate"] += 1
             return
         final = tuple(rounded(kernel, self.operand_type) for kernel in kernels)
         yield Plan(final, estimate(final, self.device, self.extents), kind)

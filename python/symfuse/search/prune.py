@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from symfuse.algebra import Program
-from symfuse.search.estimate import estimate, least_block_bytes, lower_bound, outline
+from symfuse.search.estimate import estimate, fits, lower_bound, outline
 from symfuse.search.work import Extents
 from symfuse.sgraph.device import Device
 from symfuse.sgraph.ir import Family, Region
@@ -65,6 +65,6 @@ def _flaw(families: list[Family], place: int, program: Program, device: Device) 
         return "dimension matching"
     if any(family.kernels == earlier.kernels for earlier in families[:place]):
         return "symmetry"
-    if any(least_block_bytes(kernel, Extents()) > device.block_bytes for kernel in family.kernels):
+    if not all(fits(kernel, device, Extents()) for kernel in family.kernels):
         return "hardware limits"
     return None

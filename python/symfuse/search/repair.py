@@ -60,10 +60,44 @@ class Carries:
 
 @dataclass(frozen=True)
 class _Shift:
-    """`element - statistic`, where only the element moves along the axis."""
+    """A value that is affine in an `element`, which is all of it that moves along the axis.
+
+    `path` has the operations from the element up to the value, each with the place of its moving operand.
+    Pivots are subtracted before anything is scaled or added, as in the source: the other order loses the
+    digits of a large element.
+    """
 
     element: Term
-    statistic: Term
+    path: tuple[tuple[Term, int], ...]
+
+    @property
+    def _scales(self) -> list[tuple[str, float]]:
+        return [
+            (step.op, step.args[1 - place].attr) for step, place in self.path if step.op in ("mul", "div")
+        ]
+
+    @property
+    def _falls(self) -> bool:
+        negations = sum(step.op == "neg" or (step.op == "sub" and place) for step, place in self.path)
+        return (negations + sum(scale < 0 for _, scale in self._scales)) % 2 == 1
+
+    @property
+    def rising(self) -> Term:
+        """The element or its negation, whichever the value rises with. Pivots are values of this."""
+        return -self.element if self._falls else self.element
+
+    def between(self, a: Term, b: Term) -> Term:
+        """The value at the pivot `a`, less that at `b`."""
+        gap = a - b
+        for operator, scale in self._scales:
+            gap = apply(operator, gap, abs(scale))
+        return gap
+
+    def at(self, pivot: Term) -> Term:
+        value = -pivot if self._falls else pivot
+        for step, place in self.path:
+            value = rebuild(step, (value if at == place else arg for at, arg in enumerate(step.args)))
+        return value
 
 
 def carry_with_repair(total: Term, unfinished: Collection[Term], carries: Carries) -> Term | None:
@@ -79,6 +113,8 @@ def carry_with_repair(total: Term, unfinished: Collection[Term], carries: Carrie
         if node in unfinished or any(arg in late for arg in node.args):
             late.add(node)
     sites = list(_late_factors(body, late))
+    if any(axis not in site.free for site in sites):
+        return None
     exponentials = [_shift(site.args[0], axis, late) for site in sites if site.op == "exp"]
     powers = [_shift(site, axis, late) for site in sites if site.op != "exp"]
     if (
@@ -93,44 +129,41 @@ def carry_with_repair(total: Term, unfinished: Collection[Term], carries: Carrie
     highest = center = None
     if exponential:
         # While every element so far is masked, the maximum is -inf, and -inf - -inf is not a number.
-        carries.add(running := reduce("max", axis, exponential.element))
+        carries.add(running := reduce("max", axis, exponential.rising))
         highest = apply("maximum", running, total.dtype.limits[0])
-    if power and exponential and power.element is exponential.element:
+    if power and exponential and power.rising is exponential.rising:
         center = highest
     elif power:
-        carries.add(elements := reduce("sum", axis, power.element))
+        carries.add(elements := reduce("sum", axis, power.rising))
         carries.add(count := reduce("sum", axis, const(1, total.dtype)))
         center = elements / apply("maximum", count, 1)
 
-    def moved(
-        moments: list[Term], old: Callable[[Term], Term], to_center: Term | None, to_highest: Term | None
-    ) -> Term:
-        # Horner's rule keeps an empty sum at zero, however far the pivot moves.
-        value, degree = moments[0], len(moments) - 1
-        for lower, moment in enumerate(moments[1:], 1):
-            assert center is not None and to_center is not None
-            weight = math.comb(degree, lower)
-            value = value * (old(center) - to_center) + (moment if weight == 1 else moment * weight)
-        return (
-            value
-            if highest is None or to_highest is None
-            else value * apply("exp", old(highest) - to_highest)
-        )
+    def gap(shift: _Shift | None, pivot: Term | None, to: Callable[[_Shift, Term], Term]) -> Term | None:
+        return None if shift is None or pivot is None else to(shift, pivot)
 
-    new_center, new_highest = (None if pivot is None else carries.after(pivot) for pivot in (center, highest))
+    def gaps(to: Callable[[_Shift, Term], Term]) -> tuple[Term | None, Term | None]:
+        return gap(power, center, to), gap(exponential, highest, to)
+
+    deviation, exponent = gaps(lambda shift, pivot: shift.between(shift.rising, pivot))
+    steps = gaps(lambda shift, pivot: shift.between(carries.before(pivot), carries.after(pivot)))
+    weight = None if exponent is None else apply("exp", exponent)
     moments: list[Term] = []
     for degree in range(len(powers) + 1):
-        weight = (
-            None if exponential is None or highest is None else apply("exp", exponential.element - highest)
-        )
-        deviations = [power.element - center] * degree if power and center is not None else []
-        element = _with_factors(body, late, weight, deviations)
+        element = _with_factors(body, late, weight, [] if deviation is None else [deviation] * degree)
         meaning = reduce("sum", axis, const(1, total.dtype) if element is None else element)
-        moments.append(
-            carries.add(meaning, lambda own: moved([*moments, own], carries.before, new_center, new_highest))
-        )
-    statistics = (shift.statistic if shift else None for shift in (power, exponential))
-    return moved(moments, carries.before, *statistics)
+        moments.append(carries.add(meaning, lambda own: _moved([*moments, own], *steps)))
+    return _moved(moments, *gaps(lambda shift, pivot: shift.at(carries.before(pivot))))
+
+
+def _moved(moments: list[Term], deviation: Term | None, exponent: Term | None) -> Term:
+    """The last of the moments, when each element's deviation and exponent grow by these amounts."""
+    # Horner's rule keeps an empty sum at zero, however far the pivot moves.
+    value, degree = moments[0], len(moments) - 1
+    for lower, moment in enumerate(moments[1:], 1):
+        assert deviation is not None
+        weight = math.comb(degree, lower)
+        value = value * deviation + (moment if weight == 1 else moment * weight)
+    return value if exponent is None else value * apply("exp", exponent)
 
 
 def _linear_operands(node: Term, late: set[Term]) -> list[int]:
@@ -171,24 +204,19 @@ def _with_factors(node: Term, late: set[Term], weight: Term | None, deviations: 
 
 
 def _shift(value: Term, axis: Axis, late: set[Term]) -> _Shift | None:
-    """Write a late value that moves along the axis as `element - statistic`."""
-    if axis not in value.free or value.op not in ("add", "sub", "mul", "div", "neg"):
-        return None
-    if value.op == "neg":
-        inner = _shift(value.args[0], axis, late)
-        return inner and _Shift(-inner.element, -inner.statistic)
-    a, b = value.args
-    if value.op in ("add", "mul") and (axis not in a.free or (a not in late and axis in b.free)):
-        a, b = b, a
-    if value.op in ("mul", "div"):
-        inner = _shift(a, axis, late) if b not in late and axis not in b.free else None
-        return inner and _Shift(apply(value.op, inner.element, b), apply(value.op, inner.statistic, b))
-    if value.op == "sub" and axis not in a.free:
-        return _shift(-b + a, axis, late | {-b + a} | ({-b} if b in late else set()))
-    inner = _shift(a, axis, late) if a in late else None
-    if b not in late:
-        return inner and _Shift(apply(value.op, inner.element, b), inner.statistic)
-    if axis in b.free or (a in late and inner is None):
-        return None
-    statistic = b if value.op == "sub" else -b
-    return _Shift(inner.element, inner.statistic + statistic) if inner else _Shift(a, statistic)
+    """A late value that moves along the axis, if it is affine in one element with a constant slope."""
+    path = []
+    while value in late:
+        moving = [place for place, arg in enumerate(value.args) if axis in arg.free]
+        if len(moving) != 1 or value.op not in ("add", "sub", "mul", "div", "neg"):
+            return None
+        (place,) = moving
+        other = value.args[-1 - place]
+        is_scaled = (
+            other.op == "const" and 0 < abs(other.attr) < math.inf and (value.op == "mul" or not place)
+        )
+        if value.op in ("mul", "div") and not is_scaled:
+            return None
+        path.append((value, place))
+        value = value.args[place]
+    return _Shift(value, tuple(reversed(path)))

@@ -10,8 +10,8 @@ from symfuse.sgraph.device import Device
 from symfuse.sgraph.ir import Carry, Kernel
 
 
-def operand_types(sources: Iterable[Definition], device: Device) -> list[DType | None]:
-    """What to round to; None for nothing. Where the source mixes both, the numerical gate decides."""
+def operand_type(sources: Iterable[Definition], device: Device) -> DType | None:
+    """What to round to: nothing, unless the source gives all its contractions the same 16-bit type."""
     found: dict[DType | None, None] = {}
     for node in walk(*(source.term for source in sources)):
         product = node.args[0] if node.op == "sum" else node
@@ -19,17 +19,14 @@ def operand_types(sources: Iterable[Definition], device: Device) -> list[DType |
         if node.op == "sum" and product.op == "mul" and is_contraction(reduce("sum", node.attr, product)):
             a, b = (operand.args[0].dtype if _widens(operand) else operand.dtype for operand in product.args)
             found[a if a is b and a in (DType.F16, DType.BF16) else None] = None
-    return list(found) if found and device.kind == "cuda" else [None]
+    return next(iter(found)) if len(found) == 1 and device.kind == "cuda" else None
 
 
 def _widens(term: Term) -> bool:
     return term.op == "cast" and term.args[0].dtype.is_float and term.args[0].dtype.bits < term.dtype.bits
 
 
-def rounded(kernel: Kernel, dtype: DType | None) -> Kernel:
-    if dtype is None:
-        return kernel
-
+def with_rounded_operands(term: Term, dtype: DType) -> Term:
     def round_operands(node: Term) -> Term:
         # Partial results stay in f32: they are not yet normalized.
         if not is_contraction(node) or not node.dtype.is_float or node.attr.name == PART:
@@ -37,8 +34,15 @@ def rounded(kernel: Kernel, dtype: DType | None) -> Kernel:
         a, b = (cast(cast(operand, dtype), node.dtype) for operand in node.args[0].args)
         return reduce("sum", node.attr, a * b)
 
+    return rewrite(term, round_operands)
+
+
+def rounded(kernel: Kernel, dtype: DType | None) -> Kernel:
+    if dtype is None:
+        return kernel
+
     def term(old: Term) -> Term:
-        return rewrite(old, round_operands)
+        return with_rounded_operands(old, dtype)
 
     def stores(old: tuple[Definition, ...]) -> tuple[Definition, ...]:
         return tuple(replace(store, term=term(store.term)) for store in old)

@@ -4,15 +4,20 @@ The k best terms of an e-graph are near-copies, and delayed division ties with t
 each variant is the best by a different measure, and only one is kept for each reduction signature.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from symfuse.algebra import Axis, Definition, Term, apply, canonical, cast, reduce, walk
+from symfuse.algebra import Axis, Definition, Term, apply, canonical, cast, reduce, rewrite, transform, walk
+from symfuse.algebra.likeness import Likeness
 from symfuse.algebra.pieces import in_pieces
 from symfuse.algebra.precision import widen
 from symfuse.prove import rules
 from symfuse.prove.egraph import EGraph, Node
+from symfuse.prove.ranges import lost_range
 from symfuse.search.work import Extents, is_contraction, is_long, reductions
+
+_MOST_RETRIES = 6
 
 
 @dataclass(frozen=True)
@@ -59,7 +64,7 @@ def variants(definition: Definition, extents: Extents) -> list[Definition]:
         measures.append(_normalized_operands)
     found: dict[object, Term] = {_signature(source): source}
     for start in dict.fromkeys([source, in_pieces(source)]):
-        for term in (start, *_extracted(start, measures, extents)):
+        for term in (start, *_within_range(definition, start, measures, extents)):
             rival = found.setdefault(_signature(term), term)
             if sum(map(extents.work, walk(term))) < sum(map(extents.work, walk(rival))):
                 found[_signature(term)] = term
@@ -67,14 +72,55 @@ def variants(definition: Definition, extents: Extents) -> list[Definition]:
     return [replace(definition, term=cast(term, definition.tensor.dtype)) for term in terms]
 
 
+def _within_range(source: Definition, start: Term, measures: list[_Measure], extents: Extents) -> list[Term]:
+    """The best terms that keep the source's range.
+
+    If some do not, milder ones are tried: small operands stay normalized, or one sum keeps its factors.
+    """
+    found: dict[Term, bool] = {}
+
+    def attempt(term: Term, measures: list[_Measure]) -> None:
+        for best in _extracted(term, measures, extents):
+            if (opened := rewrite(best, _without_double_negation)) not in found:
+                found[opened] = opened is start or not lost_range(source, cast(opened, source.tensor.dtype))
+
+    attempt(start, measures)
+    if not all(found.values()):
+        attempt(start, [_normalized_operands])
+        sums = [fold for fold in reductions(start) if fold.op == "sum" and fold.args[0].op in ("mul", "div")]
+        for fold in sums[:_MOST_RETRIES]:
+            # No rule sees through a negation.
+            sealed = reduce("sum", fold.attr, apply("neg", -fold.args[0]))
+            attempt(transform.replace(start, {fold: sealed}), measures)
+    return [term for term, safe in found.items() if safe]
+
+
+def _without_double_negation(node: Term) -> Term:
+    return node.args[0].args[0] if node.op == "neg" and node.args[0].op == "neg" else node
+
+
 def _extracted(term: Term, measures: list[_Measure], extents: Extents) -> Iterator[Term]:
     """The best term by each measure, before and after contractions may be bracketed anew."""
-    graph = EGraph([term])
+    graph = EGraph([term], opaque=_renamed_under_extremes(term))
     for stage in (rules.MOVING, rules.SEARCH):
         graph.saturate(stage)
         if stage is rules.MOVING or graph.fired & {rule.name for rule in rules.REASSOCIATING}:
             (root,), classes = graph.export()
             yield from (canonical(_extract(root, classes, measure, extents)) for measure in measures)
+
+
+def _renamed_under_extremes(term: Term) -> set[Term]:
+    """Values that occur under several names, as scores do beside their maximum.
+
+    To the e-graph each name is another term, and it could give each a form that rounds differently.
+    """
+    like, nodes = Likeness(term), list(walk(term))
+    under = {like(node.args[0]) for node in nodes if node.op in ("max", "min")}
+    for number in reversed(range(len(like.examples))):
+        if number in under and like.examples[number].op != "sum":
+            under.update(like.operands(like.examples[number]))
+    names = Counter(map(like, nodes))
+    return {node for node in nodes if like(node) in under and names[like(node)] > 1}
 
 
 def _signature(term: Term) -> frozenset[tuple[Axis, frozenset[Axis], int]]:

@@ -24,3 +24,12 @@ class Device:
     tensor_flops: float
     launch_seconds: float
     details: Mapping[str, float | int | str] = field(default_factory=dict)
+
+    @property
+    def most_bindings(self) -> int:
+        """The tensors that one kernel may take.
+
+        IREE's CUDA runtime refuses to load a kernel with more than 16. On the CPU a dispatch has 64
+        constants, and an offset may need two.
+        """
+        return 16 if self.kind == "cuda" else 30

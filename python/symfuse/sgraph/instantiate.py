@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from symfuse.algebra import Axis, Definition, Size, Tensor, Term, as_size, index, load, reduce, rewrite
 from symfuse.sgraph.ir import Carry, Family, Kernel, Loop, Split
+from symfuse.sgraph.uses import with_shared_products_rounded
 
 
 def with_sizes(kernel: Kernel, sizes: Mapping[str, int]) -> Kernel:
@@ -57,4 +58,5 @@ def part_counts(kernels: tuple[Kernel, ...]) -> dict[str, int]:
 
 def instantiate(family: Family) -> tuple[Kernel, ...]:
     """A tuned family's kernels as the back ends take them: only run-time sizes are still symbols."""
-    return tuple(with_sizes(kernel, part_counts(family.kernels)) for kernel in family.kernels)
+    counts = part_counts(family.kernels)
+    return with_shared_products_rounded([with_sizes(kernel, counts) for kernel in family.kernels])

@@ -80,9 +80,10 @@ class Kernel:
         loop = Loop(k, (Carry(squares, zero, squares + x2, x2), Carry(dot, zero, dot + xw, xw)))
         Kernel((m, n), (loop,), (Definition(y, (m, n), dot * apply("rsqrt", squares / 4096 + 1e-6)),))
 
-    Float arithmetic is f32: narrow types appear only as `cast(load)`, as the cast before a store, and as
-    `cast(cast(value, f16), f32)` where an operand is rounded for tensor cores. A contraction is a sum whose
-    body is one product of two operands. An update is `combine(rest, reduction over the tile)`, where `rest`
+    Float arithmetic is f32: narrow types appear only as `cast(load)`, as the cast before a store, as
+    `cast(cast(value, f16), f32)` where an operand is rounded for tensor cores, and under `rounded`.
+    A contraction is a sum whose body is one product of two operands.
+    An update is `combine(rest, reduction over the tile)`, where `rest`
     lacks the loop's axis and is the state itself or the state repaired, such as `state * exp(old - new)`.
     """
 
@@ -112,6 +113,10 @@ class Kernel:
     @property
     def outputs(self) -> tuple[Tensor, ...]:
         return tuple(store.tensor for store in self.all_stores)
+
+    @property
+    def bindings(self) -> int:
+        return len(self.inputs) + len(self.outputs)
 
 
 @dataclass(frozen=True)

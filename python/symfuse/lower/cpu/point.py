@@ -8,7 +8,18 @@ from functools import cached_property, partial
 from typing import Any
 
 from symfuse.algebra import OPERATORS, Axis, Definition, DType, Term, indices
-from symfuse.lower.builder import Elementwise, Index, Value, apply, as_value, cast, choose, constant, minimum
+from symfuse.lower.builder import (
+    Elementwise,
+    Index,
+    Value,
+    apply,
+    as_value,
+    cast,
+    choose,
+    constant,
+    fma,
+    minimum,
+)
 from symfuse.lower.cpu import memory, vectors
 from symfuse.lower.cpu.access import Offsets, address, first_multiple, is_dense, lane_offsets, leaves
 from symfuse.lower.cpu.block import Block
@@ -92,6 +103,10 @@ class Point(Elementwise):
             return self._load(term)
         if term.op == "cast":
             return vectors.rounded(cast(self._narrowed(term.args[0]), held_type(term.dtype)), term.dtype)
+        if term.op == "rounded":
+            return self(term.args[0])
+        if term.op in ("add", "sub") and term.dtype is DType.F32 and (fused := self._fused(term)) is not None:
+            return fused
         if term.op == "select" and self._is_worth_a_branch(term):
             return choose(self(term.args[0]), *(partial(self._branch, term, side) for side in term.args[1:]))[
                 0
@@ -99,6 +114,16 @@ class Point(Elementwise):
         if term.args[0].dtype is DType.INDEX:
             return self._compare(term) if OPERATORS[term.op].compares else self.operate(term)
         return vectors.rounded(vectors.operate(term.op, *map(self, term.args)), term.dtype)
+
+    def _fused(self, total: Term) -> Value | None:
+        """A sum or a difference with a product that is not `rounded`, as one instruction."""
+        for place, product in enumerate(total.args):
+            if product.op == "mul" and product not in self.known:
+                a, b, addend = map(self, (*product.args, total.args[1 - place]))
+                if total.op == "add":
+                    return fma(a, b, addend)
+                return fma(-a, b, addend) if place else fma(a, b, -addend)
+        return None
 
     def _is_worth_a_branch(self, choice: Term) -> bool:
         """A choice of tensors by position, as in a concatenation, is the same for a whole row."""

@@ -7,7 +7,7 @@ import numpy as np
 from iree.compiler import ir
 
 from symfuse.algebra import DType
-from symfuse.lower.builder import Value, apply, bitcast, cast, compute, fma, select, value_type
+from symfuse.lower.builder import Value, apply, bitcast, cast, compute, fenced, fma, power, select, value_type
 
 # Shuffles within a group of four lanes are the cheapest on every target.
 _GROUP = 4
@@ -65,12 +65,14 @@ def operate(name: str, *operands: Value) -> Value:
     """An operator of the algebra."""
     if name in ("exp", "erf") and operands[0].dtype is DType.F32:
         return exp(operands[0]) if name == "exp" else erf(operands[0])
+    if name == "mul" and operands[0].dtype.is_float:
+        return fenced(apply(name, *operands))
     if name in ("maximum", "minimum") and operands[0].dtype is DType.F32:
         # The select is one x86 instruction, which keeps a NaN in `a`. Setting every bit passes on one in `b`.
         a, b = operands
         chosen = bitcast(select(b > a if name == "maximum" else b < a, b, a), DType.I32)
         return bitcast(chosen | -cast(apply("ne", b, b), DType.I32), DType.F32)
-    return apply(name, *operands)
+    return power(*operands) if name == "pow" else apply(name, *operands)
 
 
 def to_bfloat_bits(x: Value) -> Value:

@@ -93,6 +93,8 @@ def apply(code: Code, name: str, operands: Sequence[Register], dtype: DType) -> 
     """An operator on elements of a type; for `select`, that is the type of its branches."""
     if name == "select":
         return code.select(*operands)
+    if name == "rounded":
+        return operands[0]
     if dtype in HALVES:
         result = apply(code, name, [_widen(code, each, dtype) for each in operands], DType.F32)
         return result if result.dtype is DType.BOOL else convert(code, result, DType.F32, dtype)
@@ -104,10 +106,15 @@ def apply(code: Code, name: str, operands: Sequence[Register], dtype: DType) -> 
         return scalar(code, _F32_OPCODES[name], operands, dtype)
     if dtype is DType.F32 and name in FUNCTIONS:
         return code.pure(name, operands, dtype, FUNCTIONS[name])
-    if name == "exact div":
-        name = "div"
     result = code.apply(name, *operands)
     return result if result.dtype is DType.BOOL else _wrap(code, result, dtype)
+
+
+def correctly_rounded(code: Code, name: str, operands: Sequence[Register]) -> Register:
+    """An f32 `div` or `rsqrt` by IEEE's division, which is several times slower than the approximation."""
+    if name == "rsqrt":
+        operands = [constant(code, 1, DType.F32), apply(code, "sqrt", operands, DType.F32)]
+    return code.apply("div", *operands)
 
 
 def exponential(code: Code, value: Register) -> Register:

@@ -17,12 +17,15 @@ _DISCONTINUOUS = ("floor", "ceil", "roundeven", "eq", "ne")
 
 
 def _must_round_exactly(plan: Plan) -> frozenset[Term]:
-    """The terms under a jump, where one unit in the last place can change the result by a whole step."""
+    """The terms that are `rounded`, and those under a jump within the kernel."""
 
     def jumps(term: Term) -> bool:
         return term.op in _DISCONTINUOUS or (term.op == "cast" and not term.dtype.is_float)
 
-    return frozenset(walk(*filter(jumps, walk(*plan.kernel.terms))))
+    terms = list(walk(*plan.kernel.terms))
+    return frozenset(
+        [*(term.args[0] for term in terms if term.op == "rounded"), *walk(*filter(jumps, terms))]
+    )
 
 
 class Evaluator(Memory):
@@ -107,9 +110,9 @@ class Evaluator(Memory):
             return Linear.of(code.cast(values[0], linear.narrowest(source.limits)), term.bounds)
         if term.op == "cast":
             return elements.convert(code, values[0], source, term.dtype)
-        return elements.apply(
-            code, "exact div" if term.op == "div" and term in self.exact else term.op, values, source
-        )
+        if term.op in ("div", "rsqrt") and term.dtype is DType.F32 and term in self.exact:
+            return elements.correctly_rounded(code, term.op, values)
+        return elements.apply(code, term.op, values, source)
 
     def _on_indices(self, frame: Frame, node: nodes.Map, point: int) -> Register | Linear | None:
         name, code = node.term.op, self.code

@@ -65,26 +65,33 @@ def _separate_whole_reductions(kernel: Kernel) -> Kernel:
     return replace(kernel, loops=loops, stores=_each_store(kernel.stores, separating(tiled)))
 
 
+_Scale = tuple[str, Term]
+
+
 @lru_cache(maxsize=4096)
-def _factored(term: Term) -> tuple[float, Term]:
-    """(c, x) with term = c * x, for a positive constant c drawn out of maxima, masks and differences."""
+def _factored(term: Term) -> tuple[_Scale | None, Term]:
+    """An operator with a positive constant, drawn out of maxima and masks, and the term that it applies to.
+
+    Rounding never changes the order of two values, so that gives the very same bits.
+    """
     if term.dtype is not DType.F32:
-        return 1.0, term
+        return None, term
+    if term.op == "rounded" and term.args[0].op == "mul" and (found := _factored(term.args[0]))[0]:
+        return found
     if term.op in ("mul", "div"):
         for value, factor in (term.args, term.args[::-1])[: 1 + (term.op == "mul")]:
             if factor.op == "const" and 1e-10 < factor.attr < 1e10:
-                scale, rest = _factored(value)
-                return DType.F32.fit(scale * (factor.attr if term.op == "mul" else 1 / factor.attr)), rest
-    if term.op in ("max", "maximum", "sub", "select"):
+                return (term.op, factor), value
+    if term.op in ("max", "maximum", "select"):
         # A floor at the lowest finite value only stands in for -inf, and does that at any scale.
         floor = DType.F32.limits[0] if term.op == "maximum" else -math.inf
         values = term.args[term.op == "select" :]
         parts = {each: _factored(each) for each in values if each.op != "const" or each.attr > floor}
-        if len(scales := {scale for scale, _ in parts.values()}) == 1:
+        if len(scales := {scale for scale, _ in parts.values()}) == 1 and None not in scales:
             return scales.pop(), rebuild(
                 term, (parts[each][1] if each in parts else each for each in term.args)
             )
-    return 1.0, term
+    return None, term
 
 
 def _unscale_maximum(kernel: Kernel, at: int, position: int) -> Kernel:
@@ -99,17 +106,21 @@ def _unscale_maximum(kernel: Kernel, at: int, position: int) -> Kernel:
     if not found or found[0] is not carry.state or found[1].op != "max" or carry.initial.attr != -math.inf:
         return kernel
     scale, unscaled = _factored(found[1])
-    if not scale < 1:
+    if scale is None:
+        return kernel
+    operator, constant = scale
+    factor = constant.attr if operator == "mul" else 1 / constant.attr
+    if factor >= 1:
         return kernel
 
     def scaled(term: Term) -> Term:
-        return algebra.replace(term, {carry.state: carry.state * scale})
+        return algebra.replace(term, {carry.state: apply(operator, carry.state, constant)})
 
     def exponent(node: Term) -> Term:
         if node.op != "exp" or node.args[0].op != "sub":
             return node
-        factor, rest = _factored(node.args[0])
-        return apply("exp", rest * scale) if factor == scale else node
+        (first, a), (second, b) = map(_factored, node.args[0].args)
+        return apply("exp", (a - b) * factor) if first == second == scale else node
 
     carries = [replace(each, update=rewrite(scaled(each.update), exponent)) for each in loop.carries]
     carries[position] = replace(carry, update=apply("maximum", carry.state, unscaled))
