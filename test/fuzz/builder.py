@@ -72,7 +72,10 @@ def in_loops(numbers, positions, rank):
 
 
 class Builder:
-    def __init__(self, seed):
+    """`inputs` may reshape the values of each float argument: it takes them and their type."""
+
+    def __init__(self, seed, inputs=lambda array, dtype: array):
+        self.inputs = inputs
         self.random = np.random.default_rng(seed)
         self.arguments = {}
         self.values = []
@@ -90,7 +93,9 @@ class Builder:
         return self.values[-1]
 
     def argument(self, dims, dtype, array):
-        array = np.asarray(array).astype(DTYPES[dtype])
+        array = np.asarray(self.inputs(np.asarray(array), dtype) if "f" in dtype else array).astype(
+            DTYPES[dtype]
+        )
         value = Value(f"%arg{len(self.arguments)}", tuple(dims), dtype, Numbers.exact(array))
         self.arguments[value] = array
         return self._known(value)
@@ -135,15 +140,32 @@ class Builder:
             + f"  ^bb0({', '.join(arguments)}):\n{lines}  }} -> {output.type}"
         )
 
-    def map(self, body, function, operands, dims=None, dtype=None, absolute=0, rounds=True):
-        """An element-wise op. An operand is a value with the trailing dimensions, or (value, positions)."""
+    def map(
+        self,
+        body,
+        function,
+        operands,
+        dims=None,
+        dtype=None,
+        absolute=0,
+        rounds=True,
+        ieee=False,
+        jumps=False,
+    ):
+        """An element-wise op. An operand is a value with the trailing dimensions, or (value, positions).
+
+        An op that `jumps` must see its operands as the source rounds them.
+        """
         dims = operands[0].dims if dims is None else tuple(dims)
         operands = [
             (each, range(len(dims) - each.rank, len(dims))) if isinstance(each, Value) else each
             for each in operands
         ]
         dtype = dtype or operands[0][0].dtype
-        numbers = mapped(function, *(in_loops(each.numbers, at, len(dims)) for each, at in operands))
+        numbers = mapped(
+            function, *(in_loops(each.numbers, at, len(dims)) for each, at in operands), ieee=ieee or jumps
+        )
+        numbers = numbers.decided() if jumps else numbers
         output = Value(self.empty(dims, dtype), dims, dtype, None)
         text = self.generic(dims, operands, body.replace("$", dtype), output, range(len(dims)))
         return self.value(text, dims, dtype, numbers.rounded(dtype, absolute) if rounds else numbers)
@@ -177,10 +199,18 @@ class Builder:
             text = self.generic(
                 loops, [left, right], f"{body}; %r = arith.addf %out, %p : {dtype}", output, kept
             )
-        product = mapped(np.multiply, *(in_loops(each.numbers, at, len(loops)) for each, at in (left, right)))
+        factors = (in_loops(each.numbers, at, len(loops)) for each, at in (left, right))
+        product = mapped(
+            np.multiply, *factors, ieee=not any(each.numbers.error.any() for each, _ in (left, right))
+        )
         numbers = reduced("sum", product, tuple(n for n in range(len(loops)) if n not in kept), dtype)
         order = np.argsort(np.argsort(kept))
         return self.value(text, dims, dtype, numbers.moved(lambda array: np.transpose(array, order)))
+
+    def known_as(self, value, numbers):
+        """The same value, of which more is known than its last op can tell."""
+        self.values[self.values.index(value)] = better = Value(value.name, value.dims, value.dtype, numbers)
+        return better
 
     def function(self, outputs, name="main"):
         """The text of a function that gives `outputs`, and the arguments that it needs for them."""

@@ -23,23 +23,40 @@ BINARY = {
 COMPARISONS = {
     "olt": np.less, "ole": np.less_equal, "ogt": np.greater, "oge": np.greater_equal,
     "ugt": lambda a, b: ~(a <= b), "ule": lambda a, b: ~(a > b),
+    "oeq": np.equal, "une": np.not_equal,
 }  # fmt: skip
 _RELATIVE_ERROR_ONLY = ("arith.negf", "math.absf", "math.exp", "math.exp2", "math.sqrt", "math.rsqrt")
+
+_IEEE = ("arith.negf", "math.absf", "math.sqrt")
+STEPS = ("math.floor", "math.ceil", "math.roundeven")
 
 
 def unary(b, op, x):
     if op in ("math.exp", "math.exp2"):
         # An exponential magnifies the rounding of its operand's scaling.
         x = Value(x.name, x.dims, x.dtype, x.numbers.rounded("f32"))
-    return b.map(f"%r = {op} %a : $", UNARY[op], [x], absolute=0 if op in _RELATIVE_ERROR_ONLY else 2)
+    if op in ("math.sin", "math.cos"):
+        # The ends of a bound that spans a turning point say nothing of the values between them.
+        wide = (x.numbers.error > 0.1) | (np.abs(x.numbers.value) > 1e3)
+        x = Value(x.name, x.dims, x.dtype, Numbers(x.numbers.value, np.where(wide, np.inf, x.numbers.error)))
+    return b.map(
+        f"%r = {op} %a : $",
+        UNARY[op],
+        [x],
+        absolute=0 if op in _RELATIVE_ERROR_ONLY else 2,
+        ieee=op in _IEEE,
+        jumps=op in STEPS,
+    )
 
 
 def binary(b, op, x, y):
     """`y` is an operand as `Builder.map` takes it, or a number."""
     if isinstance(y, Value | tuple):
-        return b.map(f"%r = arith.{op} %a, %b : $", BINARY[op], [x, y])
+        return b.map(f"%r = arith.{op} %a, %b : $", BINARY[op], [x, y], ieee=True)
     fitted = float(np.array(y).astype(DTYPES[x.dtype]))
-    return b.map(f"%r = arith.{op} %a, {b.scalar(y, x.dtype)} : $", lambda a: BINARY[op](a, fitted), [x])
+    return b.map(
+        f"%r = arith.{op} %a, {b.scalar(y, x.dtype)} : $", lambda a: BINARY[op](a, fitted), [x], ieee=True
+    )
 
 
 def cast(b, x, dtype):
@@ -49,7 +66,7 @@ def cast(b, x, dtype):
         return cast(b, cast(b, x, "f32"), dtype)
     wider = np.dtype(DTYPES[dtype]).itemsize > np.dtype(DTYPES[x.dtype]).itemsize
     op = "uitofp" if x.dtype == "i1" else "sitofp" if "i" in x.dtype else "extf" if wider else "truncf"
-    return b.map(f"%r = arith.{op} %a : {x.dtype} to $", np.positive, [x], dtype=dtype)
+    return b.map(f"%r = arith.{op} %a : {x.dtype} to $", np.positive, [x], dtype=dtype, ieee=True)
 
 
 def wide(b, x):
@@ -64,10 +81,18 @@ def select(b, condition, x, y):
     """`condition` is an operand as `Builder.map` takes it; `y` is a value or a number."""
     if isinstance(y, Value):
         body, operands = "%r = arith.select %a, %b, %c : $", [condition, x, y]
-        return b.map(body, lambda c, p, q: np.where(c > 0.5, p, q), operands, x.dims, x.dtype, rounds=False)
+        return b.map(
+            body, lambda c, p, q: np.where(c > 0.5, p, q), operands, x.dims, x.dtype, rounds=False, ieee=True
+        )
     body, fitted = f"%r = arith.select %a, %b, {b.scalar(y, x.dtype)} : $", float(DTYPES[x.dtype](y))
     return b.map(
-        body, lambda c, p: np.where(c > 0.5, p, fitted), [condition, x], x.dims, x.dtype, rounds=False
+        body,
+        lambda c, p: np.where(c > 0.5, p, fitted),
+        [condition, x],
+        x.dims,
+        x.dtype,
+        rounds=False,
+        ieee=True,
     )
 
 
@@ -93,7 +118,16 @@ def along(b, kind, x, axis, keep_dims=False):
 
 def softmax(b, x, axis, keep_dims=False):
     weights = unary(b, "math.exp", binary(b, "subf", x, along(b, "max", x, axis, keep_dims)))
-    return binary(b, "divf", weights, along(b, "sum", weights, axis, keep_dims))
+    result = binary(b, "divf", weights, along(b, "sum", weights, axis, keep_dims))
+    return b.known_as(result, result.numbers.between(0, 1, is_finite_along(x, axis, masked=True)))
+
+
+def is_finite_along(x, axis, masked=False):
+    """For each row, whether it is surely finite. If `masked`, it may have -inf beside a finite value."""
+    value = x.numbers.value
+    finite = np.isfinite(value) & np.isfinite(x.numbers.error)
+    hidden = masked & (value == -np.inf) & np.isfinite(x.numbers.error)
+    return (finite | hidden).all(axis, keepdims=True) & finite.any(axis, keepdims=True)
 
 
 def log_sum_exp(b, x, axis):
@@ -139,7 +173,7 @@ def attention_op(b, q, k, v, scale, expected):
         f"outs({b.empty(expected.dims, q.dtype)} : {expected.type}) "
         f"{{\n  ^bb0(%score: f32):\n    iree_linalg_ext.yield %score : f32\n  }} -> {expected.type}"
     )
-    return b.value(text, expected.dims, q.dtype, expected.numbers)
+    return b.value(text, expected.dims, q.dtype, Numbers(expected.numbers.value, expected.numbers.error))
 
 
 def transpose(b, x, order):
@@ -198,6 +232,7 @@ def insert(b, piece, x, axis, start, step=1):
     window, where = _window(b, piece.dims, axis, start, step)
     numbers = x.numbers.moved(np.array)
     numbers.value[where], numbers.error[where] = piece.numbers.value, piece.numbers.error
+    numbers.literal[where] = piece.numbers.literal
     text = f"tensor.insert_slice {piece.name} into {x.name}{window} : {piece.type} into {x.type}"
     return b.value(text, x.dims, x.dtype, numbers)
 
@@ -208,10 +243,8 @@ def concat(b, x, y, axis):
     text = (
         f"tensor.concat dim({axis}) {x.name}, {y.name} : ({x.type}, {y.type}) -> {tensor_type(dims, x.dtype)}"
     )
-    value = np.concatenate([x.numbers.value, y.numbers.value], axis)
-    return b.value(
-        text, dims, x.dtype, Numbers(value, np.concatenate([x.numbers.error, y.numbers.error], axis))
-    )
+    pairs = zip(vars(x.numbers).values(), vars(y.numbers).values())
+    return b.value(text, dims, x.dtype, Numbers(*(np.concatenate(pair, axis) for pair in pairs)))
 
 
 def pad(b, x, axis, before, after, number):
@@ -224,7 +257,9 @@ def pad(b, x, axis, before, after, number):
         f"  }} : {x.type} to {tensor_type(dims, x.dtype)}"
     )
     numbers = Numbers(
-        np.pad(x.numbers.value, widths, constant_values=number), np.pad(x.numbers.error, widths)
+        np.pad(x.numbers.value, widths, constant_values=number),
+        np.pad(x.numbers.error, widths),
+        np.pad(x.numbers.literal, widths, constant_values=number),
     )
     return b.value(text, dims, x.dtype, numbers)
 
@@ -268,10 +303,23 @@ def integer(b, op, x, y):
     def function(*operands):
         return INTEGER[op](*(each.astype(signed).view(read_as) for each in operands)).view(signed)
 
-    return b.map(f"%r = arith.{op} %a, %b : $", function, [x, y])
+    return b.map(f"%r = arith.{op} %a, %b : $", function, [x, y], ieee=True)
 
 
 def compare(b, predicate, x, y):
+    result = _compared(b, predicate, x, y)
+    if predicate not in ("oeq", "une"):
+        return result
+    # Two bounds may overlap though none of their ends are equal.
+    below, above = (_compared(b, each, x, y).numbers.error for each in ("olt", "ogt"))
+    return b.known_as(result, Numbers(result.numbers.value, np.maximum(below, above), result.numbers.literal))
+
+
+def _compared(b, predicate, x, y):
     return b.map(
-        f"%r = arith.cmpf {predicate}, %a, %b : {x.dtype}", COMPARISONS[predicate], [x, y], dtype="i1"
+        f"%r = arith.cmpf {predicate}, %a, %b : {x.dtype}",
+        COMPARISONS[predicate],
+        [x, y],
+        dtype="i1",
+        jumps=True,
     )

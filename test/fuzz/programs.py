@@ -6,14 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 from hypothesis import strategies
 
+from fuzz import decisions
 from fuzz import layers as nn
 from fuzz.builder import Builder, Dim, lengths
+from fuzz.inputs import Inputs
 
 _LENGTHS = (8, 16, 4, 32, 64, 128, 1, 2, 3, 5, 7, 13, 31, 67, 6, 12, 24, 48, 96, 100, 257)
 _FLOATS = ("f32",) * 8 + ("f16",) * 4 + ("bf16",) * 3 + ("f64",)
 _MOST_ELEMENTS = 1 << 13
 _MOST_PRODUCTS = 1 << 19
-_MOST_STEPS = 7
+_MOST_STEPS = 4
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class _Generator:
 
     def __init__(self, random):
         self.random = random
-        self.b = Builder(random.randrange(1 << 16))
+        self.b = Builder(random.randrange(1 << 16), Inputs(random))
         self.dtype = random.choice(_FLOATS)
         self.has_dynamic_sizes = self.chance(0.2)
         self.has_empty_sizes = self.chance(0.04)
@@ -51,8 +53,8 @@ class _Generator:
         x = self.b.normal(dims, self.dtype, self.random.choice((1, 1, 1, 8, 0.05)), 3 * self.chance(0.1))
         self.results.append(x)
         steps = [step for step, weight in _STEPS.items() for _ in range(weight)]
-        for _ in range(self.random.randint(2, _MOST_STEPS)):
-            x = self.random.choice(self.results) if self.chance(0.15) else self.results[-1]
+        for _ in range(self.random.randint(1, _MOST_STEPS)):
+            x = self.random.choice(self.results) if self.chance(0.2) else self.results[-1]
             if (result := self.random.choice(steps)(self, x)) is not None and result is not x:
                 self.results.append(result)
         if len(self.results) == 1:
@@ -308,4 +310,5 @@ _STEPS = {
     _Generator.lengthen: 2,
     _Generator.gather: 2,
     _Generator.barrier: 1,
+    **decisions.STEPS,
 }
