@@ -113,10 +113,11 @@ class Term(_Arithmetic):
     | a key of OPERATORS | | the operands |
     | a key of REDUCTIONS | the Axis that it binds | the body |
 
-    A reduction may bind an axis that is also free around it. `bounds` encloses the term's values.
+    A reduction may bind an axis that is also free around it. `bounds` encloses the term's values, and
+    `height` counts the nodes on its longest path.
     """
 
-    __slots__ = ("__weakref__", "args", "attr", "bounds", "dtype", "free", "key", "op")
+    __slots__ = ("__weakref__", "args", "attr", "bounds", "dtype", "free", "height", "key", "op")
     _interned: ClassVar[weakref.WeakValueDictionary[tuple[Any, ...], Term]] = weakref.WeakValueDictionary()
 
     op: str
@@ -125,6 +126,7 @@ class Term(_Arithmetic):
     attr: Any
     free: frozenset[Axis]
     bounds: Interval
+    height: int
     key: int
 
     def __new__(cls, op: str, args: tuple[Term, ...], dtype: DType, attr: Any = None) -> Term:
@@ -138,6 +140,7 @@ class Term(_Arithmetic):
         term.free = frozenset([attr]) if op == "axis" else frozenset().union(*(arg.free for arg in args))
         if op in REDUCTIONS:
             term.free -= {attr}
+        term.height = 1 + max((arg.height for arg in args), default=0)
         term.bounds = _bounds(term)
         return term
 

@@ -16,6 +16,8 @@ from symfuse.importer.jumps import may_jump
 from symfuse.importer.nodes import Node
 
 _TERM_OPERATIONS = 160
+# The prover and the back ends recurse on a term, so its height must not grow with the program's length.
+_TERM_HEIGHT = 56
 _TERM_CONTRACTIONS = 6
 # A CUDA kernel takes 16 tensors at most, and one is its result.
 TERM_TENSORS = 15
@@ -70,6 +72,7 @@ def choose_stored(nodes: list[Node], by_tensor: Mapping[Tensor, Node], outputs: 
     accesses = defaultdict[Node, dict[Access, None]](dict)
     operations, contractions = Counter[Node](), Counter[Node]()
     loaded = defaultdict[Node, set[Node]](set)
+    above = Counter[Node]()
     for node in reversed(nodes):
         found = list(accesses.pop(node, ()))
         if not found and node not in stored:
@@ -83,7 +86,8 @@ def choose_stored(nodes: list[Node], by_tensor: Mapping[Tensor, Node], outputs: 
                     stored.add(boundary)
             operands = {by_tensor[load.attr] for load in node.loads}
             wide = any(len((loaded[access.root] | operands) - {node}) > TERM_TENSORS for access in found)
-            if wide or _is_too_much(node, found, operations):
+            tall = node.loads and node.height and above[node] + node.height > _TERM_HEIGHT
+            if wide or tall or _is_too_much(node, found, operations):
                 stored.add(node)
             if node in decisive and _sums(node) and _copies_could_differ(node, found):
                 stored.add(node)
@@ -99,6 +103,7 @@ def choose_stored(nodes: list[Node], by_tensor: Mapping[Tensor, Node], outputs: 
         for operand, access in _operand_accesses(node, found, by_tensor):
             accesses[operand][access] = None
             loaded[access.root].add(operand)
+            above[operand] = max(above[operand], node.height + (0 if node in stored else above[node]))
     return [node for node in nodes if node in stored]
 
 

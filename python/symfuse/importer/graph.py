@@ -17,6 +17,7 @@ from symfuse.importer.scope import Scope
 from symfuse.importer.structured import Result, read_elementwise, read_softmax, read_structured
 
 LARGEST_BODY = 250
+TALLEST_BODY = 80
 
 _READERS: dict[str, Callable[[Scope, ir.Operation], list[Result]]] = {
     **LAYOUT_OPS,
@@ -152,6 +153,8 @@ def _check(scope: Scope, results: list[Result]) -> None:
         subterms = list(walk(term))
         if len(subterms) > LARGEST_BODY:
             raise Unsupported(f"its body has more than {LARGEST_BODY} operations")
+        if not scope.whole and term.height > TALLEST_BODY:
+            raise Unsupported(f"its body has a chain of more than {TALLEST_BODY} operations")
         if not scope.whole and any(node.dtype is DType.F64 for node in subterms):
             raise Unsupported("it computes in f64")
         if not scope.whole and len(tensors_of(term)) > TERM_TENSORS:

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from iree.compiler import ir
 
-from symfuse.algebra import Axis, Size, Tensor, Term, canonical, index, indices, substitute, walk
+from symfuse.algebra import Axis, DType, Size, Tensor, Term, canonical, index, indices, substitute, walk
 
 
 def own_subscripts(shape: Sequence[Size]) -> tuple[Term, ...]:
@@ -58,6 +58,15 @@ class Node:
         return tuple(term for term in self.subterms if term.op == "load")
 
     @cached_property
+    def height(self) -> int:
+        """The operations on the longest path from a load to its value."""
+        heights: dict[Term, int] = {}
+        for term in self.subterms:
+            counts = term.args and term.op != "load" and term.dtype is not DType.INDEX
+            heights[term] = 1 + max(heights[arg] for arg in term.args) if counts else 0
+        return max(heights.values(), default=0)
+
+    @cached_property
     def reduces(self) -> bool:
         return any(term.is_reduction for term in self.subterms)
 
@@ -94,5 +103,5 @@ class Node:
     def make_opaque(self) -> None:
         """Leave the value to IREE, so that regions load it."""
         self.term = None
-        for derived in ("subterms", "loads", "reduces", "contracts", "is_view", "is_reshape"):
+        for derived in ("subterms", "loads", "height", "reduces", "contracts", "is_view", "is_reshape"):
             self.__dict__.pop(derived, None)

@@ -10,6 +10,8 @@ from symfuse.search.work import is_contraction, reductions
 
 _LARGEST_GROUP = 4
 _MOST_TIMES_WIDER = 8
+# Inlining one definition into the next adds up their heights, and the back ends recurse on a term.
+_TALLEST_GROUP = 80
 
 
 def together(definitions: Sequence[Definition], refining: bool = True) -> Stores | None:
@@ -97,6 +99,8 @@ def _written(group: Sequence[Definition]) -> set[Tensor]:
 def _worth_trying(group: list[Definition], newcomer: Definition) -> bool:
     """Whether they share reads, or are all element-wise, and no contraction would be computed twice."""
     if len(group) == _LARGEST_GROUP or (stores := together([*group, newcomer], refining=False)) is None:
+        return False
+    if max(store.term.height for store in stores) > _TALLEST_GROUP:
         return False
     apart = [fold for each in (*group, newcomer) for fold in reductions(each.term)]
     joint = reductions(*(store.term for store in stores))
