@@ -11,6 +11,9 @@ from symfuse.algebra import intervals
 from symfuse.algebra.dtypes import DType
 from symfuse.algebra.intervals import Interval
 
+NONZERO, NONNEGATIVE = "nonzero", "nonnegative"
+Domain = Callable[..., list[tuple[str, Any]]]
+
 
 @dataclass(frozen=True)
 class Operator:
@@ -19,6 +22,9 @@ class Operator:
     `smt` gets a theory (`symfuse.prove.smt`) and the operands; with none, the operator is an
     uninterpreted function known only by its `range`. `cost` is in fused multiply-adds. The `mlir_` fields
     name the op for each kind of operand; comparisons add their predicate after a space.
+
+    `domain` gets `symfuse.algebra.apply` and the operands, and lists the terms that must be `NONZERO` or
+    `NONNEGATIVE`; with none, the operator is defined for all finite operands.
     """
 
     name: str
@@ -33,6 +39,7 @@ class Operator:
     infix: str | None = None
     commutative: bool = False
     compares: bool = False
+    domain: Domain | None = None
 
     def mlir(self, operand: DType) -> str | None:
         """The MLIR op for operands of this type, where a single one does the job."""
@@ -59,8 +66,34 @@ def _quotient(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return (a - np.fmod(a, b)) // b
 
 
-def _function(name: str, numpy: Callable[..., Any], bounds: Callable[..., Interval], cost: float) -> Operator:
-    return Operator(name, 1, numpy, None, bounds, cost, f"math.{name}")
+def _divisor(apply: Any, a: Any, b: Any) -> list[tuple[str, Any]]:
+    return [(NONZERO, b)]
+
+
+def _positive(apply: Any, a: Any) -> list[tuple[str, Any]]:
+    return [(NONZERO, a), (NONNEGATIVE, a)]
+
+
+def _base(apply: Any, a: Any, b: Any) -> list[tuple[str, Any]]:
+    """A negative power needs a base other than zero, and a fractional one a base that is not negative."""
+    if b.op == "const":
+        return [(NONZERO, a)] * (b.attr < 0) + [(NONNEGATIVE, a)] * (b.attr % 1 != 0)
+    if a.bounds[0] > 0:
+        return []
+    return [
+        (NONZERO, apply("select", b < 0, a, 1)),
+        (NONNEGATIVE, apply("select", apply("floor", b) < b, a, 1)),
+    ]
+
+
+def _function(
+    name: str,
+    numpy: Callable[..., Any],
+    bounds: Callable[..., Interval],
+    cost: float,
+    domain: Domain | None = None,
+) -> Operator:
+    return Operator(name, 1, numpy, None, bounds, cost, f"math.{name}", domain=domain)
 
 
 def _comparison(
@@ -81,7 +114,8 @@ _OPERATORS = [
              "arith.subf", "arith.subi", infix="-"),
     Operator("mul", 2, np.multiply, lambda t, a, b: a * b, intervals.multiply, 0.5,
              "arith.mulf", "arith.muli", infix="*", commutative=True),
-    Operator("div", 2, np.divide, lambda t, a, b: a / b, intervals.divide, 10, "arith.divf", infix="/"),
+    Operator("div", 2, np.divide, lambda t, a, b: a / b, intervals.divide, 10, "arith.divf", infix="/",
+             domain=_divisor),
     Operator("neg", 1, np.negative, lambda t, a: -a, intervals.negate, 0.5, "arith.negf"),
     Operator("abs", 1, np.abs, lambda t, a: t.select(a < 0, -a, a), intervals.absolute, 0.5,
              "math.absf", "math.absi"),
@@ -92,15 +126,18 @@ _OPERATORS = [
     Operator("select", 3, np.where, lambda t, c, a, b: t.select(c, a, b), intervals.select, 1,
              "arith.select", "arith.select"),
     Operator("exp", 1, np.exp, lambda t, a: t.exp(a), intervals.rising(np.exp), 12, "math.exp"),
-    Operator("log", 1, np.log, lambda t, a: t.log(a), intervals.rising(np.log, 0), 20, "math.log"),
-    Operator("sqrt", 1, np.sqrt, lambda t, a: t.sqrt(a), intervals.rising(np.sqrt, 0), 12, "math.sqrt"),
+    Operator("log", 1, np.log, lambda t, a: t.log(a), intervals.rising(np.log, 0), 20, "math.log",
+             domain=_positive),
+    Operator("sqrt", 1, np.sqrt, lambda t, a: t.sqrt(a), intervals.rising(np.sqrt, 0), 12, "math.sqrt",
+             domain=lambda apply, a: [(NONNEGATIVE, a)]),
     Operator("rsqrt", 1, lambda a: 1 / np.sqrt(a), lambda t, a: 1 / t.sqrt(a),
-             intervals.fixed(0, math.inf), 20, "math.rsqrt"),
-    Operator("pow", 2, np.power, cost=40, mlir_float="math.powf"),
+             intervals.fixed(0, math.inf), 20, "math.rsqrt", domain=_positive),
+    Operator("pow", 2, np.power, cost=40, mlir_float="math.powf", domain=_base),
     Operator("atan2", 2, np.arctan2, cost=40, mlir_float="math.atan2"),
-    _function("log2", np.log2, intervals.rising(np.log2, 0), 20),
-    _function("log10", np.log10, intervals.rising(np.log10, 0), 20),
-    _function("log1p", np.log1p, intervals.rising(np.log1p, -1), 24),
+    _function("log2", np.log2, intervals.rising(np.log2, 0), 20, _positive),
+    _function("log10", np.log10, intervals.rising(np.log10, 0), 20, _positive),
+    _function("log1p", np.log1p, intervals.rising(np.log1p, -1), 24,
+              lambda apply, a: _positive(apply, a + 1)),
     _function("expm1", np.expm1, intervals.rising(np.expm1), 20),
     _function("tanh", np.tanh, intervals.rising(np.tanh), 20),
     _function("erf", _erf, intervals.rising(math.erf), 24),
@@ -109,14 +146,18 @@ _OPERATORS = [
     _function("floor", np.floor, intervals.rising(np.floor), 1),
     _function("ceil", np.ceil, intervals.rising(np.ceil), 1),
     _function("roundeven", np.rint, intervals.rising(np.rint), 1),
+    # Its operand, rounded to its type at this very place, and correctly if it is a quotient. The prover takes it
+    # for an unknown function, so that nothing can be moved across it.
+    Operator("rounded", 1, np.positive, range=lambda a: a, cost=0),
     # Python's flooring division, then C's truncating one.
     Operator("floordiv", 2, np.floor_divide, lambda t, a, b: t.floordiv(a, b), intervals.floordiv, 8,
-             None, "arith.floordivsi", "arith.divui", infix="//"),
-    Operator("mod", 2, np.mod, lambda t, a, b: a - b * t.floordiv(a, b), intervals.modulo, 8, infix="%"),
+             None, "arith.floordivsi", "arith.divui", infix="//", domain=_divisor),
+    Operator("mod", 2, np.mod, lambda t, a, b: a - b * t.floordiv(a, b), intervals.modulo, 8, infix="%",
+             domain=_divisor),
     Operator("quotient", 2, _quotient, lambda t, a, b: t.quotient(a, b), cost=8,
-             mlir_signed="arith.divsi", mlir_unsigned="arith.divui"),
+             mlir_signed="arith.divsi", mlir_unsigned="arith.divui", domain=_divisor),
     Operator("remainder", 2, np.fmod, lambda t, a, b: a - b * t.quotient(a, b), cost=8,
-             mlir_signed="arith.remsi", mlir_unsigned="arith.remui"),
+             mlir_signed="arith.remsi", mlir_unsigned="arith.remui", domain=_divisor),
     Operator("and", 2, np.bitwise_and, lambda t, a, b: t.bitwise("and", a, b), intervals.bitwise_and,
              mlir_signed="arith.andi", infix="&", commutative=True),
     Operator("or", 2, np.bitwise_or, lambda t, a, b: t.bitwise("or", a, b),

@@ -10,7 +10,7 @@ from typing import Any
 
 from symfuse import ptx
 from symfuse.algebra import Tensor, Term, tensors_of
-from symfuse.check import engine
+from symfuse.check import cancelled, engine
 from symfuse.check.context import APPROXIMATIONS, Context
 from symfuse.check.frontends import formulas, host, launch_file, launches, nvcc
 from symfuse.check.frontends.launches import Scalar, Signature
@@ -66,7 +66,9 @@ def check(
     except Unsupported as error:
         return Result("unsupported", str(error))
     sides = (other, known) if first else (known, other)
-    return compare(*_matched(*sides), allowed, time_limit, progress)
+    sides = _matched(*sides)
+    result = compare(*sides, allowed, time_limit, progress)
+    return (result.verdict == "equivalent" and cancelled.difference(*sides)) or result
 
 
 def allowed_approximations(without: Iterable[str]) -> frozenset[str]:

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from symfuse.algebra import DType, Term, apply, const, walk
+from symfuse.algebra.domains import PARTIAL, conditions
 from symfuse.check import approximate, solver
 from symfuse.check.approximate import RoundingNormalizer, TimedNormalizer
 from symfuse.check.context import Context
-from symfuse.check.graph import PARTIAL, Number
+from symfuse.check.graph import Number
 from symfuse.check.terms import unrolled
 from symfuse.errors import Unsupported
 from symfuse.prove.normal import Normalizer
@@ -34,7 +35,7 @@ def _needs(term: Term) -> set[_Need]:
     for node in walk(term):
         if node.op in PARTIAL or not partial.isdisjoint(node.args):
             partial.add(node)
-    needs, seen, stack = set(), set(), [(term, frozenset[Term]())]
+    needs, seen, stack = set[_Need](), set(), [(term, frozenset[Term]())]
     while stack:
         node, guards = item = stack.pop()
         if node not in partial or item in seen:
@@ -49,13 +50,7 @@ def _needs(term: Term) -> set[_Need]:
             ]
             continue
         stack += [(arg, guards) for arg in node.args]
-        power = node.args[1].attr if node.op == "pow" and node.args[1].op == "const" else None
-        if node.op in ("div", "rsqrt") or (power is not None and power < 0):
-            needs.add(_Need("nonzero", node.args[node.op == "div"], guards))
-        if node.op in ("sqrt", "rsqrt", "log", "log1p") or (
-            node.op == "pow" and (power is None or power % 1)
-        ):
-            needs.add(_Need("nonnegative", node.args[0] + 1 if node.op == "log1p" else node.args[0], guards))
+        needs.update(_Need(kind, operand, guards) for kind, operand in conditions(node))
     return needs
 
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from symfuse.algebra import REDUCTIONS
-from symfuse.check.graph import NAMES, PARTIAL, Graph, is_constant
+from symfuse.algebra.domains import PARTIAL
+from symfuse.check.graph import NAMES, Graph, is_constant
 from symfuse.errors import Unsupported
 
 _APPROXIMATION = "finite-operand"

@@ -22,13 +22,12 @@ from fractions import Fraction
 import numpy as np
 
 from symfuse.algebra import OPERATORS, REDUCTIONS, DType
+from symfuse.algebra.domains import PARTIAL
 from symfuse.check.arrays import distinct, ranges
 from symfuse.check.context import Context, TooLarge
 
 NAMES = ["input", "poison", "const", "fma", "dot", "growth", "not", *OPERATORS, *REDUCTIONS]
 CODES = {name: code for code, name in enumerate(NAMES)}
-PARTIAL = ("div", "sqrt", "rsqrt", "log", "log1p", "pow")
-"""The operators that are undefined for some finite operands."""
 FIRST_CONSTANT, FIRST_NODE = 1 << 12, 1 << 17
 ZERO, ONE, MINUS_ONE = range(FIRST_CONSTANT, FIRST_CONSTANT + 3)
 CAPACITY = 1 << 28

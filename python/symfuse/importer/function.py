@@ -1,9 +1,11 @@
 """A whole entry function as one program, for the checker and for references."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 from iree.compiler import ir
+from iree.compiler.dialects import hal
 
 from symfuse.algebra import DType, Program, Size, Tensor, Term, load, tensors_of
 from symfuse.errors import Unsupported, UsageError
@@ -20,6 +22,8 @@ _PLUMBING = (
     "cf.assert", "func.return", "hal.buffer_view.assert", "hal.tensor.barrier", "hal.tensor.export",
     "hal.tensor.import", "util.global.load", "util.return", "util.optimization_barrier", "arith.constant",
 )  # fmt: skip
+_BUFFER_VIEW = "!hal.buffer_view"
+_DECLARED_TYPE = re.compile(r"%[^:\s]+: ([^\s,)]+)")
 
 
 @dataclass(frozen=True)
@@ -87,6 +91,29 @@ def _entry(module: ir.Operation, name: str | None) -> ir.Operation:
     return functions.get(f"{name}$async", functions[name])
 
 
+def _import_returned_arguments(function: ir.Operation) -> None:
+    """The ABI hands back an argument's buffer as it came, and only its declaration still has the type."""
+    block = function.regions[0].blocks[0]
+    for value in operations(block)[-1].operands:
+        if producer(value) is not None or str(value.type) != _BUFFER_VIEW or _imports(value):
+            continue
+        reflection = function.attributes.get("iree.reflection", "")
+        declared = _DECLARED_TYPE.findall(str(reflection).partition("->")[0])
+        if len(declared) != len(block.arguments):
+            raise Unsupported("an argument is returned, and the function does not declare its type")
+        kind = ir.Type.parse(declared[ir.BlockArgument(value).arg_number], function.context)
+        if not isinstance(kind, ir.RankedTensorType):
+            raise Unsupported(f"the type {kind} is not supported")
+        with function.context, ir.InsertionPoint.at_block_begin(block), function.location:
+            sizes = [hal.buffer_view_dim(value, at) for at in range(kind.rank) if kind.is_dynamic_dim(at)]
+            hal.tensor_import(kind, value, kind, sizes)
+
+
+def _imports(argument: ir.Value) -> list[ir.Operation]:
+    users = (use.owner.operation for use in argument.uses)
+    return [user for user in users if user.name == "hal.tensor.import"]
+
+
 def _returned(value: ir.Value) -> ir.Value:
     while (op := producer(value)) is not None:
         if op.name == "hal.tensor.export":
@@ -95,7 +122,7 @@ def _returned(value: ir.Value) -> ir.Value:
             value = op.operands[value.result_number]
         else:
             break
-    return value
+    return imports[0].results[0] if (imports := _imports(value)) else value
 
 
 def _arguments(graph: Graph, block: ir.Block) -> tuple[list[Node], list[Size]]:
@@ -104,12 +131,8 @@ def _arguments(graph: Graph, block: ir.Block) -> tuple[list[Node], list[Size]]:
     for argument in block.arguments:
         if is_tensor(argument):
             tensors.append(graph.scope.node(argument))
-        elif str(argument.type) == "!hal.buffer_view":
-            imports = [
-                use.owner.operation
-                for use in argument.uses
-                if use.owner.operation.name == "hal.tensor.import"
-            ]
+        elif str(argument.type) == _BUFFER_VIEW:
+            imports = _imports(argument)
             if len(imports) > 1:
                 raise Unsupported("an argument is imported twice")
             if imports:
@@ -133,6 +156,7 @@ def _read_function(module: ir.Operation, name: str | None) -> _Function:
 def _read_body(function: ir.Operation, constants: Globals) -> _Function:
     if len(function.regions[0].blocks) > 1:
         raise Unsupported("the function has branches")
+    _import_returned_arguments(function)
     block = function.regions[0].blocks[0]
     graph = read_block(block, constants, whole=True)
     scope = graph.scope

@@ -25,7 +25,9 @@ from symfuse.algebra import (
     substitute,
     walk,
 )
+from symfuse.algebra.domains import conditions
 from symfuse.algebra.naming import bound_axis
+from symfuse.algebra.operators import NONNEGATIVE, NONZERO
 from symfuse.algebra.transform import fresh
 from symfuse.errors import Unsupported
 from symfuse.prove.polynomials import (
@@ -100,17 +102,13 @@ class Normalizer:
         only with `evident`.
         """
         needs: list[tuple[str, Term]] = []
-        for subterm in walk(term):
-            if subterm.op not in ("div", "sqrt", "rsqrt", "log"):
-                continue
-            low, high = (operand := subterm.args[-1]).bounds
-            if subterm.op != "sqrt" and (evident or low <= 0 <= high):
+        for kind, operand in (condition for subterm in walk(term) for condition in conditions(subterm)):
+            low, high = operand.bounds
+            if kind == NONZERO and (evident or low <= 0 <= high):
                 factors = (base for atoms in self._power(self(operand), Fraction(-1)) for base, _ in atoms)
-                needs += [("nonzero", base) for base in factors if not _positive(base)]
-            if subterm.op != "div" and (evident or low < 0):
-                needs.append(
-                    ("nonnegative", denote(self._factor(self(operand), lambda base: base.op == "exp")[2]))
-                )
+                needs += [(kind, base) for base in factors if not _positive(base)]
+            if kind == NONNEGATIVE and (evident or low < 0):
+                needs.append((kind, denote(self._factor(self(operand), lambda base: base.op == "exp")[2])))
         return {(kind, self._bind("sum", ordered(value.free), value)): value for kind, value in needs}
 
     def multiply(self, a: Polynomial, b: Polynomial) -> Polynomial:
