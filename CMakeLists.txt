@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.20)
 project(symfuse VERSION ${SKBUILD_PROJECT_VERSION} LANGUAGES CXX)
 
 add_library(symfuse MODULE
+  passes/defaults.cpp
   passes/dialect.cpp
   passes/mlir_api.cpp
   passes/plugin.cpp

@@ -6,6 +6,7 @@
 #include <exception>
 #include <string>
 
+#include "defaults.h"
 #include "dialect.h"
 #include "registration.h"
 #include "transport.h"
@@ -37,9 +38,11 @@ template <typename Action> void orExit(Action action) noexcept {
 }
 
 // --load only opens the library. Python registers explicitly, so that a failure can be an exception.
-__attribute__((constructor)) void onLoad() {
-  if (!dlsym(RTLD_DEFAULT, "Py_IsInitialized"))
-    orExit(registerPasses);
+__attribute__((constructor)) void onLoad(int argumentCount, char **arguments) {
+  if (dlsym(RTLD_DEFAULT, "Py_IsInitialized"))
+    return;
+  orExit(registerPasses);
+  orExit([&] { keepDoubles(argumentCount, arguments); });
 }
 
 }  // namespace

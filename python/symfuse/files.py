@@ -1,4 +1,4 @@
-"""Writes an output file whole or not at all."""
+"""Writes an output file whole or not at all, and never over an input."""
 
 import contextlib
 import os
@@ -6,14 +6,25 @@ import secrets
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from symfuse.errors import UsageError
 
+Name = str | os.PathLike[str]
+
+
+def keep_inputs(outputs: Iterable[Name | None], inputs: Iterable[Name]) -> None:
+    """Refuse an output that is one of the inputs, under any of its names."""
+    files = [name for name in inputs if os.path.isfile(name)]
+    for output in outputs:
+        exists = output and output != "-" and os.path.isfile(output)
+        if output and exists and any(os.path.samefile(output, name) for name in files):
+            raise UsageError(f"{output} is the input; choose another name for the output")
+
 
 @contextlib.contextmanager
-def replacing(output: str | os.PathLike[str]) -> Iterator[Path]:
+def replacing(output: Name) -> Iterator[Path]:
     """Yield a scratch file, which becomes `output` if the block ends without an exception.
 
     `-` is standard output.

@@ -28,7 +28,7 @@ _OPERATION_CAPSULE = b"iree.compiler.ir.Operation._CAPIPtr"
 
 
 def plugin_path() -> Path:
-    """The shared library that `iree-compile --load` takes."""
+    """The shared library that `iree-compile --iree-load-plugin` takes."""
     # An editable install keeps the Python files in the checkout, and only the plugin in site-packages.
     for folder in (str(_PACKAGE.parent), *sys.path):
         path = Path(folder, "symfuse.libs", "libsymfuse.so")

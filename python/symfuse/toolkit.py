@@ -3,11 +3,11 @@
 import os
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+from symfuse import processes
 from symfuse.errors import UsageError
 
 
@@ -35,7 +35,9 @@ def assemble(ptx: str, architecture: str) -> tuple[int, int]:
             "-o",
             source.with_suffix(".cubin"),
         ]
-        report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+        finished = processes.run(command, leftovers=[folder])
+    finished.check_returncode()
+    report = finished.stderr.decode(errors="replace")
     registers, spills = (
         map(int, re.findall(it, report)) for it in (r"Used (\d+) reg", r"(\d+) bytes spill stores")
     )

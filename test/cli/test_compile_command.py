@@ -141,6 +141,14 @@ def test_stock_iree_takes_over_when_it_rejects_the_optimized_module(folder, capf
     np.testing.assert_array_equal(run_module((folder / "out").read_bytes(), X), 2 * X)
 
 
+def test_kernels_are_tried_only_after_the_compile_has_failed(folder, capfd):
+    assert (
+        main(["compile", "in.mlir", "-o", "out", "--do=spoil_unless_tried", "--note=runs", "--strict"]) == 0
+    )
+    assert (folder / "runs").read_text() == "deferred tried " and not capfd.readouterr().err
+    np.testing.assert_array_equal(run_module((folder / "out").read_bytes(), X), 2 * X)
+
+
 def test_opt_keeps_the_output_when_it_fails(folder, capfd):
     (folder / "bad.mlir").write_bytes(codecs.BOM_UTF8 + b"nonsense")
     assert main(["opt", "bad.mlir", "-o", "out"]) == 2

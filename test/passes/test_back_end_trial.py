@@ -5,7 +5,7 @@ from iree.compiler import ir
 
 from support.commands import ADD
 from symfuse.driver.frontend import to_linalg
-from symfuse.passes import trial
+from symfuse.passes import receipt, trial
 
 
 def executable(name, body=""):
@@ -48,6 +48,13 @@ def test_a_success_is_remembered_and_a_failure_is_not(target, monkeypatch):
     trial.failures(texts, target)
     monkeypatch.setattr(trial, "_compile", lambda *_: "tried again")
     assert trial.failures(texts, target) == {1: "tried again"}
+
+
+def test_a_deferred_trial_runs_nothing_and_leaves_a_count(target, monkeypatch, tmp_path):
+    monkeypatch.setenv(trial.DEFER_VARIABLE, "1")
+    monkeypatch.setenv(receipt.VARIABLE, str(tmp_path / "receipt"))
+    assert trial.failures([executable("bad", "no such op")], target) == {}
+    assert receipt.read(tmp_path / "receipt").untried == 1
 
 
 def test_an_unusable_cache_changes_nothing(target, monkeypatch):

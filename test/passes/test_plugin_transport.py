@@ -144,6 +144,8 @@ def is_running(process):
     ("tool", "number", "whole_group"),
     [
         ("symfuse", signal.SIGINT, True),
+        ("symfuse", signal.SIGKILL, False),
+        pytest.param("symfuse", signal.SIGHUP, False, marks=pytest.mark.slow),
         pytest.param("symfuse", signal.SIGTERM, False, marks=pytest.mark.slow),
         pytest.param("iree-compile", signal.SIGINT, True, marks=pytest.mark.slow),
         ("iree-compile", signal.SIGKILL, False),
@@ -174,7 +176,7 @@ def test_nothing_outlives_an_interrupted_compile(tool, number, whole_group, tmp_
     assert process.returncode != 0
     *processes, _ = note.read_text().split()
     wait_until(lambda: not any(map(is_running, processes)))
-    assert list(temporary.iterdir()) == []
+    wait_until(lambda: not any(temporary.iterdir()))
     if tool == "symfuse":
         assert output.read_text() == "earlier"
         assert {path.name for path in tmp_path.iterdir()} == {"in.mlir", "note", "tmp", "out.vmfb"}

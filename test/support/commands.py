@@ -32,7 +32,7 @@ def symfuse(*arguments, **options):
 
 def plugin_flags(passes="sgraph-superoptimize", target="cpu"):
     pipeline = f"--iree-preprocessing-pass-pipeline=builtin.module({passes})"
-    return [f"--load={plugin_path()}", pipeline, *target_flags(target)]
+    return [f"--iree-load-plugin={plugin_path()}", pipeline, *target_flags(target)]
 
 
 def run_module(vmfb, *arguments, function="main"):

@@ -2,6 +2,7 @@
 
 import pytest
 
+import symfuse
 from support import cpu_kernels
 from symfuse.errors import UsageError
 from symfuse.tune import cpu, devices
@@ -88,3 +89,30 @@ def test_an_unknown_name_or_a_missing_file(tmp_path):
         devices.load(str(tmp_path / "absent.toml"))
     with pytest.raises(UsageError, match="cannot read the device file: Is a directory"):
         devices.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "kilobytes"),
+    [(80, 163), (86, 99), (87, 163), (89, 99), (90, 227), (100, 227), (120, 99)],
+)
+def test_no_file_gives_a_block_more_than_its_architecture_has(architecture, kilobytes, tmp_path):
+    path = tmp_path / "gpu.toml"
+    path.write_text(f'version = 1\nlike = "h100"\n[details]\narchitecture = {architecture}')
+    assert devices.load(path).block_bytes == kilobytes * 1024
+
+
+@pytest.mark.parametrize(
+    ("architecture", "device", "kilobytes"),
+    [("sm_86", "a100", 99), ("sm_120", "h100", 99), ("sm_80", "a100", 163), ("sm_80", "sm_80", 99)],
+)
+def test_a_module_asks_for_what_its_architecture_and_its_device_have(architecture, device, kilobytes):
+    source = """func.func @main(%x: tensor<64x64xf32>) -> tensor<64x64xf32> {
+      %zero = arith.constant dense<0.0> : tensor<64x64xf32>
+      %e = math.exp %x : tensor<64x64xf32>
+      %y = linalg.matmul ins(%e, %x : tensor<64x64xf32>, tensor<64x64xf32>)
+          outs(%zero : tensor<64x64xf32>) -> tensor<64x64xf32>
+      return %y : tensor<64x64xf32>
+    }"""
+    flags = [f"--iree-cuda-target={architecture}", "--compile-to=preprocessing"]
+    text = symfuse.compile(source, target="sm_80", device=device, iree_flags=flags, strict=True).decode()
+    assert f"max_workgroup_memory_bytes = {kilobytes * 1024}," in text

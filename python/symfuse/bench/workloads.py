@@ -44,6 +44,12 @@ class Workload:
     kernels: int | None = None
     flops: float | None = None
 
+    def files(self) -> list[Path]:
+        """What timing it may read."""
+        exports = self.siblings()
+        sources = [export.source[0] for export in exports if export.source]
+        return [*(export.path for export in exports), *sources, self.path.parent / CATALOG]
+
     def siblings(self) -> list["Workload"]:
         """The exports of the same model, this one first."""
         others = _catalog(self.path.parent).values() if self.model else ()

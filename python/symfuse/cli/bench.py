@@ -4,18 +4,19 @@ import argparse
 import contextlib
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from symfuse.bench.bundle import write_bundle
 from symfuse.bench.cases import IREE_CONTENDERS, Request, peers_of
 from symfuse.bench.plot import check_plot, plot
 from symfuse.bench.reference import DEFAULT_SIZE
-from symfuse.bench.workloads import find_workloads
+from symfuse.bench.workloads import Workload, find_workloads
 from symfuse.driver.compile import PIPELINE, Build
 from symfuse.driver.flags import flag_name
 from symfuse.driver.targets import TARGETS, find_target
 from symfuse.errors import UsageError
+from symfuse.files import keep_inputs
 from symfuse.passes.options import options_of, parse_options
 from symfuse.passes.registry import pass_class
 from symfuse.runner import main as runner
@@ -23,6 +24,7 @@ from symfuse.runner import manifest, peers, table
 from symfuse.runner.gpu.driver import describe_device
 from symfuse.runner.isolation import JobFailed, Worker
 from symfuse.runner.results import check_destination
+from symfuse.tune import devices
 
 FORWARDS_IREE_FLAGS = True
 
@@ -85,8 +87,6 @@ def _check_usage(args: argparse.Namespace) -> None:
         raise UsageError("--bundle times nothing; give the timing options to the command that runs it")
     for path in filter(None, (args.json, args.plot)):
         check_destination(path)
-        if path.resolve() in [Path(each).resolve() for each in args.inputs]:
-            raise UsageError(f"{path} is an input; choose another name for the output")
     if args.plot:
         check_plot(args.plot)
 
@@ -96,14 +96,24 @@ def _bundle_to_time(args: argparse.Namespace, progress: Callable[[str], None]) -
     if len(args.inputs) == 1 and _is_bundle(Path(args.inputs[0])):
         if _request(args) != Request(contenders=list(IREE_CONTENDERS), iree_flags=[], modules=[]):
             raise UsageError(f"{args.inputs[0]} is a bundle, and is already built: give only timing options")
+        keep_inputs([args.plot], manifest.files_of(Path(args.inputs[0])))
         yield Path(args.inputs[0])
         return
     request, workloads = _request(args), find_workloads(args.inputs)
+    _check_outputs(args, request, workloads)
     if args.target != "cpu":
         _require_gpu()
     with tempfile.TemporaryDirectory(prefix="symfuse-") as scratch:
         write_bundle(Path(scratch), workloads, request, progress)
         yield Path(scratch)
+
+
+def _check_outputs(args: argparse.Namespace, request: Request, workloads: Sequence[Workload]) -> None:
+    inputs = [*args.module, *devices.files_of(request.options.get("device"))]
+    inputs += [path for workload in workloads for path in workload.files()]
+    replaced = manifest.files_of(args.bundle) if args.bundle and _is_bundle(args.bundle) else []
+    passes = [request.options.get(name) for name in ("report", "save_tuned")]
+    keep_inputs([args.json, args.plot, *passes, *replaced], inputs)
 
 
 def _is_bundle(folder: Path) -> bool:
@@ -151,6 +161,7 @@ def _request(args: argparse.Namespace) -> Request:
 def _write(args: argparse.Namespace, progress: Callable[[str], None]) -> int:
     """Build beside the destination, so that a failure leaves an earlier bundle whole."""
     request, workloads, folder = _request(args), find_workloads(args.inputs), args.bundle.resolve()
+    _check_outputs(args, request, workloads)
     if folder.exists() and not _is_bundle(folder) and (folder.is_file() or any(folder.iterdir())):
         raise UsageError(f"{args.bundle} exists and is not a bundle; name a new or empty folder")
     try:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 
 from symfuse.check.context import APPROXIMATIONS
 from symfuse.errors import UsageError
+from symfuse.files import keep_inputs
 
 
 def _sizes(text: str) -> list[int]:
@@ -96,6 +97,7 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError(f"the witness is saved as a .npz file, not as {args.witness}")
     if args.witness is not None and not os.path.isdir(os.path.dirname(args.witness) or "."):
         raise UsageError(f"cannot write {args.witness}: its folder does not exist")
+    keep_inputs([args.witness], [args.reference, args.candidate])
     with _progress_bar() as progress:
         result = check(
             args.reference,

@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
     build = driver.Build(args.target, args.iree_flags, options, args.check)
     with (
         opened(args.input, sizes=options.get("sizes"), function=args.function) as module,
-        driver.destination(module, args.output) as scratch,
+        build.destination(module, args.output) as scratch,
     ):
         result = build.run(module, scratch)
     sys.stderr.write(result.log if args.remarks else _without_remarks(result.log))

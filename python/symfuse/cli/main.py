@@ -17,7 +17,7 @@ COMMANDS = {
     "check": "prove two programs equal, or find where they differ",
     "lift": "turn sequential loops into a tensor program",
     "cache": "export, import or clear the tuning records",
-    "plugin-path": "print the plugin's path, for iree-compile --load",
+    "plugin-path": "print the plugin's path, for iree-compile --iree-load-plugin",
 }
 
 
@@ -40,7 +40,11 @@ class _Parser(argparse.ArgumentParser):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     # Unwinding removes scratch files and stops child processes, which the default action would not.
-    previous = {number: signal.signal(number, _unwind) for number in (signal.SIGTERM,)}
+    # A signal that is ignored, as under nohup, stays so.
+    fatal = [
+        number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) != signal.SIG_IGN
+    ]
+    previous = {number: signal.signal(number, _unwind) for number in fatal}
     try:
         status = _dispatch(sys.argv[1:] if arguments is None else arguments)
         sys.stdout.flush()

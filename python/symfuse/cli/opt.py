@@ -2,8 +2,10 @@
 
 import argparse
 import contextlib
+from pathlib import Path
 
 from symfuse.driver.flags import flag_name
+from symfuse.driver.overwriting import check_outputs
 from symfuse.driver.source import opened
 from symfuse.driver.tools import run_tool
 from symfuse.errors import UsageError
@@ -43,7 +45,9 @@ def run(args: argparse.Namespace) -> int:
 
     destination = contextlib.nullcontext("-") if args.output == "-" else replacing(args.output)
     with contextlib.suppress(_Failed), opened(args.input) as module, destination as output:
-        finished = run_tool("iree-opt", module, ["-o", str(output), *flags], capture=False)
+        check_outputs(module, [args.output], flags)
+        scratch = output if isinstance(output, Path) else None
+        finished = run_tool("iree-opt", module, ["-o", str(output), *flags], capture=False, scratch=scratch)
         if finished.status == 0:
             return 0
         raise _Failed

@@ -12,6 +12,8 @@ from typing import Any
 
 from symfuse import native, report
 from symfuse.driver.flags import PIPELINE_FLAG, flag_name, reaches_preprocessing, take_flag, unanchored
+from symfuse.driver.mending import mended
+from symfuse.driver.overwriting import check_outputs
 from symfuse.driver.source import Input, Source, opened
 from symfuse.driver.targets import find_target, target_flags
 from symfuse.driver.tools import Run, run_tool
@@ -19,6 +21,7 @@ from symfuse.errors import CompileError, SymfuseError, UsageError
 from symfuse.files import replacing
 from symfuse.passes.options import find_option, options_of
 from symfuse.passes.registry import pass_class
+from symfuse.tune import devices
 
 PIPELINE = "sgraph-superoptimize"
 _PHASES_FLAG = "dump-compilation-phases-to"
@@ -45,7 +48,7 @@ def compile(
     build = Build(target, iree_flags, options, check)
     with (
         opened(source, sizes=options.get("sizes"), function=function) as module,
-        destination(module, output) as scratch,
+        build.destination(module, output) as scratch,
     ):
         sys.stderr.write(build.run(module, scratch).log)
         return scratch.read_bytes()
@@ -54,10 +57,12 @@ def compile(
 def compile_stock(
     source: Source, output: Output = None, *, target: str = "cpu", iree_flags: Sequence[str] = ()
 ) -> bytes:
-    """As `compile`, with IREE alone."""
-    with opened(source) as module, destination(module, output) as scratch:
-        _iree_compile(module, scratch, [*target_flags(target, iree_flags), *iree_flags])
-        return scratch.read_bytes()
+    """As `compile`, with none of our passes."""
+    with opened(source) as module:
+        check_outputs(module, [output], iree_flags)
+        with _destination(module, output) as scratch:
+            _iree_compile(mended(module), scratch, [*target_flags(target, iree_flags), *iree_flags])
+            return scratch.read_bytes()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,8 +106,15 @@ class Build:
         if check and {"compile-to", "compile-from"} & set(map(flag_name, iree_flags)):
             raise UsageError("--check needs a whole compile, with no --compile-to or --compile-from")
 
+    def destination(self, module: Input, output: Output) -> contextlib.AbstractContextManager[Path]:
+        """A scratch file for `run`, once it is clear that no output is a file that the compile reads."""
+        outputs = [output, self._report, getattr(self._pipeline, "save_tuned", None)]
+        check_outputs(module, outputs, self._flags, *devices.files_of(self._pipeline.device))
+        return _destination(module, output)
+
     def run(self, module: Input, output: Path) -> Result:
         """Compile into `output`, which is a scratch file."""
+        module = mended(module)
         # The user's report is written from this one, and only once the whole compile has succeeded.
         report_path = module.folder / "report.json"
         options, flags = {"report": str(report_path), **({} if module.lifted else self._sizes)}, self._flags
@@ -112,7 +124,7 @@ class Build:
             phases = Path(given[-1]) if given else module.folder / "phases"
             flags.append(f"--{_PHASES_FLAG}={phases}")
         ours = str(dataclasses.replace(self._pipeline, **options))
-        command = [f"--iree-load-plugin={native.plugin_path()}", *self._pipeline_flag(ours), *flags]
+        command = [*self._pipeline_flags(ours), *flags]
         # A compile that stops early may never reach the back end, which alone would show a bad kernel.
         run = _run(module, output, command, defer_trial=not take_flag(flags, "compile-to")[1])
         if run.needs_trial:
@@ -133,13 +145,14 @@ class Build:
         findings = _read_report(report_path, module) if report_path.exists() else None
         return self._reported(Result(run.log, findings, verdicts))
 
-    def _pipeline_flag(self, *ours: str) -> list[str]:
-        passes = ",".join(filter(None, [*map(unanchored, self._earlier_passes), *ours]))
-        return [f"--{PIPELINE_FLAG}=builtin.module({passes})"] if passes else []
+    def _pipeline_flags(self, ours: str) -> list[str]:
+        passes = ",".join(filter(None, [*map(unanchored, self._earlier_passes), ours]))
+        return [f"--iree-load-plugin={native.plugin_path()}", f"--{PIPELINE_FLAG}=builtin.module({passes})"]
 
     def _without_passes(self, module: Input, output: Path, failure: SymfuseError) -> Result:
         """Each kernel compiled alone, yet IREE rejected the module: what stock IREE compiles must compile."""
-        run = _iree_compile(module, output, [*self._pipeline_flag(), *self._flags])
+        # With no region, sgraph-lower only corrects what IREE would get wrong.
+        run = _iree_compile(module, output, [*self._pipeline_flags("sgraph-lower"), *self._flags])
         reason = f"IREE rejected the optimized module: {failure}"
         findings = report.describe([], [(module.name, reason)], None, {})
         return Result(f"{run.log}warning: nothing is optimized, because {reason}\n", findings, [])
@@ -162,13 +175,11 @@ def _read_report(path: Path, module: Input) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def destination(module: Input, output: Output) -> Iterator[Path]:
+def _destination(module: Input, output: Output) -> Iterator[Path]:
     """A scratch file, which replaces `output` if the block succeeds."""
     if output is None:
         yield module.folder / "output"
         return
-    if module.origin and os.path.isfile(output) and module.origin.samefile(output):
-        raise UsageError(f"{output} is the input; choose another name for the output")
     with replacing(output) as scratch:
         yield scratch
 
@@ -183,7 +194,9 @@ def _iree_compile(module: Input, output: Path, flags: Sequence[str]) -> Run:
 def _run(module: Input, output: Path, flags: Sequence[str], *, defer_trial: bool = False) -> Run:
     if module.path.stat().st_size == 0:
         raise UsageError(f"{module.name} is empty")
-    run = run_tool("iree-compile", module, ["-o", str(output), *flags], defer_trial=defer_trial)
+    run = run_tool(
+        "iree-compile", module, ["-o", str(output), *flags], scratch=output, defer_trial=defer_trial
+    )
     if (
         run.status != 0
         and not run.needs_trial

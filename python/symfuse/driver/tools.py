@@ -13,7 +13,8 @@ from iree.compiler.tools.binaries import find_tool
 
 from symfuse.driver.source import STDIN, Input
 from symfuse.errors import CompileError, SymfuseError, UsageError
-from symfuse.passes import progress, receipt, trial
+from symfuse.passes import host, progress, receipt, trial
+from symfuse.processes import Child
 
 _ERROR = re.compile(r"^(?:(.*?): )?error: (.*)$", re.MULTILINE)
 _BAD_FLAG = re.compile(
@@ -69,9 +70,18 @@ class Run:
 
 
 def run_tool(
-    tool: str, module: Input, arguments: Sequence[str], *, capture: bool = True, defer_trial: bool = False
+    tool: str,
+    module: Input,
+    arguments: Sequence[str],
+    *,
+    capture: bool = True,
+    scratch: Path | None = None,
+    defer_trial: bool = False,
 ) -> Run:
-    """Run `tool` on `module`. Its diagnostics call the module by the user's name for it."""
+    """Run `tool` on `module`. Its diagnostics call the module by the user's name for it.
+
+    `scratch` is a file that the tool writes, and that is of no use if this process dies.
+    """
     receipt_path = module.folder / "receipt.json"
     receipt_path.unlink(missing_ok=True)
     with progress.shared_terminal() as terminal, module.path.open("rb") as contents:
@@ -81,27 +91,26 @@ def run_tool(
             "TMPDIR": str(module.folder),
             receipt.VARIABLE: str(receipt_path),
             progress.VARIABLE: str(terminal[0]) if terminal else "",
+            host.VARIABLE: host.encoded([module.origin] if module.origin else []),
             trial.DEFER_VARIABLE: "1" if defer_trial else "",
         }
-        with subprocess.Popen(
+        with Child(
             [find_tool(tool), "-" if module.is_copy else module.path, *arguments],
+            leftovers=[module.folder, *([scratch] if scratch else [])],
             stdin=contents,
             env=environment,
             pass_fds=terminal,
             stderr=subprocess.PIPE if capture or module.renamed(STDIN) != STDIN else None,
             errors="replace",
         ) as process:
-            try:
-                printed = _wait(process, receipt_path)
-            finally:
-                process.kill()
+            printed = _wait(process, receipt_path)
     log = module.renamed(printed)
     if not capture:
         sys.stderr.write(log)
     return Run(tool, process.returncode, log, receipt.read(receipt_path))
 
 
-def _wait(process: "subprocess.Popen[str]", receipt_path: Path) -> str:
+def _wait(process: Child, receipt_path: Path) -> str:
     """The tool's standard error. It is killed once untried kernels have had their trial's time."""
     watched = 0
     while True:

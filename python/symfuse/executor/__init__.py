@@ -10,9 +10,9 @@ eats memory is killed without harm to the others:
 
 from symfuse.executor.base import JobExecutor
 from symfuse.executor.local import LocalExecutor
-from symfuse.executor.process import JobFailed, Limits, die_with_parent
+from symfuse.executor.process import JobFailed, Limits
 
-__all__ = ["JobExecutor", "JobFailed", "Limits", "die_with_parent", "open_executor"]
+__all__ = ["JobExecutor", "JobFailed", "Limits", "open_executor"]
 
 
 def open_executor(cluster: str = "", limits: Limits = Limits(), workers: int | None = None) -> JobExecutor:

@@ -1,7 +1,6 @@
 """A job in a forked process, under a time limit and a memory cap."""
 
 import contextlib
-import ctypes
 import os
 import pickle
 import signal
@@ -18,15 +17,14 @@ from typing import Any, NoReturn
 import psutil
 
 from symfuse.errors import CompileError
+from symfuse.guardian import die_with_parent
 
-_PR_SET_PDEATHSIG = 1
 _WATCH_SECONDS = 0.05
 # A longer gap between two looks at a job means that the whole build was suspended, as by Ctrl-Z.
 _LONGEST_GAP_SECONDS = 0.5
 # Pickling recurses through a term, and a long chain of operators is deep.
 _PICKLE_DEPTH = 20_000
 
-_prctl = ctypes.CDLL(None).prctl
 # A child must not inherit another child's end of a pipe, or it would hide that child's death.
 _forking = threading.Lock()
 
@@ -42,11 +40,6 @@ class Limits:
 
 class JobFailed(CompileError):
     """A job was killed or lost. An exception that it raised arrives as itself instead."""
-
-
-def die_with_parent() -> None:
-    """Have this process killed when its parent dies. A job gives it to `subprocess` as `preexec_fn`."""
-    _prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
 
 
 def pickled(value: object, dumps: Callable[[object], bytes] = pickle.dumps) -> bytes:
@@ -127,12 +120,10 @@ class Job:
 
 def _serve(work: Callable[[], object], connection: Connection, parent: int) -> NoReturn:
     try:
-        die_with_parent()
-        if os.getppid() != parent:
-            os._exit(1)
+        die_with_parent(parent)
         # The parent's handlers would unwind the parent's stack, and could not interrupt a solver.
         signal.set_wakeup_fd(-1)
-        for number in (signal.SIGINT, signal.SIGTERM):
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, signal.SIG_DFL)
         connection.recv_bytes()
         try:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from symfuse.algebra import DType
 from symfuse.errors import UsageError
-from symfuse.files import replacing
+from symfuse.files import keep_inputs, replacing
 from symfuse.lift import SUFFIXES, limits
 from symfuse.lift.backend.frameworks import FRAMEWORKS
 from symfuse.lift.backend.printer import print_python
@@ -21,6 +21,7 @@ from symfuse.lift.synthesis.summary import Sizes, Summary, summarize
 
 TARGETS = ("mlir", *FRAMEWORKS)
 _STACK_FRAMES = 6_000
+_INCLUDE = re.compile(rb'#\s*include\s*"([^"\0]+)"')
 
 
 def lift(
@@ -42,11 +43,22 @@ def lift(
         raise UsageError("sizes apply only to the target 'mlir'")
     text = emit(analyze(source, function=function, sizes=sizes), to)
     if output is not None:
-        if Path(output).exists() and Path(output).samefile(source):
-            raise UsageError("the output would overwrite the source", str(output))
+        keep_inputs([output], files_of(source))
         with replacing(output) as scratch:
             scratch.write_text(text, encoding="utf-8")
     return text
+
+
+def files_of(source: str | os.PathLike[str]) -> set[Path]:
+    """The source, and the headers that it may include."""
+    found, waiting = set(), [Path(source)]
+    while waiting:
+        path = waiting.pop()
+        if os.path.isfile(path) and path.resolve() not in found:
+            found.add(path.resolve())
+            names = map(os.fsdecode, _INCLUDE.findall(path.read_bytes()))
+            waiting += [folder / name for name in names for folder in (path.parent, Path(source).parent)]
+    return found
 
 
 def is_liftable(path: str | os.PathLike[str]) -> bool:

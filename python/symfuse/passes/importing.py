@@ -8,7 +8,7 @@ from symfuse import importer
 from symfuse.algebra import Program, indices, walk
 from symfuse.errors import Unsupported
 from symfuse.passes.base import Pass, remark
-from symfuse.passes.setting import is_for_cpu
+from symfuse.passes.setting import is_for
 from symfuse.search.work import is_contraction
 
 _SHORT_ROW = 6
@@ -33,7 +33,7 @@ class Import(Pass):
 def outline_regions(module: ir.Operation) -> list[tuple[ir.Location, str]]:
     """Make the regions, and say where and why anything was left alone."""
     cuts, left_alone = importer.find_regions(module)
-    on_cpu = is_for_cpu(module)
+    on_cpu = is_for("llvm-cpu", module)
     for cut in cuts:
         if reason := _reason_to_leave(cut.program, on_cpu):
             left_alone.append((cut.location, reason))

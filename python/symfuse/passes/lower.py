@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from iree.compiler import ir
 
 from symfuse.errors import CompileError, Unsupported
-from symfuse.lower import aliasing, splice
+from symfuse.lower import aliasing, libm, results, splice
 from symfuse.passes import trial
 from symfuse.passes.base import option, remark
 from symfuse.passes.regional import reason_for
-from symfuse.passes.setting import TargetedPass, target_attribute
+from symfuse.passes.setting import TargetedPass, is_for, target_attribute
 from symfuse.sgraph import dialect
 from symfuse.sgraph.device import Device
 from symfuse.sgraph.ir import Kernel, Region
@@ -29,6 +29,7 @@ class Lower(TargetedPass):
 
     def apply(self, module: ir.Operation) -> None:
         self.lower(module, [(op, dialect.read(op)) for op in dialect.find(module)], {})
+        mend_the_rest(module)
 
     def lower(
         self, module: ir.Operation, uses: list[tuple[ir.Operation, Region]], given_up: Mapping[int, str]
@@ -80,6 +81,16 @@ class Lower(TargetedPass):
             )
         remark(op.location, f"left to IREE: {reason}")
         dialect.restore_source(op)
+
+
+def mend_the_rest(module: ir.Operation) -> None:
+    """Correct what IREE would get wrong in the ops that are left to it, on any target."""
+    libm.expand(module, has_libdevice=is_for("cuda", module))
+    results.export_unsigned(module)
+    if is_for("cuda", module):
+        from symfuse.lower.cuda.target import limit_shared_memory
+
+        limit_shared_memory(module)
 
 
 def _executables(

@@ -7,12 +7,13 @@ from iree.compiler import ir
 from symfuse import report
 from symfuse.algebra import Program
 from symfuse.errors import Unsupported
-from symfuse.files import replacing
+from symfuse.files import keep_inputs, replacing
 from symfuse.lower import splice
+from symfuse.passes import host
 from symfuse.passes.base import option, remark, warning
 from symfuse.passes.generate import Generate
 from symfuse.passes.importing import outline_regions
-from symfuse.passes.lower import Lower
+from symfuse.passes.lower import Lower, mend_the_rest
 from symfuse.passes.prune import Prune
 from symfuse.passes.regional import Outcome, RegionPass
 from symfuse.passes.rewrite import Rewrite
@@ -23,6 +24,7 @@ from symfuse.passes.verify import Verify
 from symfuse.sgraph import dialect
 from symfuse.sgraph.dialect.syntax import place_of
 from symfuse.sgraph.sizes import size_classes
+from symfuse.tune import devices
 from symfuse.tune.cache import Cache
 
 
@@ -51,6 +53,8 @@ class Superoptimize(TargetedPass):
     def apply(self, module: ir.Operation) -> None:
         if self.report:
             report.check_path(self.report)
+        source = place_of(module.location).rsplit(":", 2)[0]
+        keep_inputs([self.report, self.save_tuned], [source, *host.inputs(), *devices.files_of(self.device)])
         try:
             setting = self.setting(module)
         except Unsupported as refusal:
@@ -59,6 +63,7 @@ class Superoptimize(TargetedPass):
             warning(module.location, f"left to IREE: {refusal.message}")
             if self.report:
                 report.write(self.report, [], [(place_of(module.location), refusal.message)], None)
+            mend_the_rest(module)
             return
         left_alone = outline_regions(module)
         for location, reason in left_alone:
@@ -80,6 +85,7 @@ class Superoptimize(TargetedPass):
             with replacing(self.save_tuned) as path:
                 path.write_text(module.get_asm(enable_debug_info=True), encoding="utf-8")
         reasons = Lower(strict=self.strict).lower(module, uses, given_up)
+        mend_the_rest(module)
         if self.report:
             regions = [
                 replace(r, families=()) if place in reasons else r for place, (_, r) in enumerate(uses)

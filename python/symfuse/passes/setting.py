@@ -63,9 +63,9 @@ def target_attribute(module: ir.Operation) -> str | None:
     return next(iter(texts), None)
 
 
-def is_for_cpu(module: ir.Operation) -> bool:
+def is_for(back_end: str, module: ir.Operation) -> bool:
     try:
-        return '"llvm-cpu"' in (target_attribute(module) or "")
+        return f'"{back_end}"' in (target_attribute(module) or "")
     except Unsupported:
         return False
 
@@ -111,12 +111,13 @@ def _device(target: str | None, name: str | None) -> Device:
         raise UsageError(
             f"the device '{name}' is a {chosen.kind} device, but the module is compiled for {back_end}"
         )
-    if chosen:
-        return chosen
     if kind == "cpu":
-        return cpu.describe(field("cpu"), field("cpu_features"))
-    if int(re.sub(r"\D", "", field("arch")) or 0) < _OLDEST_CUDA:
+        return chosen or cpu.describe(field("cpu"), field("cpu_features"))
+    from symfuse.lower.cuda.target import fitted
+
+    architecture = int(re.sub(r"\D", "", field("arch")) or 0)
+    if not chosen and architecture < _OLDEST_CUDA:
         raise Unsupported(
             f"symfuse needs sm_80 or later, not '{field('arch')}'; pass --iree-cuda-target=sm_80"
         )
-    return named("sm_80")
+    return fitted(chosen or named("sm_80"), architecture)

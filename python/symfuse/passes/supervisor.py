@@ -4,49 +4,49 @@ The worker may be deep inside a solver when the compiler is interrupted or kille
 watches. It stays in the compiler's process group, which lets job control reach everything.
 """
 
-import contextlib
-import ctypes
 import os
 import select
 import signal
 import sys
 import tempfile
-from pathlib import Path
+
+from symfuse.guardian import GROUP_SIGNALS, adopt_orphans, die_with_parent, kill_descendants
 
 _CHANNEL = 0
-_PR_SET_CHILD_SUBREAPER = 36
-# A terminal sends these to the whole group. The compiler's death then arrives as a hang-up on the channel.
-_GROUP_SIGNALS = (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM)
 
 
 def main() -> None:
-    signal.pthread_sigmask(signal.SIG_BLOCK, _GROUP_SIGNALS)
-    # The worker's orphans become children of this process, where they can be found.
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    # The compiler's death arrives as a hang-up on the channel.
+    signal.pthread_sigmask(signal.SIG_BLOCK, GROUP_SIGNALS)
+    adopt_orphans()
+    compiler, supervisor = os.getppid(), os.getpid()
     with tempfile.TemporaryDirectory(prefix="symfuse-") as folder:
         wake_reader, wake_writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wake_writer)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         worker = os.fork()
         if worker == 0:
-            _become_worker(folder)
+            die_with_parent(supervisor)
+            _become_worker(folder, compiler)
         status = _wait(worker, wake_reader)
-        _kill_descendants()
+        kill_descendants()
     sys.exit(status)
 
 
-def _become_worker(folder: str) -> None:
+def _become_worker(folder: str, compiler: int) -> None:
     try:
         signal.set_wakeup_fd(-1)
         for number in (signal.SIGINT, signal.SIGCHLD):
             signal.signal(number, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, _GROUP_SIGNALS)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, GROUP_SIGNALS)
         os.environ["TMPDIR"] = tempfile.tempdir = folder
         channel = os.dup(_CHANNEL)
         os.dup2(os.open(os.devnull, os.O_RDONLY), _CHANNEL)
 
+        from symfuse.passes.host import note_inputs_of
         from symfuse.passes.worker import serve
 
+        note_inputs_of(compiler)
         serve(channel)
         os._exit(0)
     except Exception as failure:
@@ -68,25 +68,6 @@ def _wait(worker: int, wake_reader: int) -> int:
         if _CHANNEL in dict(events.poll()):
             return 0
         os.read(wake_reader, 4096)
-
-
-def _kill_descendants() -> None:
-    with contextlib.suppress(ChildProcessError):
-        while True:
-            for child in _children():
-                os.kill(child, signal.SIGKILL)
-            os.wait()
-
-
-def _children() -> list[int]:
-    children = []
-    for process in filter(str.isdigit, os.listdir("/proc")):
-        with contextlib.suppress(OSError):
-            # The line is `pid (name) state parent ...`, and the name may hold anything.
-            parent = Path("/proc", process, "stat").read_bytes().rpartition(b")")[2].split()[1]
-            if int(parent) == os.getpid():
-                children.append(int(process))
-    return children
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ import platformdirs
 from iree.compiler import ir, version
 from iree.compiler.tools.binaries import find_tool
 
+from symfuse import processes
 from symfuse.passes import receipt
 
 DEFER_VARIABLE = "SYMFUSE_DEFER_TRIAL"
@@ -88,18 +89,10 @@ def _compile(executables: Sequence[str], target_attribute: str) -> str | None:
     header = f"module attributes {{hal.device.targets = [{target_attribute}]}} {{"
     module = "\n".join([header, *executables, *callers, "}"])
     try:
-        finished = subprocess.run(
-            [
-                find_tool("iree-compile"),
-                "-",
-                "--compile-from=abi",
-                "--compile-to=hal",
-                "--emit-mlir-bytecode",
-                "-o",
-                "-",
-            ],
+        flags = ["--compile-from=abi", "--compile-to=hal", "--emit-mlir-bytecode"]
+        finished = processes.run(
+            [find_tool("iree-compile"), "-", *flags, "-o", "-"],
             input=module.encode(),
-            capture_output=True,
             timeout=SECONDS_FOR_EACH * len(executables),
         )
     except subprocess.TimeoutExpired:

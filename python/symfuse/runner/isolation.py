@@ -81,9 +81,10 @@ class Worker:
     def _start(self) -> "subprocess.Popen[bytes]":
         self._connection, theirs = Pipe()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        arguments = f"{theirs.fileno()}, {os.getpid()}"
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-c", f"from {__name__} import serve; serve({theirs.fileno()})"],
+                [sys.executable, "-c", f"from {__name__} import serve; serve({arguments})"],
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
@@ -99,10 +100,12 @@ class Worker:
         return ": ".join([f"crashed ({cause})", *last_words])
 
 
-def serve(descriptor: int) -> None:
+def serve(descriptor: int, parent: int) -> None:
     global _parent
     # A hung kernel must not keep the device once the run is over.
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
+    if os.getppid() != parent:
+        return
     _parent = Connection(descriptor)
     while True:
         try:

@@ -11,7 +11,7 @@ from . import cpu, table
 from .calls import Place, available_threads
 from .gpu.run import run as run_on_gpu
 from .isolation import JobFailed
-from .manifest import BundleError, Manifest
+from .manifest import BundleError, Manifest, files_of
 from .results import Results, check_destination
 from .session import Session
 
@@ -39,6 +39,8 @@ def run_bundle(folder: Path, options: argparse.Namespace, progress: Callable[[st
     manifest = Manifest.load(folder)
     if options.json:
         check_destination(options.json)
+        if options.json.exists() and any(map(options.json.samefile, files_of(folder))):
+            raise BundleError(f"{options.json} is a part of the bundle; choose another name for the output")
     on_cpu = manifest.target == "cpu"
     threads = options.threads or available_threads()
     if threads > available_threads():

@@ -11,10 +11,17 @@ from .arguments import Argument
 FORMAT = 1
 FILE_NAME = "manifest.json"
 OURS = "symfuse"
+_FOLDERS = ("models", "modules", "plans", "ptx", "references", "runner")
 
 
 class BundleError(Exception):
     """A bundle that cannot be read or run here."""
+
+
+def files_of(folder: Path) -> list[Path]:
+    """The bundle's own files, as against results that were saved in it."""
+    inner = (path for name in _FOLDERS for path in (folder / name).rglob("*"))
+    return [path for path in (folder / FILE_NAME, folder / "__main__.py", *inner) if path.is_file()]
 
 
 def read_file(folder: Path, name: str) -> bytes:

@@ -12,14 +12,14 @@ import hashlib
 import importlib.metadata
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import platformdirs
 
 from symfuse.algebra import Program
 from symfuse.errors import SymfuseError, UsageError
-from symfuse.files import replacing
+from symfuse.files import keep_inputs, replacing
 from symfuse.sgraph import dialect
 from symfuse.sgraph.device import Device
 from symfuse.sgraph.dialect.writer import region_body
@@ -40,6 +40,8 @@ _VERSION = re.compile(r"^// version: (.*)\n", re.MULTILINE)
 _HEADER_LENGTH = 512
 # The packages that decide what a record holds.
 _DECIDING = ("algebra", "sgraph", "search", "prove", "tune", "lower")
+# Figures that earlier releases gave a shipped device, and that are in the keys of their records.
+_FORMER_FIGURES = {"h200": {"cache_bytes": 52_428_800}}
 
 
 class Cache:
@@ -47,16 +49,19 @@ class Cache:
 
     def __init__(self, device: Device, options: Mapping[str, object], warn: Warn) -> None:
         self._setting = [dataclasses.asdict(device), dict(options)]
+        self._former = [self._setting[0] | _FORMER_FIGURES.get(device.name, {}), dict(options)]
         self._warn = warn
         self._writable = True
 
     def get(self, program: Program) -> Region | None:
         """The region that this version put for `program`."""
-        return self._get(program, version())
+        return self._get(program, self._key(program, version()))
 
     def inherited(self, program: Program) -> Region | None:
         """The region that the latest other version put. Its proofs are that version's, so make them again."""
-        return next(filter(None, (self._get(program, other) for other in self._other_versions)), None)
+        settings = self._setting, self._former
+        keys = (self._key(program, other, setting) for other in self._other_versions for setting in settings)
+        return next(filter(None, (self._get(program, key) for key in dict.fromkeys(keys))), None)
 
     @functools.cached_property
     def _other_versions(self) -> list[str]:
@@ -68,8 +73,7 @@ class Cache:
                     written[found[1]] = max(written.get(found[1], 0), path.stat().st_mtime)
         return sorted(written.keys() - {version()}, key=lambda other: -written[other])
 
-    def _get(self, program: Program, of_version: str) -> Region | None:
-        key = self._key(program, of_version)
+    def _get(self, program: Program, key: str) -> Region | None:
         try:
             record = _Record.parse(_path(key).read_text(encoding="utf-8-sig"))
             region = dialect.from_text(record.module)
@@ -93,8 +97,9 @@ class Cache:
             self._writable = False
             self._warn(f"tuning results will not be kept in {folder()}: {_cause(error)}")
 
-    def _key(self, program: Program, of_version: str) -> str:
-        return _digest(json.dumps([of_version, *self._setting], sort_keys=True) + _text_of(program))
+    def _key(self, program: Program, of_version: str, setting: Sequence[object] = ()) -> str:
+        parts = [of_version, *(setting or self._setting)]
+        return _digest(json.dumps(parts, sort_keys=True) + _text_of(program))
 
 
 @functools.lru_cache(maxsize=1)
@@ -119,6 +124,7 @@ def version() -> str:
 def export_records(output: str | Path, warn: Warn) -> int:
     """Write the records into one file, and count them."""
     records = []
+    keep_inputs([output], folder().glob("*.mlir"))
     for path in sorted(folder().glob("*.mlir")):
         try:
             record = _Record.parse(path.read_text(encoding="utf-8-sig"))

@@ -1,5 +1,6 @@
 """Devices as data: the descriptions that ship with symfuse, and users' own files."""
 
+import contextlib
 import math
 import tomllib
 from collections.abc import Mapping
@@ -41,7 +42,16 @@ def names() -> list[str]:
 def load(name_or_path: str | Path) -> Device:
     """A shipped device by its name, such as `h100`, or the device that a TOML file describes."""
     path = _path(name_or_path, Path())
-    return _device(_table(path, ()), path)
+    return _device(_table(path, []), path)
+
+
+def files_of(name_or_path: str | Path | None) -> list[Path]:
+    """The files that `load` reads, as far as it gets."""
+    read: list[Path] = []
+    if name_or_path:
+        with contextlib.suppress(UsageError):
+            _table(_path(name_or_path, Path()), read)
+    return read
 
 
 def _path(name_or_path: str | Path, folder: Path) -> Path:
@@ -56,8 +66,11 @@ def _path(name_or_path: str | Path, folder: Path) -> Path:
     return path
 
 
-def _table(path: Path, including: tuple[Path, ...]) -> dict[str, Any]:
-    """The file's keys, over those of the device that it is `like`."""
+def _table(path: Path, read: list[Path]) -> dict[str, Any]:
+    """The file's keys, over those of the device that it is `like`. Each file is added to `read`."""
+    if path.resolve() in read:
+        raise UsageError("`like` leads back to this file", str(path))
+    read.append(path.resolve())
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
@@ -72,9 +85,7 @@ def _table(path: Path, including: tuple[Path, ...]) -> dict[str, Any]:
     table.setdefault("name", path.stem)
     if "like" not in table:
         return table
-    if path.resolve() in including:
-        raise UsageError("`like` leads back to this file", str(path))
-    base = _table(_path(str(table.pop("like")), path.parent), (*including, path.resolve()))
+    base = _table(_path(str(table.pop("like")), path.parent), read)
     return {**base, **table, "details": base["details"] | table["details"]}
 
 
@@ -115,7 +126,12 @@ def _device(table: dict[str, Any], path: Path) -> Device:
         types = {key: type(value) for key, value in defaults.items()}
     details = _figures({**defaults, **given}, types, path, "details.")
     _check_details(kind, figures, details, path)
-    return Device(name, kind, details=details, **figures)
+    device = Device(name, kind, details=details, **figures)
+    if kind == "cpu":
+        return device
+    from symfuse.lower.cuda.target import fitted
+
+    return fitted(device)
 
 
 def _check_details(kind: str, figures: Mapping[str, Any], details: Mapping[str, Any], path: Path) -> None:
@@ -123,10 +139,10 @@ def _check_details(kind: str, figures: Mapping[str, Any], details: Mapping[str, 
         if details["lanes"] not in (4, 8, 16):
             raise UsageError(f"`details.lanes` must be 4, 8 or 16, not {details['lanes']}", str(path))
         return
-    from symfuse.lower.cuda.target import PTX_VERSIONS
+    from symfuse.lower.cuda.target import ARCHITECTURES
 
-    if details["architecture"] not in PTX_VERSIONS:
-        known = ", ".join(map(str, PTX_VERSIONS))
+    if details["architecture"] not in ARCHITECTURES:
+        known = ", ".join(map(str, ARCHITECTURES))
         raise UsageError(
             f"`details.architecture` must be one of {known}, not {details['architecture']}", str(path)
         )

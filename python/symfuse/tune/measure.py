@@ -2,7 +2,6 @@
 
 import itertools
 import re
-import subprocess
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, as_completed
 from dataclasses import dataclass
@@ -12,10 +11,11 @@ import numpy as np
 from iree.compiler import ir
 from iree.compiler.tools.binaries import find_tool
 
+from symfuse import processes
 from symfuse.algebra import DType, Size, Tensor, Term
 from symfuse.algebra.evaluate import Evaluator
 from symfuse.errors import CompileError
-from symfuse.executor import JobExecutor, Limits, die_with_parent
+from symfuse.executor import JobExecutor, Limits
 from symfuse.lower import standalone, weights
 from symfuse.ptx.hal import plan_of
 from symfuse.runner.arguments import DTYPES, Argument
@@ -119,12 +119,7 @@ def _iree_compile(text: str, target_attribute: str, *flags: str) -> bytes:
     context.enable_multithreading(False)
     module = ir.Module.parse(text, context)
     module.operation.attributes["hal.device.targets"] = ir.Attribute.parse(f"[{target_attribute}]", context)
-    finished = subprocess.run(
-        [find_tool("iree-compile"), "-", "-o", "-", *flags],
-        input=str(module).encode(),
-        capture_output=True,
-        preexec_fn=die_with_parent,
-    )
+    finished = processes.run([find_tool("iree-compile"), "-", "-o", "-", *flags], input=str(module).encode())
     if finished.returncode:
         cause = _CAUSE.search(finished.stderr.decode(errors="replace"))
         raise CompileError(cause[1] if cause else f"iree-compile ended with status {finished.returncode}")

@@ -10,6 +10,7 @@ from pathlib import Path
 from iree.compiler import ir
 
 from symfuse.errors import CompileError, UsageError
+from symfuse.passes import trial
 from symfuse.passes.base import Pass, option, remark, warning
 from symfuse.sgraph.dialect.syntax import place
 
@@ -56,6 +57,13 @@ class Scratch(Pass):
         """Leave valid IR that IREE cannot compile."""
         other = ir.Module.parse("util.func public @f(%x: f32) { vector.print %x : f32  util.return }")
         module.regions[0].blocks[0].append(other.body.operations[0])
+
+    def spoil_unless_tried(self, module):
+        """Stand for a kernel that IREE rejects, and that a trial would have kept out."""
+        with open(self.note, "a") as note:
+            note.write("deferred " if os.environ[trial.DEFER_VARIABLE] else "tried ")
+        if not trial.failures(["no such op"], "no such target"):
+            self.confuse_iree(module)
 
     def hang(self, module):
         """Leave a temporary file and a child in a session of its own, and wait."""

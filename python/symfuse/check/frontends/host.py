@@ -18,6 +18,7 @@ from symfuse.check.frontends.nvcc import Workspace, read_text, workspace
 from symfuse.check.frontends.tensors import Tensors
 from symfuse.check.sides import Trace
 from symfuse.errors import Unsupported, UsageError
+from symfuse.processes import Child
 from symfuse.ptx.memory import global_base
 from symfuse.ptx.plan import Buffer, Copy, Fill, Range, View
 
@@ -89,8 +90,9 @@ def _converse(space: Workspace, recorder: "_Recorder") -> None:
             stack.enter_context(open(answers, "wb", 0)),
         )
         log = stack.enter_context(open(space.folder / "log", "wb"))
-        process = subprocess.Popen(
+        process = Child(
             [space.folder / "program"],
+            leftovers=[space.folder],
             cwd=space.folder,
             env=environment,
             stdin=subprocess.DEVNULL,
@@ -98,8 +100,7 @@ def _converse(space: Workspace, recorder: "_Recorder") -> None:
             stderr=log,
             pass_fds=(theirs_out, theirs_in),
         )
-        stack.callback(process.wait)
-        stack.callback(process.kill)
+        stack.enter_context(process)
         os.close(theirs_out)
         os.close(theirs_in)
         while True:

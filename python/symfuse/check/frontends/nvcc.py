@@ -4,14 +4,13 @@ import contextlib
 import os
 import re
 import shutil
-import signal
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from symfuse import ptx
+from symfuse import processes, ptx
 from symfuse.errors import UsageError
 from symfuse.toolkit import find_tool
 
@@ -60,7 +59,7 @@ class Workspace:
             *self.flags,
             *arguments,
         ]
-        status, log = run_group(command, self.folder)
+        status, log = _run(command, self.folder)
         if status:
             lines = [line for line in log.splitlines() if re.search("error|fatal|undefined reference", line)]
             shown = "\n".join((lines or log.splitlines())[:_MOST_LINES])
@@ -83,23 +82,14 @@ class Workspace:
         return kernels
 
 
-def run_group(command: Sequence[str], folder: Path) -> tuple[int, str]:
-    with subprocess.Popen(
-        command,
-        cwd=folder,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        start_new_session=True,
-    ) as process:
-        try:
-            log = process.communicate(timeout=_SECONDS)[0]
-        except subprocess.TimeoutExpired:
-            raise UsageError(f"nvcc took more than {_SECONDS} s") from None
-        finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-    return process.returncode, log.decode(errors="replace")
+def _run(command: Sequence[str], folder: Path) -> tuple[int, str]:
+    try:
+        finished = processes.run(
+            command, timeout=_SECONDS, leftovers=[folder], cwd=folder, stderr=subprocess.STDOUT
+        )
+    except subprocess.TimeoutExpired:
+        raise UsageError(f"nvcc took more than {_SECONDS} s") from None
+    return finished.returncode, finished.stdout.decode(errors="replace")
 
 
 @contextlib.contextmanager

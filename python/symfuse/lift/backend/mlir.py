@@ -26,6 +26,7 @@ from symfuse.lift.synthesis.simplify import simplify
 from symfuse.lift.synthesis.summary import Output, Summary, argument, shape_of
 from symfuse.lower import builder
 from symfuse.lower.builder import Value, constant, create
+from symfuse.lower.results import unsigned_type
 
 
 def print_mlir(summary: Summary) -> str:
@@ -50,6 +51,8 @@ def print_mlir(summary: Summary) -> str:
                     msg=ir.StringAttr.get(f"{function.name} needs {condition}"),
                 )
         op.function_type = ir.TypeAttr.get(ir.FunctionType.get(types, [each.type for each in results]))
+        if any(output.dtype.kind == "unsigned" for output in outputs):
+            op.res_attrs = ir.ArrayAttr.get(list(map(_result_attributes, outputs, results)))
         module.operation.verify()
         PassManager.parse("builtin.module(cse)").run(module.operation)
         text = module.operation.get_asm(use_local_scope=True)
@@ -65,6 +68,13 @@ def print_mlir(summary: Summary) -> str:
         *(f"- {each}" for each in function.assumptions),
     ]
     return "".join(f"// {line}\n" for line in comments) + text
+
+
+def _result_attributes(output: Output, value: ir.Value) -> ir.DictAttr:
+    """Integers are signless inside the function, so its interface says which results are unsigned."""
+    if output.dtype.kind != "unsigned":
+        return ir.DictAttr.get({})
+    return ir.DictAttr.get({"iree.abi.encoding": ir.TypeAttr.get(unsigned_type(value.type))})
 
 
 def _argument_type(parameter: Parameter, fixed: dict[Term, Term]) -> ir.Type:

@@ -1,0 +1,85 @@
+"""PyTorch ops that IREE converts by a formula which is wrong for some operands, each with one that holds."""
+
+import math
+from collections.abc import Callable, Mapping
+
+from iree.compiler import ir
+
+from symfuse.driver.mending.tensors import (
+    CODES,
+    call,
+    constant_of,
+    element_of,
+    is_float,
+    is_none,
+    shape_of,
+    tensor_type,
+)
+
+
+def _floor_division(op: ir.Operation) -> ir.Value | None:
+    """IREE divides integers as floats, which hold only 53 bits."""
+    kind, (dividend, divisor, *mode) = op.result.type, op.operands
+    if not element_of(kind).startswith("si") or (mode and constant_of(mode[0]) != "floor"):
+        return None
+    overload = "Tensor" if element_of(divisor.type) else "Scalar"
+    multiple = call("sub.Tensor", kind, dividend, call(f"remainder.{overload}", kind, dividend, divisor), 1)
+    return call(f"div.{overload}_mode", kind, multiple, divisor, "trunc")
+
+
+def _clamp(op: ir.Operation) -> ir.Value | None:
+    """IREE turns a NaN into a bound."""
+    kind, (value, *bounds) = op.result.type, op.operands
+    if not is_float(kind) or element_of(kind) not in CODES or value.type != kind:
+        return None
+    names = ["minimum"] if "_max" in op.name else ["maximum", "minimum"]
+    for name, bound in zip(names, bounds):
+        if not is_none(bound):
+            scalar = tensor_type([], element_of(kind))
+            limit = call("scalar_tensor", scalar, bound, CODES[element_of(kind)], None, None, None)
+            # These pass on a NaN in their second operand.
+            value = call(name, kind, limit, value)
+    return value
+
+
+def _log_sigmoid(op: ir.Operation) -> ir.Value | None:
+    """IREE takes the logarithm of a sigmoid, which underflows."""
+    kind, (x,) = op.result.type, op.operands
+    rest = call("log1p", kind, call("exp", kind, call("neg", kind, call("abs", kind, x))))
+    return call("sub.Tensor", kind, call("neg", kind, call("relu", kind, call("neg", kind, x))), rest, 1)
+
+
+def _attention(op: ir.Operation) -> ir.Value | None:
+    """IREE gives NaN for a row whose mask hides every key, and PyTorch 0."""
+    mask = op.operands[3]
+    if not (shape := shape_of(mask.type)):
+        return None
+    if is_float(mask.type):
+        mask = call("ne.Scalar", tensor_type(shape, "i1"), mask, -math.inf)
+    has_key = call("any.dim", tensor_type([*shape[:-1], "1"], "i1"), mask, -1, True)
+    return call("where.ScalarOther", op.result.type, has_key, op.clone().result, 0.0)
+
+
+# A formula gives None where IREE is right.
+FORMULAS: Mapping[str, Callable[[ir.Operation], ir.Value | None]] = {
+    "torch.aten.floor_divide": _floor_division,
+    "torch.aten.floor_divide.Scalar": _floor_division,
+    "torch.aten.div.Scalar_mode": _floor_division,
+    "torch.aten.div.Tensor_mode": _floor_division,
+    "torch.aten.clamp": _clamp,
+    "torch.aten.clamp_min": _clamp,
+    "torch.aten.clamp_max": _clamp,
+    "torch.aten.log_sigmoid": _log_sigmoid,
+    "torch.aten.scaled_dot_product_attention": _attention,
+}
+
+
+def mend(op: ir.Operation) -> bool:
+    """Whether the op was replaced."""
+    if op.name not in FORMULAS or not element_of(op.result.type):
+        return False
+    if (value := FORMULAS[op.name](op)) is None:
+        return False
+    op.result.replace_all_uses_with(value)
+    op.erase()
+    return True
