@@ -28,7 +28,7 @@ _ALSO_DECOMPOSED = (
     *(aten._softmax, aten._log_softmax, aten.addmm, aten.clamp_max, aten.clamp_min, aten.hardtanh),
     *(aten.elu, aten.leaky_relu, aten.linalg_vector_norm, aten._adaptive_avg_pool2d, aten.native_batch_norm),
     *(aten._native_batch_norm_legit, aten._native_batch_norm_legit_functional),
-    *(aten._native_batch_norm_legit_no_training, aten.reflection_pad1d, aten.reflection_pad2d),
+    *(aten.reflection_pad1d, aten.reflection_pad2d),
     *(aten.replication_pad1d, aten.replication_pad2d, aten.upsample_nearest1d, aten.upsample_nearest2d),
     *(aten.upsample_linear1d, aten.upsample_bilinear2d, aten.upsample_bicubic2d),
 )

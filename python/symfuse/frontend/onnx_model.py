@@ -5,6 +5,7 @@ from pathlib import Path
 from iree.compiler import ir
 
 from symfuse.errors import CompileError, UsageError
+from symfuse.frontend.onnx_reshapes import spell_out_reshapes
 
 # IREE has lowerings for the operators as they are from this operator set on.
 _OLDEST_OPSET = 17
@@ -15,6 +16,8 @@ def import_onnx(path: Path, output: Path) -> None:
     try:
         import onnx
         from iree.compiler.extras import onnx_importer
+
+        from symfuse.frontend.onnx_functions import inlined
     except ImportError:
         raise UsageError(f"reading {path} needs the onnx package: pip install onnx") from None
 
@@ -22,6 +25,7 @@ def import_onnx(path: Path, output: Path) -> None:
         model = onnx.load(path, format="protobuf", load_external_data=False)
         if not model.graph.output:
             raise ValueError("it has no outputs")
+        model = inlined(model, path.parent)
         if any(
             each.domain in ("", "ai.onnx") and each.version < _OLDEST_OPSET for each in model.opset_import
         ):
@@ -29,6 +33,10 @@ def import_onnx(path: Path, output: Path) -> None:
         # External weights are read last, because protobuf holds no more than 2 GB.
         model = onnx.shape_inference.infer_shapes(model, data_prop=True)
         onnx.load_external_data_for_model(model, str(path.parent))
+    except ModuleNotFoundError:
+        raise UsageError(
+            f"the functions in {path} need the onnxscript package: pip install onnxscript"
+        ) from None
     except Exception as error:
         raise UsageError(f"cannot read {path} as ONNX: {error}") from None
 
@@ -38,5 +46,6 @@ def import_onnx(path: Path, output: Path) -> None:
         onnx_importer.NodeImporter.define_function(info.main_graph, module).import_all()
     except (onnx_importer.OnnxImportError, ir.MLIRError) as error:
         raise CompileError(f"IREE cannot import {path}: {error}") from None
+    spell_out_reshapes(module)
     with output.open("wb") as file:
         module.write_bytecode(file)

@@ -1,6 +1,8 @@
 """Sizes that are known only at run time, as nodes of a graph."""
 
 import functools
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import sympy
@@ -36,6 +38,18 @@ def same(first: Size, second: Size) -> bool:
 
 def is_empty(tensor: torch.Tensor) -> bool:
     return any(same(size, 0) for size in tensor.shape)
+
+
+def regrouping(old: Sequence[Size], new: Sequence[Size]) -> Iterator[tuple[int, Sequence[Size]]]:
+    """A reshape in parts: how many of the old dimensions each takes, and the sizes that it makes of them."""
+    while old and new:
+        ends = ((taken, made) for taken in range(1, len(old)) for made in range(1, len(new)))
+        taken, made = next(
+            (end for end in ends if same(math.prod(old[: end[0]]), math.prod(new[: end[1]]))),
+            (len(old), len(new)),
+        )
+        yield taken, new[:made]
+        old, new = old[taken:], new[made:]
 
 
 class Sizes:

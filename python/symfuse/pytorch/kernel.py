@@ -17,7 +17,7 @@ from symfuse.runner.modules import Loaded
 def _order(node: Node) -> list[int] | None:
     """How to permute the node's value for IREE, whose tensors are contiguous. None leaves it as it is."""
     order = tensors.memory_order(example(node))
-    return None if order is None or order == sorted(order) else order
+    return None if order == sorted(order) else order
 
 
 class Translation:
@@ -91,16 +91,23 @@ class Kernel:
         for view, (dtype, strides, order) in zip(views, self._results):
             tensor = tensors.adopt(view, device, dtype, taken)
             taken.append(tensor)
-            laid = tensor.permute(order) if order else tensor
-            # In place, because autograd forbids updates of a view that a compiled function returns.
-            if order or (strides and strides != tensor.stride()):
-                tensor.as_strided_(laid.shape, strides or laid.stride())
-            results.append(tensor)
+            results.append(_laid_out(tensor, order, strides))
         return results
 
 
 def _strides(node: Node) -> tuple[int, ...] | None:
-    """The strides, if they are fixed. No order of dimensions gives those of the dimensions of size 1."""
+    """The strides, if they are fixed. An order of dimensions gives neither gaps nor the strides of size 1."""
     value = example(node)
     is_fixed = all(isinstance(size, int) for size in (*value.shape, *value.stride()))
-    return value.stride() if is_fixed and tensors.memory_order(value) is not None else None
+    return value.stride() if is_fixed and 0 not in value.stride() else None
+
+
+def _laid_out(tensor: torch.Tensor, order: list[int] | None, strides: tuple[int, ...] | None) -> torch.Tensor:
+    if not order and strides in (None, tensor.stride()):
+        return tensor
+    laid = tensor.permute(order) if order else tensor
+    strides = strides or laid.stride()
+    if any(size > 1 and wanted != given for size, wanted, given in zip(laid.shape, strides, laid.stride())):
+        return laid.new_empty_strided(laid.shape, strides).copy_(laid)
+    # In place, because autograd forbids updates of a view that a compiled function returns.
+    return tensor.as_strided_(laid.shape, strides)

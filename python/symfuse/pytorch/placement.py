@@ -12,7 +12,6 @@ from symfuse.errors import Unsupported
 from symfuse.frontend.lowering import Lowering, example, makes_tensors
 from symfuse.frontend.recorder import tensors_in
 from symfuse.frontend.sizes import is_empty
-from symfuse.pytorch.tensors import memory_order
 
 
 def is_view(node: Node) -> bool:
@@ -57,6 +56,8 @@ class Placement:
             if node.target is operator.getitem:
                 if node.args[0] in chosen:
                     chosen.add(node)
+            elif _is_python_float(node) and chosen.isdisjoint(node.all_input_nodes):
+                continue
             elif node.op == "call_function" and makes_tensors(node) and not _belongs_in_pytorch(node):
                 if (key := signature(node)) not in self._refusals:
                     self._refusals[key] = self._refusal(node)
@@ -82,7 +83,7 @@ class Placement:
             ):
                 lowering.add_argument(source)
             lowering.add_nodes([node])
-            _require_agreement(lowering.value(node), example(node))
+            _require_agreement(lowering.value(node), node)
         except Unsupported as refusal:
             return refusal.message
         except Exception as failure:  # A decomposition may not cover a call that the operator itself does.
@@ -90,19 +91,28 @@ class Placement:
         return None
 
 
+def _is_python_float(node: Node) -> bool:
+    """Dynamo turns arithmetic on Python's floats into operators on such tensors, and no kernel gains by it."""
+    values = tensors_in([example(node), *map(example, node.all_input_nodes)])
+    return all(value.dim() == 0 for value in values) and any(value.dtype == torch.float64 for value in values)
+
+
 def _belongs_in_pytorch(node: Node) -> bool:
-    """Only PyTorch has its generator's state, and only it makes tensors that are empty or have gaps."""
+    """Only PyTorch has its generator's state, and only it makes tensors that are empty."""
     draws = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
     if draws and "attention" not in str(node.target):
         return True
     value = example(node)
-    if not isinstance(value, torch.Tensor) or value.layout != torch.strided or free_unbacked_symbols(value):
-        return False
-    return is_empty(value) or (not is_view(node) and memory_order(value) is None)
+    return isinstance(value, torch.Tensor) and is_empty(value)
 
 
-def _require_agreement(lowered: Any, expected: Any) -> None:
-    pairs = zip(lowered, expected) if isinstance(expected, tuple | list) else [(lowered, expected)]
+def _require_agreement(lowered: Any, node: Node) -> None:
+    """Results that nothing reads may differ: they serve a backward pass."""
+    expected = example(node)
+    if isinstance(expected, torch.Tensor):
+        pairs = [(lowered, expected)]
+    else:
+        pairs = [(lowered[user.args[1]], example(user)) for user in node.users if user.users]
     for ours, theirs in pairs:
-        if ours is not None and (ours.dtype != theirs.dtype or ours.shape != theirs.shape):
+        if ours.dtype != theirs.dtype or ours.shape != theirs.shape:
             raise Unsupported("its decomposition gives another type or shape")

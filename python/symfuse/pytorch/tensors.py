@@ -6,7 +6,6 @@ from typing import Any
 
 import iree.runtime as runtime
 import torch
-from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 # IREE compiles for buffers that start on a cache line, as PyTorch's allocator makes them.
 CACHE_LINE = 64
@@ -26,18 +25,13 @@ _ELEMENT_TYPES = {
 }
 
 
-def memory_order(example: torch.Tensor) -> list[int] | None:
-    """The permutation that makes the tensor contiguous, unless it has gaps or overlaps."""
-    if free_unbacked_symbols(example):
-        return None
-    sizes, strides = ([_typical(size) for size in sizes] for sizes in (example.shape, example.stride()))
-    long = [dim for dim in range(example.dim()) if sizes[dim] != 1]
-    outer_first, step = sorted(long, key=lambda dim: -strides[dim]), 1
-    for dim in reversed(outer_first):
-        if strides[dim] != step:
-            return None
-        step *= sizes[dim]
-    moved = dict(zip(long, outer_first))
+def memory_order(example: torch.Tensor) -> list[int]:
+    """The dimensions from the outermost in memory to the innermost. Those of size 1 keep their places."""
+    long = [dim for dim, size in enumerate(example.shape) if _typical(size) != 1]
+    strides = [_typical(stride) for stride in example.stride()]
+    # A broadcast is copied, and then the plain order is the best.
+    is_broadcast = any(strides[dim] == 0 for dim in long)
+    moved = {} if is_broadcast else dict(zip(long, sorted(long, key=lambda dim: -strides[dim])))
     return [moved.get(dim, dim) for dim in range(example.dim())]
 
 

@@ -11,7 +11,7 @@ from torch._subclasses.fake_tensor import FakeTensor
 
 from symfuse.frontend.recorder import constant, emit, rule
 from symfuse.frontend.rules.values import convert
-from symfuse.frontend.sizes import Size, is_empty, same
+from symfuse.frontend.sizes import Size, is_empty, regrouping, same
 
 aten = torch.ops.aten
 
@@ -29,7 +29,21 @@ def _identity(tensor: torch.Tensor, **_layout: Any) -> torch.Tensor:
 @rule(aten.view.default, aten._unsafe_view.default, aten.reshape.default)
 def _view(tensor: torch.Tensor, shape: Sequence[Size]) -> torch.Tensor:
     shape = list(infer_size(shape, tensor.numel()))
-    return tensor if _has_shape(tensor, shape) else emit(aten.view.default, tensor, shape)
+    if _has_shape(tensor, shape):
+        return tensor
+    if all(isinstance(size, int) for size in (*shape, *tensor.shape)) or is_empty(tensor):
+        return emit(aten.view.default, tensor, shape)
+    # IREE cannot tell which run-time sizes a view joins or splits, so it is told.
+    tensor, dim = tensor.squeeze([dim for dim, size in enumerate(tensor.shape) if same(size, 1)]), 0
+    for count, sizes in regrouping(list(tensor.shape), [size for size in shape if not same(size, 1)]):
+        if count > 1:
+            tensor = emit(aten.flatten.using_ints, tensor, dim, dim + count - 1)
+        if len(sizes) > 1:
+            tensor = emit(aten.unflatten.int, tensor, dim, sizes)
+        dim += len(sizes)
+    for dim, size in enumerate(shape):
+        tensor = tensor.unsqueeze(dim) if same(size, 1) else tensor
+    return tensor
 
 
 @rule(aten.permute.default)

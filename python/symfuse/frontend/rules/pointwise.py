@@ -152,7 +152,19 @@ def _power(base: Any, exponent: Any) -> torch.Tensor:
             return convert(_reciprocal(product) if exponent < 0 else product, dtype)
     if not dtype.is_floating_point:
         raise Unsupported("an integer's exponent is not a small constant")
-    return _function(aten.pow.Tensor_Tensor, base, exponent)
+    if not is_guarded() or (isinstance(base, int | float) and base > 0 and base != 1):
+        return _function(aten.pow.Tensor_Tensor, base, exponent)
+    return convert(_signed_power(*_wide(dtype, base, exponent)), dtype)
+
+
+def _signed_power(base: torch.Tensor, exponent: torch.Tensor) -> torch.Tensor:
+    """IREE's power is C's only for a base that is not negative and not 1."""
+    size = _function(aten.pow.Tensor_Tensor, base.abs(), exponent)
+    size = torch.where((base.abs() == 1) | (exponent == 0), 1, size)
+    is_whole = exponent == exponent.floor()
+    is_odd = is_whole & (exponent != (exponent * 0.5).floor() * 2)
+    power = torch.where(is_odd & ((base < 0) | (base.reciprocal() < 0)), -size, size)
+    return torch.where(~is_whole & (base < 0) & (base > -math.inf), math.nan, power)
 
 
 def _repeated_product(base: torch.Tensor, times: int) -> torch.Tensor:
@@ -170,14 +182,22 @@ def _rounding(op: Any, tensor: torch.Tensor) -> torch.Tensor:
 
 for _op in (aten.floor.default, aten.ceil.default, aten.round.default):
     rule(_op)(functools.partial(_rounding, _op))
-for _op in (
-    aten.abs.default,
-    aten.neg.default,
-    aten.relu.default,
-    aten.maximum.default,
-    aten.minimum.default,
-):
+for _op in (aten.abs.default, aten.neg.default, aten.relu.default):
     rule(_op)(functools.partial(_step, _op))
+
+
+def _extreme(op: Any, left: Any, right: torch.Tensor) -> torch.Tensor:
+    """IREE's maximum and minimum pass on a NaN only from their second operand."""
+    result = _step(op, left, right)
+    is_number = isinstance(left, int | float) and not math.isnan(left)
+    if is_number or not result.is_floating_point() or not is_guarded():
+        return result
+    left = convert(left, result.dtype)
+    return torch.where(left.isnan(), left, result)
+
+
+for _op in (aten.maximum.default, aten.minimum.default):
+    rule(_op)(functools.partial(_extreme, _op))
 
 
 @rule(aten.trunc.default)
@@ -196,12 +216,16 @@ def _clamp(tensor: torch.Tensor, min: Any = None, max: Any = None) -> torch.Tens
     tensor = convert(tensor, common_type(tensor, min, max))
     for op, limit in ((aten.maximum.default, min), (aten.minimum.default, max)):
         if limit is not None:
-            tensor = op(tensor, convert(limit, tensor.dtype))
+            tensor = _extreme(op, limit, tensor)
     return tensor
 
 
 def _compare(op: Any, left: Any, right: Any) -> torch.Tensor:
-    return emit(op, *_exact(common_type(left, right), left, right))
+    dtype = common_type(left, right)
+    # IREE takes a tensor to be equal to itself, NaN and all.
+    if op is aten.eq.Tensor and dtype.is_floating_point and isinstance(right, torch.Tensor) and is_guarded():
+        return ~_compare(aten.ne.Tensor, left, right)
+    return emit(op, *_exact(dtype, left, right))
 
 
 for _packet in (aten.eq, aten.ne, aten.lt, aten.le, aten.gt, aten.ge):

@@ -176,3 +176,14 @@ def _group_norm(
     values, mean, scale = _normalized(tensor.reshape(batch, groups, channels // groups, area), (2, 3), eps)
     values = _affine(values, weight, bias, (groups, channels // groups, 1)).reshape(tensor.shape)
     return tuple(convert(part, tensor.dtype) for part in (values, mean.squeeze(2, 3), scale.squeeze(2, 3)))
+
+
+@rule(aten._native_batch_norm_legit_no_training.default)
+def _batch_norm(
+    tensor: torch.Tensor, weight: Any, bias: Any, mean: Any, variance: Any, momentum: float, epsilon: float
+) -> tuple[torch.Tensor, ...]:
+    shape, wide = (-1, *[1] * (tensor.dim() - 2)), widened(tensor.dtype)
+    centered = convert(tensor, wide) - convert(mean, wide).reshape(shape)
+    scale = (convert(variance, wide) + epsilon).rsqrt()
+    values = _affine(centered, scale if weight is None else scale * weight, bias, shape)
+    return convert(values, tensor.dtype), mean.new_empty(0), mean.new_empty(0)
