@@ -75,13 +75,8 @@ def main():
 
     counts, reasons = {target: Counter() for target in args.target or ["cpu", "sm_80"]}, Counter()
     seeds = range(args.first, args.first + args.count)
-    # Programs in f64 need a flag that the others should go without.
-    wide = [seed for seed in seeds if "f64" in repr(generate(random.Random(seed)))]
     batches = [
-        (alike[at : at + args.batch], target)
-        for alike in (sorted({*seeds} - {*wide}), wide)
-        for at in range(0, len(alike), args.batch)
-        for target in counts
+        (seeds[at : at + args.batch], target) for at in range(0, args.count, args.batch) for target in counts
     ]
 
     def record(batch, target, future):

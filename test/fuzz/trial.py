@@ -28,7 +28,7 @@ def superoptimize(text, target, **options):
     """The compiled module, and its report."""
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
         report = Path(folder, "report.json")
-        module = compile(text, target=target, iree_flags=_flags(text, target), report=report, **options)
+        module = compile(text, target=target, iree_flags=_flags(target), report=report, **options)
         return module, json.loads(report.read_text())
 
 
@@ -49,7 +49,7 @@ def attempt(programs, target, stock=False):
     spans = [range(start, end) for start, end in itertools.pairwise(ends)]
     try:
         if stock:
-            module = compile_stock(text, target=target, iree_flags=_flags(text, target))
+            module = compile_stock(text, target=target, iree_flags=_flags(target))
             report = {"regions": [], "left_alone": []}
         else:
             module, report = superoptimize(text, target)
@@ -101,10 +101,5 @@ def _is_fused(region):
     return region["optimized"] and after < before
 
 
-def _flags(text, target):
-    # IREE would otherwise compute f64 in f32, and change the function's signature to match.
-    flags = ["--iree-input-demote-f64-to-f32=false"]
-    if target != "cpu":
-        return [*flags, "--compile-to=hal"]
-    # Its own executables have no f64 functions, which the system's libraries do.
-    return [*flags, "--iree-llvmcpu-link-embedded=false"] if "f64" in text else flags
+def _flags(target):
+    return [] if target == "cpu" else ["--compile-to=hal"]

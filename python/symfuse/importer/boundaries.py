@@ -135,12 +135,13 @@ def _copies_could_differ(node: Node, accesses: list[Access]) -> bool:
 
 
 def _depends_on(later: Node, earlier: Node) -> bool:
+    """An op of IREE's between the two is taken to pass the value on."""
     seen, stack = {later}, [later]
     while stack:
         fresh = [node for node in stack.pop().reads if node not in seen and node.position >= earlier.position]
         seen.update(fresh)
         stack += fresh
-    return earlier in seen
+    return any(node is earlier or (node.term is None and node.position > earlier.position) for node in seen)
 
 
 def _operations(node: Node) -> int:

@@ -37,8 +37,19 @@ def with_roundings(terms: Mapping[Node, Term], graph: Graph) -> dict[Node, Term]
     done: dict[Term, Term] = {}
     for node in walk(*terms.values()):
         value = rebuild(node, (done[arg] for arg in node.args))
-        done[node] = apply("rounded", value) if flow.like(node) in marked else value
+        if flow.like(node) in marked:
+            logarithm = _logarithm(node)
+            value = apply("rounded", apply(logarithm, done[node.args[0].args[0]]) if logarithm else value)
+        done[node] = value
     return {root: done[term] for root, term in terms.items()}
+
+
+def _logarithm(value: Term) -> str | None:
+    """The operator that a quotient of logarithms stands for. Only that is exact at the powers of its base."""
+    if value.op != "div" or any(arg.op != "log" for arg in value.args):
+        return None
+    base = value.args[1].args[0]
+    return {2: "log2", 10: "log10"}.get(base.attr) if base.op == "const" else None
 
 
 class _Flow:
@@ -76,7 +87,7 @@ class _Flow:
             if has_jump(op):
                 starts += self._behind(op, seen)
         round_trips = (number for number in quantizing if self.like.users[number] or self.loads[number])
-        crossings = dict.fromkeys([*self._under_stored_extremes(), *round_trips], 0) | dict.fromkeys(
+        crossings = dict.fromkeys([*self._repeated_under_extremes(), *round_trips], 0) | dict.fromkeys(
             starts, 1
         )
         for number in reversed(range(len(self.values))):
@@ -104,12 +115,9 @@ class _Flow:
                     seen.add(node)
                     ops.append(node.op)
 
-    def _under_stored_extremes(self) -> Iterator[int]:
-        """Values that one term takes the extreme of, and another computes again to set beside that."""
-        loaded = {value.attr for value in self.values if value.op == "load"}
-        for root, term in self.terms.items():
-            if root.tensor not in loaded:
-                continue
+    def _repeated_under_extremes(self) -> Iterator[int]:
+        """Values that one term takes the extreme of, and that another computes again."""
+        for term in self.terms.values():
             reached = {node.args[0] for node in walk(term) if node.op in ("max", "min")}
             for node in reversed(list(walk(term))):
                 if node in reached and len(self.homes[self.like(node)]) > 1:

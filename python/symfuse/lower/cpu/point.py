@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
-from symfuse.algebra import OPERATORS, Axis, Definition, DType, Term, indices
+from symfuse.algebra import OPERATORS, Axis, Definition, DType, Term, const, indices
 from symfuse.lower.builder import (
     Elementwise,
     Index,
@@ -105,6 +105,8 @@ class Point(Elementwise):
             return vectors.rounded(cast(self._narrowed(term.args[0]), held_type(term.dtype)), term.dtype)
         if term.op == "rounded":
             return self(term.args[0])
+        if term.op == "pow" and term.args[0] is const(2, DType.F32):
+            return vectors.exp2(self(term.args[1]))
         if term.op in ("add", "sub") and term.dtype is DType.F32 and (fused := self._fused(term)) is not None:
             return fused
         if term.op == "select" and self._is_worth_a_branch(term):

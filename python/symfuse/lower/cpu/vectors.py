@@ -14,6 +14,8 @@ _GROUP = 4
 # A minimax fit of exp(r) on |r| <= ln(2) / 2, highest power first. Its relative error is under 4e-9.
 _EXP_POLYNOMIAL = (0.00138144669, 0.00836878051, 0.0416683942, 0.166665201, 0.499999934, 1.0, 1.0)
 _LN2_HIGH = 0.693359375
+# Adding 1.5 * 2^23 rounds to an integer n and leaves it in the low bits: here, as the exponent of 2^(n - 1).
+_MAGIC = 1.5 * 2**23 + 126
 # erf(x) / x as a quotient of polynomials in x * x, fitted to 2e-8 up to where erf rounds to 1.
 _ERF_NUMERATOR = (2.05004816e-06, 0.000284883452, 0.00376571474, 0.0527490172, 0.190408938, 1.12837915)
 _ERF_DENOMINATOR = (3.80913499e-05, 0.00116255655, 0.0149694126, 0.114110104, 0.502078268, 1.0)
@@ -52,11 +54,20 @@ def exp(x: Value) -> Value:
     """exp(r) * 2^n. It is exactly 0 from -87.5 down to -inf, overflows to inf, and keeps NaN."""
     x = select(x < -87.5, -87.5, x)
     x = select(x > 89.0, 89.0, x)
-    # Adding 1.5 * 2^23 rounds to an integer and leaves it in the low bits: here, the exponent of 2^(n - 1).
-    magic = 1.5 * 2**23 + 126
-    shifted = fma(x, math.log2(math.e), magic)
-    n = shifted - magic
-    r = fma(n, _LN2_HIGH - math.log(2), fma(n, -_LN2_HIGH, x))
+    shifted = fma(x, math.log2(math.e), _MAGIC)
+    n = shifted - _MAGIC
+    return _scaled_exp(fma(n, _LN2_HIGH - math.log(2), fma(n, -_LN2_HIGH, x)), shifted)
+
+
+def exp2(x: Value) -> Value:
+    """As `exp`, and exact at the integers from -125 up."""
+    x = select(x < -126.0, -126.0, x)
+    x = select(x > 128.0, 128.0, x)
+    shifted = x + _MAGIC
+    return _scaled_exp((x - (shifted - _MAGIC)) * math.log(2), shifted)
+
+
+def _scaled_exp(r: Value, shifted: Value) -> Value:
     doubled = _polynomial(r, [2 * coefficient for coefficient in _EXP_POLYNOMIAL])
     return doubled * bitcast(bitcast(shifted, DType.I32) << 23, DType.F32)
 

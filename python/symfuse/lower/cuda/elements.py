@@ -102,6 +102,8 @@ def apply(code: Code, name: str, operands: Sequence[Register], dtype: DType) -> 
         return code.all_of(operands)
     if dtype is DType.F32 and name == "exp":
         return exponential(code, operands[0])
+    if dtype is DType.F32 and name == "pow" and operands[0].constant == 2:
+        return scalar(code, "ex2.approx.ftz.f32", operands[1:], dtype)
     if dtype is DType.F32 and name in _F32_OPCODES:
         return scalar(code, _F32_OPCODES[name], operands, dtype)
     if dtype is DType.F32 and name in FUNCTIONS:
