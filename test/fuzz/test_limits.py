@@ -24,7 +24,7 @@ def long_body(b, x):
 
 
 def long_chain(b, x):
-    for _ in range(600):
+    for _ in range(5000):
         x = nn.binary(b, "maximumf", nn.unary(b, "arith.negf", x), -1)
     return b.reduce("sum", x, [1])
 
