@@ -10,6 +10,8 @@ import symfuse
 from support import commands
 from symfuse.errors import CompileError
 from symfuse.native import plugin_path
+from symfuse.ptx.hal import plan_of
+from symfuse.ptx.plan import run_plan
 
 UNARY = {
     **{name: getattr(np, name) for name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt")},
@@ -126,3 +128,11 @@ def test_attention_in_doubles_is_refused():
     }}"""
     with pytest.raises(CompileError, match="f64 attention in f32"):
         symfuse.compile(text)
+
+
+def test_doubles_on_cuda():
+    x, y = np.array([-2, -0.5, 1e-9, 10]), np.array([3, 2, 0.1, 15.0])
+    text = functions(["math.powf", "math.asinh", "math.tanh"], "f64", x.size)
+    hal = symfuse.compile(text, target="sm_80", iree_flags=["--compile-to=hal"]).decode()
+    for name, want in {"powf": x**y, "asinh": np.arcsinh(x), "tanh": np.tanh(x)}.items():
+        np.testing.assert_allclose(run_plan(plan_of(hal, [x, y], name), [x, y]).outputs[0], want, rtol=1e-15)

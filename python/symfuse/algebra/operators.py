@@ -146,8 +146,8 @@ _OPERATORS = [
     _function("floor", np.floor, intervals.rising(np.floor), 1),
     _function("ceil", np.ceil, intervals.rising(np.ceil), 1),
     _function("roundeven", np.rint, intervals.rising(np.rint), 1),
-    # Its operand, rounded to its type at this very place, and correctly if it is a quotient. The prover takes it
-    # for an unknown function, so that nothing can be moved across it.
+    # Its operand, rounded to its type at this very place, and correctly if it is a quotient. The prover
+    # takes it for an unknown function, so that nothing can be moved across it.
     Operator("rounded", 1, np.positive, range=lambda a: a, cost=0),
     # Python's flooring division, then C's truncating one.
     Operator("floordiv", 2, np.floor_divide, lambda t, a, b: t.floordiv(a, b), intervals.floordiv, 8,

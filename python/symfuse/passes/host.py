@@ -20,6 +20,12 @@ def inputs() -> list[str]:
 
 def note_inputs_of(process: int) -> None:
     """Add the positional arguments and the standard input of an iree-compile or iree-opt."""
-    words = os.fsdecode(Path(f"/proc/{process}/cmdline").read_bytes()).split("\0")
+    try:
+        words = os.fsdecode(Path(f"/proc/{process}/cmdline").read_bytes()).split("\0")
+    except OSError:
+        return
+    if not Path(words[0]).name.startswith("iree-"):
+        # The arguments of a program that embeds the compiler may as well be its outputs.
+        return
     named = [word for before, word in pairwise(words) if before not in ("-o", "--o") and os.path.isfile(word)]
     os.environ[VARIABLE] = encoded([*inputs(), *named, os.path.realpath(f"/proc/{process}/fd/0")])

@@ -11,7 +11,7 @@ from iree.compiler import ir, passmanager
 from symfuse.errors import CompileError
 from symfuse.importer.attributes import number, producer
 from symfuse.lower.libm import exponential, periodic
-from symfuse.lower.libm.scalars import Scalar, floor, with_sign
+from symfuse.lower.libm.scalars import Scalar, floor, select
 from symfuse.sgraph.dialect.syntax import place_of
 
 Formula = Callable[..., Scalar]
@@ -46,7 +46,7 @@ _CANCELLING: Mapping[str, Formula] = {
 _INEXACT: Mapping[str, Formula] = {
     "math.cosh": exponential.cosh,
     "math.exp2": exponential.exp2,
-    "math.trunc": lambda x: with_sign(floor(abs(x)), x),
+    "math.trunc": lambda x: select(x < 0, -floor(-x), floor(x)),
 }
 _POWERS = ("math.powf", "math.fpowi")
 # IREE multiplies these powers out.
