@@ -135,7 +135,7 @@ def test_default_workloads_by_name():
         (["lora", "--bundle", "."], "is not a bundle"),
         (["two.mlir"], "the module has first, second"),
         (["described"], "argument 0 is described as [2, 6], and is [?, 5]"),
-        (["two.mlir", "--json", "two.mlir"], "two.mlir is an input"),
+        (["two.mlir", "--json", "two.mlir"], "two.mlir is the input"),
         (["old", "--only", "O0"], "is already built"),
         (["old"], "bundle format 0"),
     ],
