@@ -80,7 +80,7 @@ class Lowering:
     @contextlib.contextmanager
     def recording(self) -> Iterator[None]:
         # Autograd's dispatch would take a composite operator apart before its rule is looked up.
-        with self._faking(), torch._C._AutoDispatchBelowAutograd(), self.recorder:
+        with self._faking(), torch._C._AutoDispatchBelowADInplaceOrView(), self.recorder:
             yield
 
     def add_argument(self, node: Node, order: Sequence[int] | None = None) -> None:

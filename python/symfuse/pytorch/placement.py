@@ -62,7 +62,7 @@ class Placement:
                 if (key := signature(node)) not in self._refusals:
                     self._refusals[key] = self._refusal(node)
                 if reason := self._refusals[key]:
-                    if not is_view(node):
+                    if not is_view(node) or node.args[0] in chosen:
                         self.reasons.setdefault(str(node.target), reason)
                 else:
                     chosen.add(node)

@@ -1,6 +1,7 @@
 """Scaled dot-product attention, written out. The search finds the fused kernel from this form."""
 
 import math
+from typing import Any
 
 import torch
 
@@ -10,6 +11,8 @@ from symfuse.frontend.rules.values import convert, widened
 from symfuse.frontend.sizes import is_empty, same
 
 aten = torch.ops.aten
+
+_PADDING_MASK = 1
 
 
 @rule(aten.scaled_dot_product_attention.default)
@@ -62,3 +65,60 @@ def _for_each_head(tensor: torch.Tensor, query: torch.Tensor) -> torch.Tensor:
 def _product(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
     batch = torch.broadcast_shapes(left.shape[:-2], right.shape[:-2])
     return emit(aten.matmul.default, *(side.expand(*batch, *side.shape[-2:]) for side in (left, right)))
+
+
+def _linear(tensor: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
+    return torch.addmm(bias, tensor.flatten(0, -2), weight.t()).reshape(*tensor.shape[:-1], weight.shape[0])
+
+
+@rule(aten._native_multi_head_attention.default)
+def _multi_head_attention(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    width: int,
+    heads: int,
+    weights: torch.Tensor,
+    biases: torch.Tensor,
+    out_weight: torch.Tensor,
+    out_bias: torch.Tensor,
+    mask: torch.Tensor | None = None,
+    need_weights: bool = True,
+    average_attn_weights: bool = True,
+    mask_type: int | None = None,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """What `nn.MultiheadAttention` calls in inference. The mask hides keys wherever it is not zero."""
+    query, key, value = (
+        _linear(tensor, weight, bias).reshape(*tensor.shape[:2], heads, width // heads).transpose(1, 2)
+        for tensor, weight, bias in zip((query, key, value), weights.chunk(3), biases.chunk(3))
+    )
+    scores = _product(query, key.transpose(-1, -2)) * (width // heads) ** -0.5
+    if mask is not None:
+        if mask_type is None:
+            raise Unsupported("the attention mask does not say what its dimensions are")
+        hidden = mask.unsqueeze(1).unsqueeze(1) if mask_type == _PADDING_MASK else mask
+        scores = torch.where(convert(hidden, torch.bool), -math.inf, scores)
+    shares = scores.softmax(-1)
+    result = _linear(_product(shares, value).transpose(1, 2).flatten(2), out_weight, out_bias)
+    return result, shares.mean(1) if average_attn_weights else shares
+
+
+@rule(aten._transformer_encoder_layer_fwd.default)
+def _encoder_layer(x: torch.Tensor, width: int, heads: int, *rest: Any, **masking: Any) -> torch.Tensor:
+    """What `nn.TransformerEncoderLayer` calls in inference."""
+    projections, (use_gelu, norm_first, epsilon) = rest[:4], rest[4:7]
+    first_norm, second_norm, up, down = (rest[start : start + 2] for start in (7, 9, 11, 13))
+    masking.update(zip(("mask", "mask_type"), rest[15:]))
+
+    def attend(x: torch.Tensor) -> torch.Tensor:
+        return _multi_head_attention(x, x, x, width, heads, *projections, **masking)[0]
+
+    def feed_forward(x: torch.Tensor) -> torch.Tensor:
+        return _linear((aten.gelu if use_gelu else aten.relu)(_linear(x, *up)), *down)
+
+    for block, norm in (attend, first_norm), (feed_forward, second_norm):
+        if norm_first:
+            x = x + block(aten.native_layer_norm(x, [width], *norm, epsilon)[0])
+        else:
+            x = aten.native_layer_norm(x + block(x), [width], *norm, epsilon)[0]
+    return x

@@ -39,6 +39,8 @@ def _step(op: Any, *operands: Any) -> torch.Tensor:
 
 def _scale(op: Any, dtype: torch.dtype, value: Any, factor: Any) -> torch.Tensor:
     """PyTorch multiplies and divides 16-bit floats by a single number without rounding that number."""
+    if isinstance(factor, int | float) and factor == 1:
+        return convert(value, dtype)
     if isinstance(factor, torch.Tensor):
         is_finer = factor.dim() == 0 and factor.dtype != dtype
     else:

@@ -67,6 +67,8 @@ def _max_pool(
 ) -> torch.Tensor:
     if ceil_mode:
         raise Unsupported("pooling with ceil_mode is not compiled")
+    if image.dim() == 3:
+        return _max_pool(image.unsqueeze(0), window, stride, padding, dilation).squeeze(0)
     steps = (_for_each(values, 2) for values in (window, stride or window, padding, dilation))
     return convert(emit(aten.max_pool2d.default, _floats(image), *steps, False), image.dtype)
 
