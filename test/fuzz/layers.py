@@ -52,10 +52,21 @@ def unary(b, op, x):
 def binary(b, op, x, y):
     """`y` is an operand as `Builder.map` takes it, or a number."""
     if isinstance(y, Value | tuple):
+        y = _as_divisor(y) if op == "divf" else y
         return b.map(f"%r = arith.{op} %a, %b : $", BINARY[op], [x, y], ieee=True)
     fitted = float(np.array(y).astype(DTYPES[x.dtype]))
     return b.map(
         f"%r = arith.{op} %a, {b.scalar(y, x.dtype)} : $", lambda a: BINARY[op](a, fitted), [x], ieee=True
+    )
+
+
+def _as_divisor(y):
+    """Nothing is known of a quotient whose divisor may be zero."""
+    if isinstance(y, tuple):
+        return _as_divisor(y[0]), y[1]
+    value, error, literal = vars(y.numbers).values()
+    return Value(
+        y.name, y.dims, y.dtype, Numbers(value, np.where(np.abs(value) < error, np.inf, error), literal)
     )
 
 

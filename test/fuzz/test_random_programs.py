@@ -26,11 +26,11 @@ def test_the_reference_is_tight_enough_to_catch_a_wrong_value():
     assert sum(bool(disagreement(each.value * 1.05, each)) for each in expected) >= 25
 
 
-@pytest.mark.parametrize("target, seeds", [("cpu", range(3)), ("sm_80", range(3, 5))])
-def test_a_few_programs_are_right_and_fused(target, seeds):
+@pytest.mark.parametrize("target, seeds", [("cpu", range(25, 65)), ("sm_80", range(80, 92))])
+def test_some_programs_are_right_and_fused(target, seeds):
     outcomes = attempt([generate(random.Random(seed)) for seed in seeds], target)
     assert [outcome.fault for outcome in outcomes] == [None] * len(seeds)
-    assert any(outcome.fused for outcome in outcomes)
+    assert sum(outcome.fused for outcome in outcomes) > len(seeds) / 2
 
 
 @pytest.mark.slow

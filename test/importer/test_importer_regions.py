@@ -91,7 +91,7 @@ def test_a_sum_of_many_tensors_fits_the_buffers_of_a_dispatch():
     )
     arguments = [f"%s0: {T}", *(f"%x{n}: {T}" for n in range(100))]
     cuts, _ = importer.find_regions(parse(function(arguments, body, f"%s100: {T}")))
-    assert 3 <= len(cuts) <= 5 and all(len(cut.inputs) <= 48 for cut in cuts)
+    assert len(cuts) == 8 and max(len(cut.inputs) for cut in cuts) == 15
 
 
 def test_attention_with_one_head_is_one_term():

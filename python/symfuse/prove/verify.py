@@ -38,10 +38,11 @@ def verify(program: Program, family: Family, sizes: Mapping[str, int] | None = N
     _check_data_flow(program, family)
     try:
         proof = _prove(sources, family)
-    except SymfuseError as error:
-        raise NotProved(error.message) from error
+    except SymfuseError as failure:
+        raise NotProved(failure.message) from failure
+    error = gate.worst_error(sources, family, sizes or {})
     _check_rounding(sources, family)
-    return replace(family, proof=replace(proof, error=gate.worst_error(sources, family, sizes or {})))
+    return replace(family, proof=replace(proof, error=error))
 
 
 def _check_data_flow(program: Program, family: Family) -> None:
