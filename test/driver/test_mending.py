@@ -79,6 +79,8 @@ CASES = {
     "floored": ("div.Tensor_mode", [LONGS, LONGS % 5 - 7, "floor"], LONGS // (LONGS % 5 - 7)),
     "clamped": ("clamp", [GAPS, -1, 1.5], GAPS.clip(-1, 1.5)),
     "capped": ("clamp_max", [GAPS, 1], np.minimum(GAPS, 1)),
+    "larger": ("maximum", [GAPS, np.roll(GAPS, 1)], np.maximum(GAPS, np.roll(GAPS, 1))),
+    "smaller": ("minimum", [GAPS, np.roll(GAPS, 1)], np.minimum(GAPS, np.roll(GAPS, 1))),
     "log_sigmoid": ("log_sigmoid", [FLOATS], -np.logaddexp(0, -FLOATS)),
     "no_key": attention(KEPT),
     "no_key_added": attention(np.where(KEPT, 0, -math.inf).astype(np.float32)),

@@ -42,6 +42,15 @@ def _clamp(op: ir.Operation) -> ir.Value | None:
     return value
 
 
+def _extreme(op: ir.Operation) -> ir.Value | None:
+    """IREE drops a NaN in the first operand."""
+    first = op.operands[0]
+    if not is_float(first.type):
+        return None
+    is_nan = call("ne.Tensor", tensor_type(shape_of(first.type), "i1"), first, first)
+    return call("where.self", op.result.type, is_nan, first, op.clone().result)
+
+
 def _log_sigmoid(op: ir.Operation) -> ir.Value | None:
     """IREE takes the logarithm of a sigmoid, which underflows."""
     kind, (x,) = op.result.type, op.operands
@@ -69,6 +78,8 @@ FORMULAS: Mapping[str, Callable[[ir.Operation], ir.Value | None]] = {
     "torch.aten.clamp": _clamp,
     "torch.aten.clamp_min": _clamp,
     "torch.aten.clamp_max": _clamp,
+    "torch.aten.maximum": _extreme,
+    "torch.aten.minimum": _extreme,
     "torch.aten.log_sigmoid": _log_sigmoid,
     "torch.aten.scaled_dot_product_attention": _attention,
 }
