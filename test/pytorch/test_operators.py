@@ -92,7 +92,9 @@ def test_promotion():
     assert_as_eager(program, arguments, tolerance=1e-15)
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, pytest.param(torch.bfloat16, marks=slow)])
+@pytest.mark.parametrize(
+    "dtype", [torch.float32, *(pytest.param(dtype, marks=slow) for dtype in (torch.bfloat16, torch.float64))]
+)
 def test_special_values_in_arithmetic(dtype):
     def program(a, b):
         unary = (
@@ -105,14 +107,15 @@ def test_special_values_in_arithmetic(dtype):
 
 
 @slow
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.float64])
 def test_special_values_in_functions(dtype):
     def program(a, b):
-        names = "exp expm1 log log1p log2 log10 sqrt rsqrt sin cos tanh erf sigmoid"
+        names = "exp exp2 expm1 log log1p log2 log10 sqrt rsqrt erf sigmoid"
+        names += " sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"
         powers = {exponent: a**exponent for exponent in (0, 2, 3, -1, -2, 0.25, 1.5, 11)}
         finite = a.nan_to_num(0, 9, -9)
         activations = applied("gelu silu elu softplus mish hardswish leaky_relu logsigmoid", finite)
-        return applied(names, a) | powers | activations | {"pow": a**b, "of two": 2**a}
+        return applied(names, a) | powers | activations | {"pow": a**b, "of three": 3**a, "angle": a.atan2(b)}
 
     assert_as_eager(program, pairs(SPECIAL, dtype))
 

@@ -7,6 +7,7 @@ SEEDS=1000:1200 pytest -m slow test/pytorch/test_random_graphs.py      # other s
 import os
 
 import pytest
+from torch._subclasses import FakeTensorMode
 
 from support.eager import assert_as_eager
 from support.torch_programs import random_program
@@ -18,7 +19,14 @@ LONG = range(*map(int, os.environ.get("SEEDS", "5:200").split(":")))
 def check(seed):
     program = random_program(seed)
     print(program)
-    assert_as_eager(program.function(), program.inputs, tolerance=1e-3, dynamic=seed % 4 == 3)
+    function = program.function()
+    # In rare mixes of layouts PyTorch's tracing gives other strides than its kernels, and a back end sees those.
+    with FakeTensorMode() as mode:
+        traced = function(*map(mode.from_tensor, program.inputs))
+    strides = all(traced[at].stride() == result.stride() for at, result in function(*program.inputs).items())
+    assert_as_eager(
+        function, program.inputs, tolerance=1e-3, strides=strides, dynamic=seed % 4 == 3, strict=False
+    )
 
 
 @pytest.mark.parametrize("seed", QUICK)

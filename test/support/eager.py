@@ -34,7 +34,7 @@ def left_to_pytorch(caught):
     return {name for message in messages for name in re.findall(r"^  (\S+):", message, re.MULTILINE)}
 
 
-def assert_as_eager(function, *calls, left=(), tolerance=None, dynamic=None, **options):
+def assert_as_eager(function, *calls, left=(), tolerance=None, strides=True, dynamic=None, **options):
     """Results and arguments agree after each call, and only the operators `left` ran in PyTorch."""
     compiled = torch.compile(
         function, backend="symfuse", dynamic=dynamic, options={"strict": True, **options}
@@ -45,7 +45,7 @@ def assert_as_eager(function, *calls, left=(), tolerance=None, dynamic=None, **o
             torch.manual_seed(1)
             expected = function(*copies)
             torch.manual_seed(1)
-            found = differences(compiled(*arguments), expected, tolerance)
+            found = differences(compiled(*arguments), expected, tolerance, strides)
             assert not found, "\n".join(f"{name}: {difference}" for name, difference in found.items())
             assert not differences(arguments, copies, tolerance, strides=False)
     assert left_to_pytorch(caught) == set(left), [str(warning.message) for warning in caught]

@@ -1,5 +1,6 @@
 """One piece of a graph as an IREE module: what is compiled, and how it is called."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,10 +9,13 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 
 from symfuse.frontend.lowering import Lowering, bytecode, example, imported, inverse
+from symfuse.frontend.sizes import expression
 from symfuse.pytorch import tensors
 from symfuse.pytorch.partition import Piece
 from symfuse.pytorch.placement import size_arguments
 from symfuse.runner.modules import Loaded
+
+_REMEMBERED_SIZES = 4096
 
 
 def _order(node: Node) -> list[int] | None:
@@ -47,6 +51,18 @@ class Translation:
                 function.graph.erase_node(node)
         self.source = bytecode(imported(function))
 
+    def strides(self, sizes: Sequence[int]) -> list[tuple[int, ...] | None]:
+        """Each result's strides at these sizes. An order of dimensions gives no gaps, nor strides of size 1."""
+        known = {expression(example(node)): size for node, size in zip(size_arguments(self.graph), sizes)}
+        found = [
+            [expression(stride).subs(known) for stride in example(node).stride()]
+            for node in self.piece.results
+        ]
+        return [
+            tuple(map(int, strides)) if all(stride.is_Integer and stride > 0 for stride in strides) else None
+            for strides in found
+        ]
+
     def in_pytorch(self) -> Callable[..., Any]:
         """The piece's own nodes, as a function of `given`."""
         graph = Graph()
@@ -68,9 +84,10 @@ class Kernel:
     def __init__(self, translation: Translation, module: Loaded, alignment: int) -> None:
         self._translation, self._module, self._alignment = translation, module, alignment
         self._results = [
-            (example(node).dtype, _strides(node), (order := _order(node)) and inverse(order))
+            (example(node).dtype, (order := _order(node)) and inverse(order))
             for node in translation.piece.results
         ]
+        self._strides = functools.lru_cache(_REMEMBERED_SIZES)(translation.strides)
 
     def run(self, *given: Any) -> Sequence[torch.Tensor]:
         device, taken = self._module.device, []
@@ -87,19 +104,12 @@ class Kernel:
 
         if not all(tensors.adopt(view, device, torch.int64, ()) for view in views[len(self._results) :]):
             return self._translation.in_pytorch()(*given)  # It raises PyTorch's own error.
-        results = []
-        for view, (dtype, strides, order) in zip(views, self._results):
+        results, sizes = [], given[len(self._translation.piece.arguments) :]
+        for view, (dtype, order), strides in zip(views, self._results, self._strides(sizes)):
             tensor = tensors.adopt(view, device, dtype, taken)
             taken.append(tensor)
             results.append(_laid_out(tensor, order, strides))
         return results
-
-
-def _strides(node: Node) -> tuple[int, ...] | None:
-    """The strides, if they are fixed. An order of dimensions gives neither gaps nor the strides of size 1."""
-    value = example(node)
-    is_fixed = all(isinstance(size, int) for size in (*value.shape, *value.stride()))
-    return value.stride() if is_fixed and 0 not in value.stride() else None
 
 
 def _laid_out(tensor: torch.Tensor, order: list[int] | None, strides: tuple[int, ...] | None) -> torch.Tensor:

@@ -108,8 +108,6 @@ def _integer_operands(dtype: torch.dtype, left: Any, right: Any) -> list[torch.T
 @rule(aten.remainder.Tensor, aten.remainder.Scalar, aten.remainder.Scalar_Tensor)
 def _remainder(left: Any, right: Any) -> torch.Tensor:
     dtype = common_type(left, right)
-    if dtype == torch.float64:
-        raise Unsupported("IREE has no remainder of float64")
     operands = _wide(dtype, left, right) if dtype.is_floating_point else _integer_operands(dtype, left, right)
     return convert(emit(aten.remainder.Tensor, *operands), dtype)
 
@@ -126,15 +124,31 @@ def _fmod(left: Any, right: Any) -> torch.Tensor:
 
 def _function(op: Any, *operands: Any, **options: Any) -> torch.Tensor:
     dtype = _float_type(*operands)
-    if dtype == torch.float64 and op not in (aten.sqrt.default, aten.rsqrt.default):
-        raise Unsupported(f"IREE has no {op} of float64")
     return convert(emit(op, *_wide(dtype, *operands), **options), dtype)
 
 
-for _name in ("exp", "expm1", "log", "log1p", "log2", "log10", "sqrt", "rsqrt", "sin", "cos", "tanh", "erf"):
-    rule(getattr(aten, _name).default)(functools.partial(_function, getattr(aten, _name).default))
-for _op in (aten.sigmoid.default, aten.gelu.default):
-    rule(_op)(functools.partial(_function, _op))
+_FUNCTIONS = (
+    *(aten.exp, aten.expm1, aten.log, aten.log1p, aten.log2, aten.log10, aten.sqrt, aten.rsqrt, aten.erf),
+    *(aten.sin, aten.cos, aten.tan, aten.asin, aten.acos, aten.atan, aten.sigmoid, aten.gelu),
+    *(aten.sinh, aten.cosh, aten.tanh, aten.asinh, aten.acosh, aten.atanh),
+)
+for _packet in _FUNCTIONS:
+    rule(_packet.default)(functools.partial(_function, _packet.default))
+
+
+@rule(aten.atan2.default)
+def _angle(rise: torch.Tensor, run: torch.Tensor) -> torch.Tensor:
+    """In float32 it is computed from the quotient, which is NaN at the origin."""
+    dtype = _float_type(rise, run)
+    operands = (
+        convert(convert(side, dtype), torch.float64 if is_guarded() else dtype) for side in (rise, run)
+    )
+    return convert(_function(aten.atan2.default, *operands), dtype)
+
+
+@rule(aten.exp2.default)
+def _power_of_two(exponent: torch.Tensor) -> torch.Tensor:
+    return _function(aten.pow.Tensor_Tensor, 2, exponent)
 
 
 @rule(aten.reciprocal.default)
@@ -160,7 +174,7 @@ def _power(base: Any, exponent: Any) -> torch.Tensor:
 
 
 def _signed_power(base: torch.Tensor, exponent: torch.Tensor) -> torch.Tensor:
-    """IREE's power is C's only for a base that is not negative and not 1."""
+    """A kernel's power is C's only for a base that is not negative and not 1."""
     size = _function(aten.pow.Tensor_Tensor, base.abs(), exponent)
     size = torch.where((base.abs() == 1) | (exponent == 0), 1, size)
     is_whole = exponent == exponent.floor()

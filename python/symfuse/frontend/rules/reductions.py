@@ -92,15 +92,17 @@ def _position(op: Any, tensor: torch.Tensor, dim: int | None = None, keepdim: bo
     """Where the first extreme lies. To PyTorch a NaN is beyond every number."""
     if dim is None or not tensor.dim():
         return _position(op, tensor.reshape(-1), 0).reshape([1] * tensor.dim() if keepdim else [])
-    position = emit(op, convert(tensor, widened(tensor.dtype)), dim % tensor.dim(), keepdim)
-    if not tensor.is_floating_point() or not is_guarded():
-        return position
-    missing = tensor.isnan()
-    return torch.where(missing.any(dim, keepdim), missing.int().argmax(dim, keepdim), position)
+    dim %= tensor.dim()
+    extreme, length = op(tensor, [dim], True), tensor.shape[dim]
+    is_found = tensor >= extreme if op is aten.amax.default else tensor <= extreme
+    if tensor.is_floating_point():
+        is_found = is_found | tensor.isnan()
+    positions = torch.arange(length).reshape(length, *[1] * (tensor.dim() - dim - 1))
+    return torch.where(is_found, positions, length - 1).amin(dim, keepdim)
 
 
-rule(aten.argmax.default)(functools.partial(_position, aten.argmax.default))
-rule(aten.argmin.default)(functools.partial(_position, aten.argmin.default))
+rule(aten.argmax.default)(functools.partial(_position, aten.amax.default))
+rule(aten.argmin.default)(functools.partial(_position, aten.amin.default))
 
 
 @rule(aten.max.dim)

@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 from torch.utils._python_dispatch import _disable_current_modes, _pop_mode_temporarily
-from torch.utils._sympy.functions import FloatPow, FloatTrueDiv, OpaqueUnaryFn_sqrt
 from torch.utils._sympy.interp import sympy_interp
 from torch.utils._sympy.reference import TensorReferenceAnalysis
 
@@ -74,18 +73,7 @@ def _from_sizes(value: Any) -> torch.Tensor:
         symbol: _number(shapes.create_symintnode(symbol, hint=None), torch.int64)
         for symbol in formula.free_symbols
     }
-    # IREE has a root in float64, and no power.
-    formula = formula.replace(
-        lambda part: isinstance(part, FloatPow) and part.args[1] in (0.5, -0.5),
-        lambda power: (
-            OpaqueUnaryFn_sqrt(power.args[0]) if power.args[1] > 0 else _inverse_root(power.args[0])
-        ),
-    )
     return sympy_interp(TensorReferenceAnalysis, sizes, formula)
-
-
-def _inverse_root(value: Any) -> Any:
-    return FloatTrueDiv(1.0, OpaqueUnaryFn_sqrt(value))
 
 
 def _require_plain(layout: Any = None, device: Any = None, pin_memory: Any = None, **_: Any) -> None:
