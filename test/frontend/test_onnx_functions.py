@@ -35,7 +35,9 @@ def assert_as_reference(text, calls, folder, opset=23):
 
 def test_local_functions_that_call_each_other_and_the_standard(tmp_path):
     text = """
-    main (float[N,32] x, float[32] gain, float[32,16] w) => (float[N,16] y) { y = own.Layer<slope=0.2>(x, gain, w) }
+    main (float[N,32] x, float[32] gain, float[32,16] w) => (float[N,16] y) {
+        y = own.Layer<slope=0.2>(x, gain, w)
+    }
     <domain: "own", opset_import: ["": 23]>
     Norm (x, gain) => (y) { y = RMSNormalization<epsilon=0.01>(x, gain) }
     <domain: "own", opset_import: ["": 23, "own": 1]>

@@ -76,11 +76,11 @@ def test_minilm_from_a_file(kind, transformers, tmp_path):
     if kind == "onnx":
         from huggingface_hub import hf_hub_download
 
-        path, entry = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), "main_graph"
+        path, entry = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), "torch_jit"
     else:
         free = {0: torch.export.Dim("batch"), 1: torch.export.Dim("length", max=512)}
-        shapes = {**dict.fromkeys(sentences(), free), "return_dict": None}
-        program = torch.export.export(model, (), {**sentences(), "return_dict": False}, dynamic_shapes=shapes)
+        model.config.return_dict = False
+        program = torch.export.export(model, tuple(sentences().values()), dynamic_shapes=[free] * 3)
         path, entry = tmp_path / "minilm.pt2", "main"
         torch.export.save(program, path)
     vmfb, report = tmp_path / "minilm.vmfb", tmp_path / "r.json"

@@ -1,4 +1,4 @@
-"""Each rule of the front end against eager PyTorch. A test is one graph with many results, to compile once."""
+"""Each rule of the front end against eager PyTorch. A test compiles one graph with many results."""
 
 import math
 

@@ -20,7 +20,7 @@ def check(seed):
     program = random_program(seed)
     print(program)
     function = program.function()
-    # In rare mixes of layouts PyTorch's tracing gives other strides than its kernels, and a back end sees those.
+    # A back end sees the strides that PyTorch traces, which for rare mixes of layouts are not its kernels'.
     with FakeTensorMode() as mode:
         traced = function(*map(mode.from_tensor, program.inputs))
     strides = all(traced[at].stride() == result.stride() for at, result in function(*program.inputs).items())

@@ -1,8 +1,8 @@
 """Seeded random PyTorch programs, which reuse values, compare them, view them and mix their types.
 
-Inputs are few small multiples of a half, so they tie, cancel and sit on thresholds. A value is *exact* while no
-order of evaluation could round it. Only exact values reach a comparison, so eager PyTorch's answer is the only
-right one. A rounded value is compared only with its own extreme, which it must meet.
+Inputs are few small multiples of a half, so they tie, cancel and sit on thresholds. A value is *exact* while
+no order of evaluation could round it. Only exact values reach a comparison, so eager PyTorch's answer is the
+only right one. A rounded value is compared only with its own extreme, which it must meet.
 """
 
 import random

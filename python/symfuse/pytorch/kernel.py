@@ -25,7 +25,7 @@ def _order(node: Node) -> list[int] | None:
 
 
 class Translation:
-    """`source` is the piece's bytecode. Its last results, if any, say whether PyTorch would raise an error."""
+    """`source` is the piece's bytecode. Any further results say whether PyTorch would raise an error."""
 
     def __init__(self, graph: GraphModule, piece: Piece) -> None:
         self.graph, self.piece = graph, piece
@@ -52,7 +52,7 @@ class Translation:
         self.source = bytecode(imported(function))
 
     def strides(self, sizes: Sequence[int]) -> list[tuple[int, ...] | None]:
-        """Each result's strides at these sizes. An order of dimensions gives no gaps, nor strides of size 1."""
+        """Each result's strides at these sizes. They may have gaps, which no order of dimensions gives."""
         known = {expression(example(node)): size for node, size in zip(size_arguments(self.graph), sizes)}
         found = [
             [expression(stride).subs(known) for stride in example(node).stride()]

@@ -92,7 +92,7 @@ class Placement:
 
 
 def _is_python_float(node: Node) -> bool:
-    """Dynamo turns arithmetic on Python's floats into operators on such tensors, and no kernel gains by it."""
+    """Dynamo turns arithmetic on Python's floats into operators on scalars, which need no kernel."""
     values = tensors_in([example(node), *map(example, node.all_input_nodes)])
     return all(value.dim() == 0 for value in values) and any(value.dtype == torch.float64 for value in values)
 

@@ -58,7 +58,7 @@ _modules: "weakref.WeakSet[Loaded]" = weakref.WeakSet()
 
 
 def _start_afresh() -> None:
-    """In a forked child. What the parent loaded is never released: that would wait for the parent's threads."""
+    """A forked child never releases what its parent loaded: that would wait for the parent's threads."""
     inherited = [*_drivers, *(module.unload() for module in _modules)]
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(inherited))
     _device.cache_clear()

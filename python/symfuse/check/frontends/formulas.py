@@ -63,9 +63,7 @@ def read_torch(function: Callable[..., Any], examples: Sequence[Any]) -> Formula
     tensors = [torch.empty(t.shape, dtype=t.dtype) for t in (*(examples[p] for p in places), *state.values())]
     try:
         with torch.no_grad():
-            trace = make_fx(
-                torch.func.functionalize(flat), None, "fake", _allow_non_fake_inputs=True
-            )
+            trace = make_fx(torch.func.functionalize(flat), None, "fake", _allow_non_fake_inputs=True)
             module = formulas(trace(*tensors))
     except Exception as error:  # The user's function may raise anything.
         reason = str(error).strip().partition("\n")[0]

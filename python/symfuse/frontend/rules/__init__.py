@@ -1,4 +1,4 @@
-"""What ATen's operators mean, in the operators that IREE converts rightly. Importing a file adds its rules."""
+"""ATen's operators, in terms of those that IREE converts rightly. Importing a file adds its rules."""
 
 from symfuse.frontend.rules import attention, indexing, layout, pointwise, products, reductions, values
 

@@ -198,22 +198,8 @@ def _rounding(op: Any, tensor: torch.Tensor) -> torch.Tensor:
 
 for _op in (aten.floor.default, aten.ceil.default, aten.round.default):
     rule(_op)(functools.partial(_rounding, _op))
-for _op in (aten.abs.default, aten.neg.default, aten.relu.default):
-    rule(_op)(functools.partial(_step, _op))
-
-
-def _extreme(op: Any, left: Any, right: torch.Tensor) -> torch.Tensor:
-    """IREE's maximum and minimum pass on a NaN only from their second operand."""
-    result = _step(op, left, right)
-    is_number = isinstance(left, int | float) and not math.isnan(left)
-    if is_number or not result.is_floating_point() or not is_guarded():
-        return result
-    left = convert(left, result.dtype)
-    return torch.where(left.isnan(), left, result)
-
-
-for _op in (aten.maximum.default, aten.minimum.default):
-    rule(_op)(functools.partial(_extreme, _op))
+for _packet in (aten.abs, aten.neg, aten.relu, aten.maximum, aten.minimum):
+    rule(_packet.default)(functools.partial(_step, _packet.default))
 
 
 @rule(aten.trunc.default)
@@ -232,7 +218,7 @@ def _clamp(tensor: torch.Tensor, min: Any = None, max: Any = None) -> torch.Tens
     tensor = convert(tensor, common_type(tensor, min, max))
     for op, limit in ((aten.maximum.default, min), (aten.minimum.default, max)):
         if limit is not None:
-            tensor = _extreme(op, limit, tensor)
+            tensor = _step(op, limit, tensor)
     return tensor
 
 
