@@ -1,6 +1,8 @@
 """The checker on symfuse's own PTX: it proves what was emitted, and never proves a copy that was broken."""
 
 import re
+import subprocess
+import sys
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -10,6 +12,8 @@ import numpy as np
 import pytest
 from iree.compiler import ir
 
+from fuzz import layers as nn
+from fuzz.builder import Builder, Dim
 from support.workloads import workload
 from symfuse.algebra.evaluate import evaluate
 from symfuse.check.api import compare
@@ -95,3 +99,13 @@ def test_no_mutant_is_proved_unless_it_runs_right(name):
                 np.testing.assert_allclose(output, expected, atol=0.01 * np.abs(expected).max())
     assert {"different", "out-of-bounds"} & set(verdicts)
     assert verdicts.count("unknown") <= 2, verdicts
+
+
+def test_a_kernel_whose_roundings_stay_is_proved(tmp_path):
+    b = Builder(seed=0)
+    x = b.normal([Dim(8), Dim(32)], "f32")
+    steps = nn.unary(b, "math.floor", nn.binary(b, "divf", x, nn.along(b, "max", x, 1)))
+    (tmp_path / "steps.mlir").write_text(b.function([steps])[0])
+    command = ["symfuse", "compile", "steps.mlir", "-o", "steps.vmfb", "--target", "sm_80", "--check"]
+    done = subprocess.run([sys.executable, "-m", *command], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0 and ": equivalent" in done.stdout + done.stderr

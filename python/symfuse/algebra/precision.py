@@ -4,6 +4,7 @@ from symfuse.algebra.build import apply, cast, load, reduce
 from symfuse.algebra.dtypes import DType
 from symfuse.algebra.operators import OPERATORS
 from symfuse.algebra.terms import Term, walk
+from symfuse.algebra.transform import rewrite
 
 
 def widen(term: Term, dtype: DType = DType.F32) -> Term:
@@ -23,6 +24,11 @@ def widen(term: Term, dtype: DType = DType.F32) -> Term:
             value = load(node.attr, args) if node.op == "load" else node
         done[node] = cast(value, dtype) if value.dtype.is_float else value
     return done[term]
+
+
+def unmarked(term: Term) -> Term:
+    """The term without `rounded`, which is the identity over the reals."""
+    return rewrite(term, lambda node: node.args[0] if node.op == "rounded" else node)
 
 
 def _correctly(value: Term) -> Term:

@@ -9,6 +9,7 @@ from iree.compiler import ir
 
 from symfuse import ptx
 from symfuse.algebra import Definition, Program, Tensor, tensors_of
+from symfuse.algebra.precision import unmarked
 from symfuse.check.api import DEFAULT_SECONDS, compare
 from symfuse.check.frontends.launches import launch_of
 from symfuse.check.result import Result
@@ -97,7 +98,7 @@ def _source(program: Program, given: Sequence[Tensor], results: tuple[Tensor, ..
     definitions: list[Definition] = []
     for definition in reversed(program.definitions):
         if definition.tensor in needed and definition.tensor not in inputs:
-            definitions.insert(0, definition)
+            definitions.insert(0, Definition(definition.tensor, definition.axes, unmarked(definition.term)))
             needed.update(tensors_of(definition.term))
     inputs.update(dict.fromkeys(tensor for tensor in program.inputs if tensor in needed))
     return Formula(Program(tuple(inputs), tuple(definitions), results))

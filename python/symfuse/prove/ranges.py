@@ -5,7 +5,7 @@ rounded away, so a difference is a matter of range alone. All scales are compute
 axis, from a few indices of each reduction.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from symfuse.algebra import Axis, Definition, DType, Tensor, Term, load, ordered, rewrite, tensors_of, walk
 from symfuse.algebra.evaluate import Evaluator
+from symfuse.algebra.program import scalars_of
 from symfuse.prove.scenarios import DEFAULT_SIZE, Scenario, noise_at, spread
 
 _SAMPLES = 3
@@ -27,8 +28,11 @@ _NEGLIGIBLE = 1e-35
 _SLACK = 8
 
 
-def lost_range(source: Definition, form: Term) -> str | None:
-    """Where `form`, over the source's axes and tensors, fails and the source does not; None if nowhere."""
+def lost_range(source: Definition, form: Term, parts: Collection[str] = ()) -> str | None:
+    """Where `form`, over the source's axes and tensors, fails and the source does not; None if nowhere.
+
+    `parts` names the sizes that count the parts of a split. Each is taken as 1.
+    """
     if form is source.term or not source.tensor.dtype.is_float:
         return None
     scales, own = _source_errors(source)
@@ -36,7 +40,7 @@ def lost_range(source: Definition, form: Term) -> str | None:
         return None
     narrow = [node.dtype.epsilon for node in walk(source.term) if node.dtype is DType.F16]
     tolerance = 4 * max(narrow, default=2.5e-5)
-    failed = (own <= tolerance) & ~(_errors(source, form, scales) <= _SLACK * own + tolerance)
+    failed = (own <= tolerance) & ~(_errors(source, form, scales, parts) <= _SLACK * own + tolerance)
     if not failed.any():
         return None
     scaled = scales[int(failed.argmax())]
@@ -109,10 +113,15 @@ class _Unrounded(Evaluator):
         return []
 
 
-def _errors(source: Definition, term: Term, scales: list[Mapping[Tensor, int]]) -> np.ndarray:
+def _errors(
+    source: Definition, term: Term, scales: list[Mapping[Tensor, int]], parts: Collection[str] = ()
+) -> np.ndarray:
     """For each scale, what the types' range does to the term, relative to its largest value."""
     case = Axis("!scale", len(scales))
-    scalars = _Scalars()
+    symbols = scalars_of(source, Definition(source.tensor, source.axes, term))
+    scalars = {each.attr: DEFAULT_SIZE if each.op == "size" else 3 for each in symbols} | dict.fromkeys(
+        parts, 1
+    )
     sizes = Evaluator(lambda tensor, at: np.zeros(()), scalars)
     others = Scenario("ordinary").reader(sizes)
     originals: dict[Tensor, Tensor] = {}
@@ -128,7 +137,7 @@ def _errors(source: Definition, term: Term, scales: list[Mapping[Tensor, int]]) 
         return node
 
     def read(tensor: Tensor, subscripts: tuple[np.ndarray, ...]) -> np.ndarray:
-        if tensor.name.startswith("!"):
+        if tensor.name.startswith("!"):  # The one part of a split owns every index.
             return np.ones(np.broadcast_shapes(*(each.shape for each in subscripts)), bool)
         if tensor not in originals:
             return others(tensor, subscripts)
@@ -163,10 +172,3 @@ def _contracts(total: Term) -> bool:
         if node.op == "load" and total.attr in node.free
     }
     return len(loads) > 1
-
-
-class _Scalars(dict[str, float]):
-    """A value for every run-time scalar. A split reduction is taken as one part."""
-
-    def __missing__(self, name: str) -> float:
-        return 1 if name.endswith("_parts") else DEFAULT_SIZE if name.startswith("n") else 3

@@ -66,9 +66,11 @@ def _check_rounding(sources: list[Definition], family: Family) -> None:
     if repeats_a_decisive_sum(family.kernels):
         raise gate.Inaccurate("a sum whose last place counts is computed at two places")
     computed = meaning(family).definitions
+    counts = [kernel.split.part.extent for kernel in family.kernels if kernel.split]
+    parts = [count.attr for count in counts if isinstance(count, Term)]
     for source in sources:
         whole = replace(source, term=expanded(source, sources))
-        if where := lost_range(whole, expanded(source, computed)):
+        if where := lost_range(whole, expanded(source, computed), parts):
             raise gate.Inaccurate(f"{source.tensor.name} leaves its types' range where {where}")
 
 
