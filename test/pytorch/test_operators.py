@@ -210,7 +210,8 @@ def test_moves_at_any_size():
     assert_as_eager(moves, *calls, dynamic=True)
 
 
-def test_reads_through_indices():
+@pytest.mark.parametrize("dynamic", [False, pytest.param(True, marks=slow)])
+def test_reads_through_indices(dynamic):
     def program(x, at):
         return {
             "rows": F.embedding(at, x[0]),
@@ -226,7 +227,7 @@ def test_reads_through_indices():
             "masked": x.index_put((x[:, :, 0] > 0,), torch.tensor(2.0)),
         }
 
-    assert_as_eager(program, (torch.randn(4, 5, 6), torch.tensor([[3, 0, 1], [1, 2, 2]])))
+    assert_as_eager(program, (torch.randn(4, 5, 6), torch.tensor([[3, 0, 1], [1, 2, 2]])), dynamic=dynamic)
 
 
 @slow

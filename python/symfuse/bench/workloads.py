@@ -13,7 +13,7 @@ from symfuse.runner.arguments import KINDS
 
 CATALOG = "workloads.json"
 FORMAT = 1
-_SUFFIXES = (".mlir", ".mlirbc", ".onnx")
+_SUFFIXES = (".mlir", ".mlirbc", ".onnx", ".pt2")
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Reads and writes through tensors of indices. IREE checks no index, so each is checked and clamped here."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -56,23 +57,20 @@ def _gather(tensor: torch.Tensor, dim: int, index: torch.Tensor, sparse_grad: bo
     return emit(aten.gather.default, tensor, dim % tensor.dim(), _within(index, tensor.shape[dim]))
 
 
-def _leading(tensor: torch.Tensor, indices: Indices) -> tuple[list[int], list[torch.Tensor], int]:
-    """The order that puts the indexed dimensions first, their indices, and where those lie in a result."""
-    given = {dim: index for dim, index in enumerate(indices) if index is not None}
-    safe = [_within(index, tensor.shape[dim], wraps=True) for dim, index in given.items()]
-    are_adjacent = max(given) - min(given) < len(given)
-    order = [*given, *(dim for dim in range(tensor.dim()) if dim not in given)]
-    return order, list(torch.broadcast_tensors(*safe)), min(given) if are_adjacent else 0
-
-
 @rule(aten.index.Tensor, aten._unsafe_index.Tensor)
 def _index(tensor: torch.Tensor, indices: Indices) -> torch.Tensor:
-    order, safe, place = _leading(tensor, indices)
-    rank = safe[0].dim()
-    if rank == 0:
-        return emit(aten.index.Tensor, tensor.permute(order), [i.unsqueeze(0) for i in safe]).squeeze(0)
-    result = emit(aten.index.Tensor, tensor.permute(order), safe)
-    return result.movedim(list(range(rank)), list(range(place, place + rank)))
+    """The indexed dimensions become the rows of one matrix, which IREE reads at any size."""
+    given = {dim: index for dim, index in enumerate(indices) if index is not None}
+    others = [dim for dim in range(tensor.dim()) if dim not in given]
+    row, *inner = (_within(index, tensor.shape[dim], wraps=True) for dim, index in given.items())
+    for dim, index in zip(list(given)[1:], inner):
+        row = row * tensor.shape[dim] + index
+    rest = [tensor.shape[dim] for dim in others]
+    table = tensor.permute(*given, *others).reshape(-1, math.prod(rest))
+    result = _rows(table, row).reshape([*row.shape, *rest])
+    # The indices' dimensions take the place of those that they index, if those are adjacent.
+    place = min(given) if max(given) - min(given) < len(given) else 0
+    return result.movedim(list(range(row.dim())), list(range(place, place + row.dim())))
 
 
 @rule(aten.index_put.default)
