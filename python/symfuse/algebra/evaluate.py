@@ -137,6 +137,7 @@ class Evaluator:
             return np.asarray(np.einsum(*arguments, list(range(len(axes))), optimize=not self.repeatable))  # type: ignore[call-overload]
         array = visit(body).along((*axes, axis))
         array = np.broadcast_to(array, (*array.shape[:-1], len(self.range(axis))))
+        array = np.ascontiguousarray(array) if self.repeatable else array
         initial = identity(node.op, node.dtype).attr
         return np.asarray(REDUCTIONS[node.op].numpy.reduce(array, axis=-1, initial=initial))
 

@@ -1,10 +1,13 @@
 """Telling that two subterms are elements of one tensor of the source, whatever their subscripts are."""
 
 from collections import defaultdict
+from functools import lru_cache
 
 from symfuse.algebra.dtypes import DType
+from symfuse.algebra.naming import canonical
 from symfuse.algebra.operators import OPERATORS
 from symfuse.algebra.terms import Term, walk
+from symfuse.algebra.transform import substitute
 
 
 class Likeness:
@@ -34,6 +37,12 @@ class Likeness:
 
     def operands(self, term: Term) -> list[int]:
         return [] if _is_position(term) or term.op == "state" else [self(arg) for arg in term.args]
+
+
+@lru_cache(maxsize=4096)
+def first_element(term: Term) -> Term:
+    """The first element of a term's tensor, which is the same term whatever its axes are called."""
+    return canonical(substitute(term, dict.fromkeys(term.free, 0)))
 
 
 def _is_position(term: Term) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from symfuse.algebra import OPERATORS, Axis, Definition, DType, Tensor, Term, canonical, cast, rebuild, walk
+from symfuse.algebra.likeness import Likeness, first_element
 from symfuse.search.blocks import Stores
 from symfuse.search.work import is_contraction
 
@@ -35,14 +36,21 @@ class Cuts:
         operands = [arg for node in self._nodes if node in products for arg in node.args if _computes(arg)]
         roots = {store.term for store in stores}
         position = {node: place for place, node in enumerate(self._nodes)}
-        epilogues = [_epilogue(node, users, roots, position) for node in self._nodes if node.is_reduction]
+        epilogues = {
+            node: _epilogue(node, users, roots, position) for node in self._nodes if node.is_reduction
+        }
+        # The copies of a sum that go on differently can be one temporary only before their epilogues.
+        like, endings = Likeness(*roots), defaultdict(set)
+        for node, last in epilogues.items():
+            endings[first_element(node)].add(like(last))
+        bare = [node for node in epilogues if node.op == "sum" and len(endings[first_element(node)]) > 1]
         # Axes as their users walk them: stored ones first, then reduced ones from the outside in.
         order = [
             *(axis for store in stores for axis in store.axes),
             *(n.attr for n in self._nodes[::-1] if n.is_reduction),
         ]
         shapes: dict[Term, tuple[Tensor, list[int]]] = {}
-        for node in dict.fromkeys([*operands, *epilogues]):
+        for node in dict.fromkeys([*operands, *epilogues.values(), *bare]):
             if node in roots or node.dtype is DType.INDEX:
                 continue
             seen = list(

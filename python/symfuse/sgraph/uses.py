@@ -3,10 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
 
-from symfuse.algebra import Axis, Definition, DType, Term, apply, canonical, rebuild, substitute, walk
-from symfuse.algebra.likeness import Likeness
+from symfuse.algebra import Axis, Definition, DType, Term, apply, rebuild, walk
+from symfuse.algebra.likeness import Likeness, first_element
 from symfuse.sgraph.ir import Kernel
 
 
@@ -75,26 +74,20 @@ def repeats_a_decisive_sum(kernels: Sequence[Kernel]) -> bool:
 
     Two places add in different orders, and then no score equals the maximum of the scores.
     """
-    decisive = set(map(_first, _decisive_sums(kernels)))
+    decisive = set(map(first_element, _decisive_sums(kernels)))
     if not decisive:
         return False
     places: dict[Term, set[tuple[object, ...]]] = defaultdict(set)
     for number, kernel in enumerate(kernels):
         for phase, (axis, roots) in enumerate(_phases(kernel)):
             for node in walk(*roots):
-                if _is_sum(node) and (first := _first(node)) in decisive:
+                if _is_sum(node) and (first := first_element(node)) in decisive:
                     places[first].add((number, phase if axis in node.free else None, node))
     return any(len(found) > 1 for found in places.values())
 
 
 def _is_sum(term: Term) -> bool:
     return term.op in ("sum", "prod") and term.dtype.is_float
-
-
-@lru_cache(maxsize=4096)
-def _first(total: Term) -> Term:
-    """The first element of a sum's tensor, which is the same term whatever its axes are called."""
-    return canonical(substitute(total, dict.fromkeys(total.free, 0)))
 
 
 def _decisive_sums(kernels: Sequence[Kernel]) -> Iterator[Term]:
