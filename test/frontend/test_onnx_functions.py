@@ -44,14 +44,15 @@ def test_local_functions_that_call_each_other_and_the_standard(tmp_path):
     Layer <slope> (x, gain, w) => (y) {
         unit = own.Norm(x, gain)
         product = MatMul(unit, w)
-        y = LeakyRelu<alpha: float = @slope>(product)
+        factor = Constant<value_float: float = @slope>()
+        y = Mul(product, factor)
     }
     """
     calls = [(normal(rows, 32), normal(32), normal(32, 16)) for rows in (1, 7)]
     assert assert_as_reference(text, calls, tmp_path)["optimized"] == 1
 
 
-@pytest.mark.parametrize(("batch", "length"), [pytest.param(2, 8, marks=pytest.mark.slow), ("B", "L")])
+@pytest.mark.parametrize(("batch", "length"), [(2, 8), pytest.param("B", "L", marks=pytest.mark.slow)])
 def test_grouped_causal_attention(batch, length, tmp_path):
     queries, keys = (f"float[{batch},{heads},{length},16]" for heads in (4, 2))
     text = (

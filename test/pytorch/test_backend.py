@@ -73,9 +73,9 @@ def test_results_have_eagers_strides_and_aliases():
 
 def test_results_are_the_callers_own():
     def function(x):
-        return x.clone(), x + 1, x + 1, torch.arange(300.0)
+        return x.clone(), x[16:].clone(), x + 1, x + 1, torch.arange(300.0)
 
-    x = torch.randn(3)
+    x = torch.randn(32)
     compiled, before = assert_as_eager(function, (x,)), function(x)
     results = compiled(x)
     for result in results:
@@ -157,6 +157,32 @@ def test_complex_numbers_and_sizes_that_depend_on_data():
     with pytest.warns(UserWarning, match="_fft_r2c"):
         assert not differences(compiled(x), program(x))
     assert not differences(compiled(-x.abs()), program(-x.abs()))
+
+
+@torch.library.custom_op("symfuse_tests::double_", mutates_args=["x"])
+def double_(x: torch.Tensor) -> None:
+    x.mul_(2)
+
+
+@slow
+@pytest.mark.filterwarnings("ignore:symfuse left")
+def test_branches_numbers_and_custom_operators():
+    def program(x):
+        y = x + 1
+        double_(y)
+        z = torch.cond(y.sum() > 0, torch.sin, torch.cos, (y,))
+        return z * y.argmax().item(), x.shape[0] + 1, x
+
+    compiled = torch.compile(program, backend="symfuse", fullgraph=True, dynamic=True)
+    for x in torch.rand(4, 8), torch.rand(5, 3) - 9:
+        assert not differences(compiled(x), program(x))
+
+
+@slow
+def test_autocast_in_inference_mode():
+    model = torch.nn.Sequential(torch.nn.Linear(16, 8), torch.nn.LayerNorm(8), torch.nn.Softmax(-1))
+    with torch.inference_mode(), torch.autocast("cpu"):
+        assert_as_eager(model, (torch.randn(16, 4).t(),))
 
 
 @slow

@@ -64,7 +64,9 @@ class Recorder(TorchDispatchMode):
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if not any("Tensor" in str(result.type) for result in op._schema.returns):
+        if torch.Tag.data_dependent_output in op.tags:
+            raise Unsupported("a number depends on data")
+        if op not in RULES and not any("Tensor" in str(result.type) for result in op._schema.returns):
             return op(*args, **kwargs)
         with self:
             try:

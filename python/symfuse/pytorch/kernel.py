@@ -83,10 +83,8 @@ class Kernel:
 
     def __init__(self, translation: Translation, module: Loaded, alignment: int) -> None:
         self._translation, self._module, self._alignment = translation, module, alignment
-        self._results = [
-            (example(node).dtype, (order := _order(node)) and inverse(order))
-            for node in translation.piece.results
-        ]
+        self._types = [example(node).dtype for node in translation.piece.results]
+        self._orders = [(order := _order(node)) and inverse(order) for node in translation.piece.results]
         self._strides = functools.lru_cache(_REMEMBERED_SIZES)(translation.strides)
 
     def run(self, *given: Any) -> Sequence[torch.Tensor]:
@@ -102,14 +100,11 @@ class Kernel:
         outputs = self._module.invoke(inputs)
         views = [outputs.get_as_object(position, runtime.HalBufferView) for position in range(outputs.size)]
 
-        if not all(tensors.adopt(view, device, torch.int64, ()) for view in views[len(self._results) :]):
+        if not all(tensors.adopt(view, device, torch.int64) for view in views[len(self._types) :]):
             return self._translation.in_pytorch()(*given)  # It raises PyTorch's own error.
-        results, sizes = [], given[len(self._translation.piece.arguments) :]
-        for view, (dtype, order), strides in zip(views, self._results, self._strides(sizes)):
-            tensor = tensors.adopt(view, device, dtype, taken)
-            taken.append(tensor)
-            results.append(_laid_out(tensor, order, strides))
-        return results
+        results = [tensors.adopt(view, device, dtype) for view, dtype in zip(views, self._types)]
+        strides = self._strides(given[len(self._translation.piece.arguments) :])
+        return list(map(_laid_out, tensors.unshared(results, taken), self._orders, strides))
 
 
 def _laid_out(tensor: torch.Tensor, order: list[int] | None, strides: tuple[int, ...] | None) -> torch.Tensor:

@@ -90,8 +90,14 @@ class Partition:
 
     def _readers(self, node: Node) -> set[Node]:
         """The work that reads the node, perhaps through views, and the nodes in PyTorch that read it."""
-        direct = {user for user in node.users if user in self._work or user in self._in_pytorch}
-        return direct.union(*(self._readers(user) for user in node.users if user in self._views))
+        readers, pending = set(), list(node.users)
+        while pending:
+            user = pending.pop()
+            if user in self._work or user in self._in_pytorch:
+                readers.add(user)
+            if user in self._views:
+                pending += user.users
+        return readers
 
     def _schedule(self) -> dict[Node, int]:
         stages: dict[Node, int] = {}

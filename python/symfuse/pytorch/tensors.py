@@ -55,10 +55,20 @@ def lend(tensor: torch.Tensor, device: Any) -> Any:
     return runtime.HalBufferView(buffer, tensor.shape, _ELEMENT_TYPES[tensor.dtype])
 
 
-def adopt(view: Any, device: Any, dtype: torch.dtype, others: Sequence[torch.Tensor]) -> torch.Tensor:
-    """A tensor of a result, which shares no memory with `others`."""
-    tensor = torch.from_dlpack(device.create_dlpack_capsule(view, _DLPACK_CPU, 0)).view(dtype)
-    # To IREE a tensor is a value, so it may return an argument's memory where PyTorch promises a copy.
-    start, length = tensor.data_ptr(), tensor.nbytes
-    is_shared = any(-other.nbytes < other.data_ptr() - start < length for other in others)
-    return tensor.clone() if is_shared else tensor
+def adopt(view: Any, device: Any, dtype: torch.dtype) -> torch.Tensor:
+    return torch.from_dlpack(device.create_dlpack_capsule(view, _DLPACK_CPU, 0)).view(dtype)
+
+
+def unshared(results: Sequence[torch.Tensor], arguments: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """To IREE a tensor is a value, so it may return one memory twice, or an argument's. PyTorch may not."""
+    every = [*arguments, *results]
+    starts = [tensor.data_ptr() for tensor in every]
+    end = 0
+    # The sort is stable, so an argument comes before a result that starts where it does.
+    for position in sorted(range(len(every)), key=starts.__getitem__):
+        tensor, start = every[position], starts[position]
+        if start < end and position >= len(arguments):
+            every[position] = tensor.clone()
+        else:
+            end = max(end, start + tensor.nbytes)
+    return every[len(arguments) :]

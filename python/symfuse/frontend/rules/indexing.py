@@ -30,6 +30,12 @@ def _within(index: torch.Tensor, size: Size, *, wraps: bool = False) -> torch.Te
     return torch.where(inside, index, 0)
 
 
+@rule(aten._assert_async.msg)
+def _assert(holds: torch.Tensor, failure: str) -> None:
+    """How PyTorch's decompositions check an index."""
+    require(holds, failure)
+
+
 def _rows(table: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
     """The rows of a matrix, at safe indices."""
     if index.dim() == 0:
