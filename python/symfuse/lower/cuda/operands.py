@@ -27,7 +27,7 @@ def instructions(node: Term) -> float:
     """Roughly how many instructions a thread issues for one element of a node."""
     if node.op == "cast":
         return 0.5
-    if node.op not in OPERATORS or node.dtype is DType.INDEX:
+    if node.op not in OPERATORS or node.op == "rounded" or node.dtype is DType.INDEX:
         return 0
     return {"exp": 3, "div": 5, "rsqrt": 4}.get(node.op) or max(1, OPERATORS[node.op].cost)
 
@@ -120,7 +120,7 @@ def masked(term: Term, axis: Axis, fill: float) -> Term:
 def _is_zero_outside(term: Term, axis: Axis) -> bool:
     if term.op == "load":
         return axis in term.free
-    if term.op in ("cast", "neg", "abs", "add", "sub", "mul", "select"):
+    if term.op in ("cast", "rounded", "neg", "abs", "add", "sub", "mul", "select"):
         return all(_is_zero_outside(arg, axis) for arg in term.args[term.op == "select" :])
     return term.op == "const" and term.attr == 0
 
