@@ -80,6 +80,7 @@ def test_promotion():
             "half and single number": half * single,
             "half and real": half * real,
             "chosen": torch.where(flag, whole, 0.5),
+            "no choice": torch.where(flag[:, None], real, real),
             "clamped": whole.clamp(-1.5, 1.5),
             "round trip": real - real.bfloat16().float(),
             "truth": real.bool(),

@@ -10,6 +10,7 @@ from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dty
 from symfuse.errors import Unsupported
 from symfuse.frontend.recorder import emit, is_guarded, require, rule
 from symfuse.frontend.rules.values import HALVES, convert, rounded, widened
+from symfuse.frontend.sizes import same
 
 aten = torch.ops.aten
 
@@ -247,9 +248,11 @@ def _is_infinite(tensor: torch.Tensor) -> torch.Tensor:
 @rule(aten.where.self)
 def _where(condition: torch.Tensor, chosen: Any, other: Any) -> torch.Tensor:
     dtype = common_type(chosen, other)
-    return emit(
-        aten.where.self, convert(condition, torch.bool), convert(chosen, dtype), convert(other, dtype)
-    )
+    condition, chosen, other = convert(condition, torch.bool), convert(chosen, dtype), convert(other, dtype)
+    # IREE folds a choice between equal operands to one of them, and forgets the condition's shape.
+    if chosen.dim() == other.dim() and all(map(same, chosen.shape, other.shape)):
+        chosen = chosen.expand(torch.broadcast_shapes(condition.shape, chosen.shape))
+    return emit(aten.where.self, condition, chosen, other)
 
 
 def _bitwise(op: Any, *operands: Any) -> torch.Tensor:
