@@ -12,7 +12,8 @@ from torch._subclasses import FakeTensorMode
 from support.eager import assert_as_eager
 from support.torch_programs import random_program
 
-QUICK = range(5)
+# In 51, the kernels for different sizes write two results in different orders.
+QUICK = [*range(5), 51]
 LONG = range(*map(int, os.environ.get("SEEDS", "5:200").split(":")))
 
 

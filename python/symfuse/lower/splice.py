@@ -11,7 +11,7 @@ from iree.compiler import ir
 from symfuse.algebra import Tensor, Term
 from symfuse.errors import Unsupported
 from symfuse.lower import executable
-from symfuse.lower.builder import Elementwise, Value, create
+from symfuse.lower.builder import Elementwise, Value, constant, create
 from symfuse.sgraph import dialect
 from symfuse.sgraph.device import Device
 from symfuse.sgraph.instantiate import instantiate
@@ -82,12 +82,17 @@ def splice(op: ir.Operation, region: Region) -> None:
     values: dict[Any, Any] = dict(dialect.operands_of(op))
     with ir.InsertionPoint(op), op.location:
         for families in region.groups.values():
-            values |= _choose(families, values)
+            orders = {tuple(kernel.outputs for kernel in family.kernels) for family in families}
+            values |= _choose(families, values, apart=len(orders) > 1 and len(families[0].results) > 1)
     dialect.replace(op, {tensor: values[tensor] for tensor in region.program.outputs})
 
 
-def _choose(families: Sequence[Family], values: Mapping[Any, Any]) -> dict[Tensor, Any]:
-    """The results of the first family whose condition holds."""
+def _choose(families: Sequence[Family], values: Mapping[Any, Any], apart: bool) -> dict[Tensor, Any]:
+    """The results of the first family whose condition holds.
+
+    IREE packs a branch's results into one buffer, and mixes up their offsets if the branches make them in
+    different orders. With `apart`, each leaves its branch as a buffer of its own.
+    """
     family, *others = families
     if family.when is None:
         return _run(family, values)
@@ -96,8 +101,18 @@ def _choose(families: Sequence[Family], values: Mapping[Any, Any]) -> dict[Tenso
     choice = ir.Operation.create("scf.if", types, [Elementwise(scalars)(family.when).ir], regions=2)
     for region, branch in zip(choice.regions, ([replace(family, when=None)], others), strict=True):
         with ir.InsertionPoint(region.blocks.append()):
-            create("scf.yield", list(_choose(branch, values).values()))
+            results = _choose(branch, values, apart)
+            if apart and branch[0].when is None:
+                results = {key: _opaque(key, value, Elementwise(scalars)) for key, value in results.items()}
+            create("scf.yield", list(results.values()))
     return dict(zip(family.results, choice.results, strict=True))
+
+
+def _opaque(tensor: Tensor, value: Any, emit: Elementwise) -> Any:
+    hidden = create("util.optimization_barrier", [value], [value.type]).result
+    sizes = [emit.extent(size) for at, size in enumerate(tensor.shape) if value.type.is_dynamic_dim(at)]
+    operands = [hidden, *(constant(size) if isinstance(size, int) else size for size in sizes)]
+    return create("flow.tensor.tie_shape", operands, [value.type]).result
 
 
 def _run(family: Family, values: Mapping[Any, Any]) -> dict[Tensor, Any]:
