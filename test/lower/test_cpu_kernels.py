@@ -111,6 +111,19 @@ def test_a_function_is_accurate_over_its_whole_range(name, low, high):
     np.testing.assert_array_equal(found[:4], wanted[:4])
 
 
+@pytest.mark.parametrize("name", ["pow", "atan2"])
+def test_a_function_of_two_operands_has_the_special_values_of_c(name):
+    special = np.array([0, -0.0, 1, -1, 0.5, 1.5, 3, -3, -2, np.inf, -np.inf, np.nan], np.float32)
+    arrays = [each.ravel() for each in np.meshgrid(special, special)]
+    (i,) = kernels.axes(i=len(arrays[0]))
+    term = apply(name, kernels.read("a", F32, i), kernels.read("b", F32, i))
+    case = kernels.direct([i], kernels.define("y", F32, [i], term))
+    scheduled = runs.scheduled(case)
+    (found,) = runs.Runner(case, scheduled, runs.compiled(case, scheduled), arrays).outputs()
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(found, OPERATORS[name].numpy(*arrays), rtol=1e-5, atol=1e-36)
+
+
 def test_a_maximum_keeps_nan_wherever_it_stands():
     m, n = kernels.axes(m=38, n=37)
     x = np.where(np.eye(38, 37), np.nan, -np.inf).astype(np.float32)

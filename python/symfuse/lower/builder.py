@@ -283,7 +283,7 @@ def choose(
     return _like(list(op.results), values)
 
 
-def power(base: Value, exponent: Value) -> Value:
+def _power(base: Value, exponent: Value) -> Value:
     """IREE expands a power as exp(y * log(x)), which is not a number for a negative base, or at 0 ** 0."""
     magnitude, half = apply("pow", apply("abs", base), exponent), apply("mul", exponent, 0.5)
     is_whole, is_even = (apply("eq", apply("floor", value), value) for value in (exponent, half))
@@ -330,5 +330,5 @@ class Elementwise:
             a, b = _alike([self(arg) for arg in term.args])
             return a // b if term.op == "floordiv" else a % b
         if term.op == "pow" and term.args[0].bounds[0] <= 0:
-            return power(*_alike([self(arg) for arg in term.args]))
+            return _power(*_alike([self(arg) for arg in term.args]))
         return apply(term.op, *map(self, term.args))

@@ -145,9 +145,10 @@ def run_plan(
     """
     if len(inputs) != len(plan.inputs):
         raise UsageError(f"the module takes {len(plan.inputs)} inputs, not {len(inputs)}")
-    memory = Allocations(plan.buffers)
+    memory, unread = Allocations(plan.buffers), {}
     for index, (view, array) in enumerate(zip(plan.inputs, inputs, strict=True)):
         if view.dtype == "uint8" and view.shape == (0,):  # The module never looks at this input.
+            unread[view] = array
             continue
         # MLIR's integers have no sign.
         if array.shape != view.shape or array.dtype.name.removeprefix("u") != view.dtype.removeprefix("u"):
@@ -179,7 +180,9 @@ def run_plan(
                 **options,
             )
             runs += [] if is_setup else [result]
-    return PlanRun([_tensor(memory[view.range], view) for view in plan.outputs], runs)
+    return PlanRun(
+        [unread[view] if view in unread else _tensor(memory[view.range], view) for view in plan.outputs], runs
+    )
 
 
 def packed_size(shape: Sequence[int], dtype: str) -> int:

@@ -7,7 +7,19 @@ import numpy as np
 from iree.compiler import ir
 
 from symfuse.algebra import DType
-from symfuse.lower.builder import Value, apply, bitcast, cast, compute, fenced, fma, power, select, value_type
+from symfuse.lower.builder import (
+    Value,
+    apply,
+    as_value,
+    bitcast,
+    cast,
+    compute,
+    fenced,
+    fma,
+    select,
+    value_type,
+)
+from symfuse.lower.functions import angle, power
 
 # Shuffles within a group of four lanes are the cheapest on every target.
 _GROUP = 4
@@ -83,7 +95,10 @@ def operate(name: str, *operands: Value) -> Value:
         a, b = operands
         chosen = bitcast(select(b > a if name == "maximum" else b < a, b, a), DType.I32)
         return bitcast(chosen | -cast(apply("ne", b, b), DType.I32), DType.F32)
-    return power(*operands) if name == "pow" else apply(name, *operands)
+    if name in ("pow", "atan2"):
+        shape = max((operand.shape for operand in operands), key=len)
+        return (power if name == "pow" else angle)(*(as_value(operand, shape=shape) for operand in operands))
+    return apply(name, *operands)
 
 
 def to_bfloat_bits(x: Value) -> Value:

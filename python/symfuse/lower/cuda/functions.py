@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Mapping
 
 from symfuse.algebra import DType
-from symfuse.lower.builder import Value, apply, bitcast, cast, compute, fma, select
+from symfuse.lower.builder import Value, apply, cast, fma, select
+from symfuse.lower.functions import angle, power
 
 _F32 = DType.F32
 
@@ -32,33 +33,9 @@ def _sine(x: Value, quarter_turns: int = 0) -> Value:
     return select(apply("abs", x) < math.inf, select(apply("ne", quadrant & 2, 0), -size, size), math.nan)
 
 
-def _is_negative(x: Value) -> Value:
-    return bitcast(x, DType.I32) < 0
-
-
-def _power(x: Value, y: Value) -> Value:
-    size = apply("abs", x)
-    result = select(apply("eq", size, 1.0) & apply("eq", y, y), 1.0, apply("exp", apply("log", size) * y))
-    is_whole = apply("eq", apply("floor", y), y)
-    is_odd = is_whole & apply("ne", apply("floor", y * 0.5), y * 0.5)
-    result = select(_is_negative(x) & is_odd, -result, result)
-    result = select((x < 0) & (x > -math.inf), select(is_whole, result, math.nan), result)
-    return select(apply("eq", y, 0.0) | apply("eq", x, 1.0), 1.0, result)
-
-
-def _angle(y: Value, x: Value) -> Value:
-    height, width = apply("abs", y), apply("abs", x)
-    low, high = apply("minimum", height, width), apply("maximum", height, width)
-    ratio = select(apply("eq", high, 0.0), 0.0, select(apply("eq", low, high), 1.0, low / high))
-    angle = compute("math.atan", [ratio], _F32)
-    angle = select(height > width, math.pi / 2 - angle, angle)
-    angle = select(_is_negative(x), math.pi - angle, angle)
-    return select(apply("eq", high, high), select(_is_negative(y), -angle, angle), math.nan)
-
-
 FUNCTIONS: Mapping[str, Callable[..., Value]] = {
     "sin": _sine,
     "cos": lambda x: _sine(x, quarter_turns=1),
-    "pow": _power,
-    "atan2": _angle,
+    "pow": power,
+    "atan2": angle,
 }
