@@ -37,6 +37,15 @@ def plugin_path() -> Path:
     raise UsageError("the native plugin is not built; install symfuse with pip")
 
 
+def new_context() -> ir.Context:
+    """One without threads: the bindings share a pool among contexts, and a forked child would wait on it."""
+    from iree.compiler import ir
+
+    context = ir.Context()
+    context.enable_multithreading(False)
+    return context
+
+
 def load_irdl(context: ir.Context, path: Path) -> None:
     """Define the dialects of an IRDL file in `context`."""
     _call(_plugin().symfuseLoadIrdl, address(context), os.fsencode(path))

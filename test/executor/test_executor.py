@@ -14,6 +14,7 @@ from support.cluster import dask_cluster
 from symfuse.algebra import DType, apply, scalar
 from symfuse.errors import Unsupported, UsageError
 from symfuse.executor import JobFailed, Limits, open_executor
+from symfuse.native import new_context
 
 
 @pytest.fixture(scope="module")
@@ -129,3 +130,16 @@ def wait_until(condition):
             return
         time.sleep(0.02)
     pytest.fail("timed out")
+
+
+def _functions_in(text):
+    from iree.compiler import ir
+
+    return len(ir.Module.parse(text, new_context()).body.operations)
+
+
+def test_a_job_parses_mlir_after_its_parent_has():
+    text = "".join(f"func.func @f{number}() {{ return }}\n" for number in range(64))
+    assert _functions_in(text) == 64
+    with open_executor(limits=Limits(seconds=30)) as executor:
+        assert executor.submit(_functions_in, text).result() == 64

@@ -16,6 +16,7 @@ from symfuse.bench.workloads import Workload
 from symfuse.driver.frontend import to_linalg
 from symfuse.errors import Unsupported, UsageError
 from symfuse.importer import constant_data, function_program
+from symfuse.native import new_context
 from symfuse.runner.accuracy import tolerance
 from symfuse.runner.calls import inputs_of
 from symfuse.runner.manifest import Problem
@@ -85,7 +86,7 @@ def own_precision_outputs(path: Path, problem: Problem) -> list[np.ndarray]:
 def _bind(text: str, problem: Problem) -> tuple[Program, list[np.ndarray], dict[str, float]]:
     """The function as a program, with its tensors and its scalars."""
     arguments, weights = inputs_of(problem)
-    with ir.Context():
+    with new_context():
         module = ir.Module.parse(text)
         program = function_program(module, problem.function)
         constants = constant_data(module, problem.function, weights)

@@ -10,6 +10,7 @@ from iree.compiler import ir
 
 from symfuse.bench.workloads import Described
 from symfuse.errors import Unsupported, UsageError
+from symfuse.native import new_context
 from symfuse.runner.arguments import DTYPES, Argument
 from symfuse.runner.manifest import Parameter
 
@@ -36,7 +37,7 @@ class Signature:
 
 def read_signature(text: str, function: str | None) -> Signature:
     """`text` is a module at IREE's `abi` phase."""
-    with ir.Context():
+    with new_context():
         module = ir.Module.parse(text)
         operations = [each.operation for each in module.body]
         public = {

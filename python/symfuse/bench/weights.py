@@ -7,6 +7,7 @@ from typing import Any
 from iree.compiler import ir
 
 from symfuse.driver.compile import compile_stock
+from symfuse.native import new_context
 
 # A file smaller than this holds no weights worth removing.
 _SMALLEST_FILE = 1 << 18
@@ -22,7 +23,7 @@ def without_weights(path: Path, folder: Path) -> Path:
     if path.stat().st_size < _SMALLEST_FILE:
         return path
     lowered = compile_stock(path, iree_flags=["--compile-to=input", "--emit-mlir-bytecode"])
-    with ir.Context(), ir.Location.unknown():
+    with new_context(), ir.Location.unknown():
         module = ir.Module.parse(lowered)
         weights: list[Any] = []
 

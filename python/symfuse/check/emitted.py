@@ -16,6 +16,7 @@ from symfuse.check.result import Result
 from symfuse.check.sides import Formula, Trace, shape_of
 from symfuse.errors import Unsupported, UsageError
 from symfuse.lower.splice import executable_name
+from symfuse.native import new_context
 from symfuse.ptx.hal import plan_of
 from symfuse.ptx.host_arithmetic import arithmetic
 from symfuse.ptx.plan import Buffer, Dispatch, Plan, Range, View
@@ -75,7 +76,7 @@ def sides_of(region: Region, family: Family, plan: Plan, sources_ir: str) -> tup
         region.program, [t for kernel in kernels for t in kernel.inputs if t not in stored], family.results
     )
     dispatches = _dispatches(plan, list(map(executable_name, kernels)))
-    with ir.Context():
+    with new_context():
         module = ir.Module.parse(sources_ir)
         places = [_places(module.operation, *pair) for pair in zip(kernels, dispatches, strict=True)]
     layout = _Layout(dispatches, places)

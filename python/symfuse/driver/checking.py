@@ -7,6 +7,7 @@ from iree.compiler import ir
 
 from symfuse.check.emitted import check_emitted
 from symfuse.errors import CompileError, SymfuseError, UsageError
+from symfuse.native import new_context
 from symfuse.passes.progress import track
 from symfuse.sgraph import dialect
 
@@ -23,7 +24,7 @@ def check_kernels(tuned: Path, phases: Path) -> list[str]:
     """A line for each proved family. `phases` is the folder of `--dump-compilation-phases-to`."""
     if not tuned.exists():
         raise UsageError("there is nothing to check: the passes made no kernels for this target")
-    with ir.Context() as context:
+    with new_context() as context:
         dialect.load(context)
         module = ir.Module.parse(tuned.read_bytes())
         regions = [dialect.read(op) for op in dialect.find(module)]

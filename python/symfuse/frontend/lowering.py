@@ -20,6 +20,7 @@ from torch.fx.node import map_arg
 import symfuse.frontend.rules  # noqa: F401
 from symfuse.errors import Unsupported
 from symfuse.frontend.recorder import Recorder, tensors_in
+from symfuse.native import new_context
 
 aten = torch.ops.aten
 
@@ -150,7 +151,7 @@ def _fake_mode(source: GraphModule) -> FakeTensorMode:
 
 def imported(function: GraphModule) -> ir.Operation:
     """A module with `function` as its `main`."""
-    importer = FxImporter(context=ir.Context())
+    importer = FxImporter(context=new_context())
     importer.import_stateless_graph(function.graph)
     return importer.module_op
 

@@ -6,6 +6,7 @@ from iree.compiler import ir
 
 from symfuse.errors import CompileError, UsageError
 from symfuse.frontend.onnx_reshapes import spell_out_reshapes
+from symfuse.native import new_context
 
 # IREE has lowerings for the operators as they are from this operator set on.
 _OLDEST_OPSET = 17
@@ -42,7 +43,7 @@ def import_onnx(path: Path, output: Path) -> None:
 
     try:
         info = onnx_importer.ModelInfo(model)
-        module = info.create_module(context=ir.Context()).operation
+        module = info.create_module(context=new_context()).operation
         onnx_importer.NodeImporter.define_function(info.main_graph, module).import_all()
     except (onnx_importer.OnnxImportError, ir.MLIRError) as error:
         raise CompileError(f"IREE cannot import {path}: {error}") from None

@@ -9,6 +9,7 @@ from iree.compiler import ir
 from symfuse.algebra import DType, Tensor, Term
 from symfuse.lower import executable
 from symfuse.lower.builder import constant, create, element_type
+from symfuse.native import new_context
 from symfuse.sgraph.device import Device
 from symfuse.sgraph.ir import Kernel
 
@@ -29,9 +30,7 @@ def module_text(
     """
     back_end = importlib.import_module(f"symfuse.lower.{device.kind}")
     extra = scalar_arguments(kernels, inputs)
-    with ir.Context() as context, ir.Location.unknown():
-        # This may run in a forked job, where the parent's pool of MLIR threads does not exist.
-        context.enable_multithreading(False)
+    with new_context(), ir.Location.unknown():
         module = ir.Module.create()
         types = [executable.tensor_type(tensor) for tensor in inputs]
         passed = [DType.I64 if term.dtype is DType.INDEX else term.dtype for term in extra]

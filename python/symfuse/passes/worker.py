@@ -10,6 +10,7 @@ import struct
 
 from iree.compiler import ir
 
+from symfuse.native import new_context
 from symfuse.passes import receipt
 from symfuse.passes.diagnostics import failure_diagnostics
 from symfuse.passes.registry import pass_class
@@ -53,9 +54,8 @@ def serve(descriptor: int) -> None:
 
 
 def _answer(channel: _Channel, name: str, options: str, bytecode: bytes) -> None:
-    context = ir.Context()
+    context = new_context()
     # The search forks, which threads would make unsafe.
-    context.enable_multithreading(False)
     # The host has already judged which dialects it accepts.
     context.allow_unregistered_dialects = True
     location = ir.Location.unknown(context)

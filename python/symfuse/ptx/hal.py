@@ -12,6 +12,7 @@ from iree.compiler import ir
 
 from symfuse.algebra import DType
 from symfuse.errors import CompileError, Unsupported, UsageError
+from symfuse.native import new_context
 from symfuse.ptx.executable import Export, read_executable
 from symfuse.ptx.host_arithmetic import arithmetic, width_of, wrapped
 from symfuse.ptx.plan import (
@@ -54,7 +55,7 @@ def plan_of(hal_ir: str, inputs: Sequence[Given] | None = None, function: str | 
     `inputs` has an array, a shape or a scalar for each argument. Shapes are needed only where sizes are
     dynamic, and arrays only where the host program reads data; the plan then holds for those values alone.
     """
-    with ir.Context():
+    with new_context():
         module = ir.Module.parse(hal_ir)
         return _Host(module, hal_ir).record(inputs, function)
 

@@ -17,6 +17,7 @@ from symfuse.algebra.evaluate import Evaluator
 from symfuse.errors import CompileError
 from symfuse.executor import JobExecutor, Limits
 from symfuse.lower import standalone, weights
+from symfuse.native import new_context
 from symfuse.ptx.hal import plan_of
 from symfuse.runner.arguments import DTYPES, Argument
 from symfuse.sgraph.device import Device
@@ -115,8 +116,7 @@ def _compile(
 
 
 def _iree_compile(text: str, target_attribute: str, *flags: str) -> bytes:
-    context = ir.Context()
-    context.enable_multithreading(False)
+    context = new_context()
     module = ir.Module.parse(text, context)
     module.operation.attributes["hal.device.targets"] = ir.Attribute.parse(f"[{target_attribute}]", context)
     finished = processes.run([find_tool("iree-compile"), "-", "-o", "-", *flags], input=str(module).encode())

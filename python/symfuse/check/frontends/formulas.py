@@ -11,11 +11,12 @@ from symfuse.check.sides import Formula
 from symfuse.driver.frontend import to_linalg
 from symfuse.driver.source import Source
 from symfuse.errors import Unsupported, UsageError
+from symfuse.native import new_context
 
 
 def read_mlir(source: Source, function: str | None = None) -> Formula:
     text = to_linalg(source)
-    with ir.Context():
+    with new_context():
         module = ir.Module.parse(text)
         program = importer.function_program(module, function)
         constants = tuple(importer.constant_data(module, function))

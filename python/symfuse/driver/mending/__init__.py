@@ -12,6 +12,7 @@ from iree.compiler import ir
 from symfuse.driver.mending import formulas, unsigned
 from symfuse.driver.source import Input
 from symfuse.lower.results import mark_unsigned
+from symfuse.native import new_context
 
 _BYTECODE = b"ML\xefR"
 _RESOURCES = b"\n{-#"
@@ -32,8 +33,7 @@ def mended(module: Input) -> Input:
         end = len(contents) if is_bytecode or (found := contents.find(_RESOURCES)) < 0 else found
         if contents.find(b"vtensor", 0, end) < 0 or not _SUSPECT.search(contents, 0, end):
             return module
-        with ir.Context() as context, ir.Location.unknown():
-            context.enable_multithreading(False)
+        with new_context(), ir.Location.unknown():
             try:
                 parsed = ir.Module.parse(contents[:end]).operation
             except ir.MLIRError:

@@ -27,13 +27,14 @@ from symfuse.lift.synthesis.summary import Output, Summary, argument, shape_of
 from symfuse.lower import builder
 from symfuse.lower.builder import Value, constant, create
 from symfuse.lower.results import unsigned_type
+from symfuse.native import new_context
 
 
 def print_mlir(summary: Summary) -> str:
     function, outputs = summary.function, (*summary.results, *summary.updates)
     fixed = _fixed_lengths(summary)
     parameters = [each for each in function.parameters if not isinstance(summary.sizes.get(each.name), int)]
-    with ir.Context(), ir.Location.unknown():
+    with new_context(), ir.Location.unknown():
         module = ir.Module.create()
         types = [_argument_type(each, fixed) for each in parameters]
         with ir.InsertionPoint(module.body):

@@ -4,6 +4,7 @@ from iree.compiler import ir
 
 from symfuse.algebra import DType, Tensor, Term
 from symfuse.errors import CompileError
+from symfuse.native import new_context
 from symfuse.sgraph.dialect.outline import find
 from symfuse.sgraph.dialect.reader import read
 from symfuse.sgraph.dialect.syntax import HANDLE, load
@@ -50,9 +51,8 @@ def from_text(text: str) -> Region:
 
 
 def _parse(text: str) -> ir.Module:
-    context = ir.Context()
+    context = new_context()
     # Worker threads would cost more than they save here, and would not survive a fork.
-    context.enable_multithreading(False)
     load(context)
     try:
         return ir.Module.parse(text, context)
