@@ -81,6 +81,7 @@ CASES = {
     "capped": ("clamp_max", [GAPS, 1], np.minimum(GAPS, 1)),
     "larger": ("maximum", [GAPS, np.roll(GAPS, 1)], np.maximum(GAPS, np.roll(GAPS, 1))),
     "smaller": ("minimum", [GAPS, np.roll(GAPS, 1)], np.minimum(GAPS, np.roll(GAPS, 1))),
+    "above_a_tenth": ("gt.Scalar", [np.float32([0.1, 0.2, 0]), 0.1], np.array([False, True, False])),
     "log_sigmoid": ("log_sigmoid", [FLOATS], -np.logaddexp(0, -FLOATS)),
     "no_key": attention(KEPT),
     "no_key_added": attention(np.where(KEPT, 0, -math.inf).astype(np.float32)),

@@ -111,6 +111,16 @@ def test_a_function_is_accurate_over_its_whole_range(name, low, high):
     np.testing.assert_array_equal(found[:4], wanted[:4])
 
 
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_a_large_angle_loses_nothing(name):
+    x = np.linspace(-1e5, 1e5, 5000, dtype=np.float32)
+    (i,) = kernels.axes(i=len(x))
+    case = kernels.direct([i], kernels.define("y", F32, [i], apply(name, kernels.read("x", F32, i))))
+    scheduled = runs.scheduled(case)
+    (found,) = runs.Runner(case, scheduled, runs.compiled(case, scheduled), [x]).outputs()
+    np.testing.assert_allclose(found, OPERATORS[name].numpy(x.astype(np.float64)), rtol=0, atol=3e-7)
+
+
 @pytest.mark.parametrize("name", ["pow", "atan2"])
 def test_a_function_of_two_operands_has_the_special_values_of_c(name):
     special = np.array([0, -0.0, 1, -1, 0.5, 1.5, 3, -3, -2, np.inf, -np.inf, np.nan], np.float32)

@@ -7,9 +7,10 @@ import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 
+import numpy as np
 from iree.compiler import ir
 
-from symfuse.algebra import OPERATORS, DType, Term, apply, cast, const, index, indices, select
+from symfuse.algebra import OPERATORS, DType, Term, apply, cast, const, index, indices, rewrite, select
 from symfuse.errors import Unsupported
 from symfuse.importer.attributes import affine, dtype_of, number
 
@@ -104,6 +105,28 @@ _FLOAT_COMPARISONS: list[Callable[[Term, Term], Term]] = [
 _INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 
 
+def _compared_in_f32(test: Term) -> Term:
+    """A rewrite rule: the very same comparison of a widened value and an f64 constant, with no f64."""
+    if test.op not in ("lt", "le", "eq", "ne") or test.args[0].dtype is not DType.F64:
+        return test
+    sides = []
+    for place, side in enumerate(test.args):
+        if side.op == "cast" and side.args[0].dtype.is_float:
+            sides.append(cast(side.args[0], DType.F32))
+        elif side.op == "const" and test.args[1 - place].op == "cast":
+            nearest = DType.F32.fit(side.attr)
+            # x < c where x is under the next f32 above c, and x <= c where it is at most the next one below.
+            upward = (test.op == "lt") == (place == 1)
+            if nearest != side.attr and test.op in ("eq", "ne"):
+                return const(test.op == "ne", DType.BOOL)
+            if nearest < side.attr if upward else nearest > side.attr:
+                nearest = float(
+                    np.nextafter(np.float32(nearest), np.float32(math.inf if upward else -math.inf))
+                )
+            sides.append(const(nearest, DType.F32))
+    return apply(test.op, *sides) if len(sides) == 2 else test
+
+
 def _unsigned(value: Term) -> Term:
     if value.bounds[0] >= 0:
         return value
@@ -164,7 +187,8 @@ def scalar_result(op: ir.Operation, operands: Sequence[Term]) -> Term:
     if name in _COMPOSITE:
         return _COMPOSITE[name](*operands)
     if name == "arith.cmpf":
-        return _FLOAT_COMPARISONS[op.attributes["predicate"].value](*operands)
+        test = _FLOAT_COMPARISONS[op.attributes["predicate"].value](*operands)
+        return rewrite(test, _compared_in_f32) if operands[0].dtype is DType.F64 else test
     if name == "arith.cmpi":
         return _compare_integers(_INTEGER_PREDICATES[op.attributes["predicate"].value], *operands)
     if name == "affine.apply":

@@ -32,6 +32,7 @@ class Import(Pass):
 
 def outline_regions(module: ir.Operation) -> list[tuple[ir.Location, str]]:
     """Make the regions, and say where and why anything was left alone."""
+    importer.narrow_converted(module)
     cuts, left_alone = importer.find_regions(module)
     on_cpu = is_for("llvm-cpu", module)
     for cut in cuts:

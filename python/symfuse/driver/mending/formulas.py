@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 
 from iree.compiler import ir
 
+from symfuse.algebra import DType
 from symfuse.driver.mending.tensors import (
     CODES,
     call,
@@ -51,6 +52,17 @@ def _extreme(op: ir.Operation) -> ir.Value | None:
     return call("where.self", op.result.type, is_nan, first, op.clone().result)
 
 
+def _comparison(op: ir.Operation) -> ir.Value | None:
+    """IREE compares with Python's number in f64, and PyTorch first rounds it to the tensor's type."""
+    tensor, number = op.operands[0], constant_of(op.operands[1])
+    if not is_float(tensor.type) or element_of(tensor.type) not in CODES or not isinstance(number, float):
+        return None
+    nearest = DType.parse(element_of(tensor.type)).fit(number)
+    if nearest == number or math.isnan(number):
+        return None
+    return call(op.name.removeprefix("torch.aten."), op.result.type, tensor, nearest)
+
+
 def _log_sigmoid(op: ir.Operation) -> ir.Value | None:
     """IREE takes the logarithm of a sigmoid, which underflows."""
     kind, (x,) = op.result.type, op.operands
@@ -80,6 +92,7 @@ FORMULAS: Mapping[str, Callable[[ir.Operation], ir.Value | None]] = {
     "torch.aten.clamp_max": _clamp,
     "torch.aten.maximum": _extreme,
     "torch.aten.minimum": _extreme,
+    **{f"torch.aten.{name}.Scalar": _comparison for name in ("lt", "le", "gt", "ge", "eq", "ne")},
     "torch.aten.log_sigmoid": _log_sigmoid,
     "torch.aten.scaled_dot_product_attention": _attention,
 }

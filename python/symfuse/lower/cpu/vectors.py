@@ -19,7 +19,7 @@ from symfuse.lower.builder import (
     select,
     value_type,
 )
-from symfuse.lower.functions import angle, power
+from symfuse.lower.functions import FUNCTIONS, polynomial
 
 # Shuffles within a group of four lanes are the cheapest on every target.
 _GROUP = 4
@@ -47,17 +47,10 @@ def shuffle(a: Value, b: Value, picks: Sequence[int]) -> Value:
     )
 
 
-def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
-    value = fma(x, coefficients[0], coefficients[1])
-    for coefficient in coefficients[2:]:
-        value = fma(value, x, coefficient)
-    return value
-
-
 def erf(x: Value) -> Value:
     """Exactly 1 or -1 far from zero, so that `x * (1 + erf(x))` vanishes there. It keeps NaN."""
     square = x * x
-    value = x * _polynomial(square, _ERF_NUMERATOR) / _polynomial(square, _ERF_DENOMINATOR)
+    value = x * polynomial(square, *_ERF_NUMERATOR) / polynomial(square, *_ERF_DENOMINATOR)
     value = select(x > _ERF_SATURATES, 1.0, select(value > 1.0, 1.0, value))
     return select(x < -_ERF_SATURATES, -1.0, select(value < -1.0, -1.0, value))
 
@@ -80,7 +73,7 @@ def exp2(x: Value) -> Value:
 
 
 def _scaled_exp(r: Value, shifted: Value) -> Value:
-    doubled = _polynomial(r, [2 * coefficient for coefficient in _EXP_POLYNOMIAL])
+    doubled = polynomial(r, *[2 * coefficient for coefficient in _EXP_POLYNOMIAL])
     return doubled * bitcast(bitcast(shifted, DType.I32) << 23, DType.F32)
 
 
@@ -95,9 +88,9 @@ def operate(name: str, *operands: Value) -> Value:
         a, b = operands
         chosen = bitcast(select(b > a if name == "maximum" else b < a, b, a), DType.I32)
         return bitcast(chosen | -cast(apply("ne", b, b), DType.I32), DType.F32)
-    if name in ("pow", "atan2"):
+    if name in FUNCTIONS:
         shape = max((operand.shape for operand in operands), key=len)
-        return (power if name == "pow" else angle)(*(as_value(operand, shape=shape) for operand in operands))
+        return FUNCTIONS[name](*(as_value(operand, shape=shape) for operand in operands))
     return apply(name, *operands)
 
 

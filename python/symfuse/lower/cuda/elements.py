@@ -12,8 +12,8 @@ import numpy as np
 from symfuse.algebra import DType
 from symfuse.lower import builder
 from symfuse.lower.cuda.code import Code, Register
-from symfuse.lower.cuda.functions import FUNCTIONS
 from symfuse.lower.cuda.instructions import WORD, scalar
+from symfuse.lower.functions import FUNCTIONS
 
 HALVES = (DType.F16, DType.BF16)
 LOG2_E = math.log2(math.e)
