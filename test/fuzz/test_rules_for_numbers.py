@@ -204,6 +204,13 @@ def a_quotient_that_another_region_compares(b):
 
 
 @case
+def a_view_of_a_result_that_is_returned_and_used_again(b):
+    steps = nn.unary(b, "math.floor", product(b, "bf16", WIDTH))
+    view = nn.expand(b, nn.wide(b, steps), 1, 8)
+    return [literally(view), literally(b.reduce("max", nn.binary(b, "mulf", view, view), [2]))]
+
+
+@case
 def a_scale_that_is_a_power_of_two(b):
     x = b.argument([Dim(200)], "f32", 2.0 ** np.arange(-100, 100))
     scale = nn.unary(b, "math.exp2", nn.unary(b, "math.floor", nn.unary(b, "math.log2", x)))

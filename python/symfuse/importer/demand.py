@@ -15,10 +15,12 @@ class Demand:
     """The values that regions must deliver, each with the position of the first op that needs it.
 
     `left` has the ops that could be read but are not worth a region, with their position and reason.
+    `staying` has every node that IREE goes on computing, though a region may inline it as well.
     """
 
     outputs: dict[Node, int] = field(default_factory=dict)
     left: list[tuple[int, ir.Operation, str]] = field(default_factory=list)
+    staying: set[Node] = field(default_factory=set)
 
 
 def is_compute(op: ir.Operation) -> bool:
@@ -93,6 +95,7 @@ def find_demand(graph: Graph) -> Demand:
             demand.outputs[node] = needed[node]
             continue
         assert node.op is not None
+        demand.staying.add(node)
         if is_compute(node.op) and node.op.name != "linalg.fill" and not node.is_reshape:
             demand.left.append((node.position, node.op, reason))
         if node in reading and node in computing and not node.is_view:

@@ -22,7 +22,8 @@ def outline(cut: Cut) -> ir.Operation:
         region = Region(cut.program, location=place_of(cut.location))
         types = [value.type for value in cut.outputs]
         redirections = [[scope.redirect(value) for scope in cut.all_scopes] for value in cut.outputs]
-        op = dialect.create(region, cut.inputs + scalars, types, ops, cut.outputs, cut.location)
+        staying = [node.op for node in cut.staying if node.op is not None]
+        op = dialect.create(region, cut.inputs + scalars, types, ops, cut.outputs, cut.location, staying)
     for handle, pending in zip(op.results, redirections, strict=True):
         for point_at in pending:
             point_at(next(iter(handle.uses)).owner.result)

@@ -34,8 +34,8 @@ _CONTAINERS = (
 class Cut:
     """A region before it is outlined. It stays valid while the module's other cuts are outlined.
 
-    `source` has the nodes whose ops compute the program, in order. `symbols` gives the program's name for
-    each of the scope's symbols.
+    `source` has the nodes whose ops compute the program, in order; IREE needs those of `staying` too.
+    `symbols` gives the program's name for each of the scope's symbols.
     """
 
     program: Program
@@ -43,6 +43,7 @@ class Cut:
     input_nodes: tuple[Node, ...]
     output_nodes: tuple[Node, ...]
     source: tuple[Node, ...]
+    staying: tuple[Node, ...]
     symbols: Mapping[Term, Term]
     scope: Scope
     all_scopes: list[Scope]
@@ -130,6 +131,7 @@ def _cuts(graph: Graph, demand: Demand, scopes: list[Scope]) -> list[Cut]:
                 (*inputs,),
                 (*outputs,),
                 (*source,),
+                tuple(node for node in source if node in demand.staying),
                 assembly.symbols,
                 scope,
                 scopes,

@@ -1,6 +1,6 @@
 """Region ops in a function: putting them in, changing them, and taking them out."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cmp_to_key
 
 from iree.compiler import ir
@@ -53,20 +53,24 @@ def create(
     source_ops: Sequence[ir.Operation],
     replaced_values: Sequence[ir.Value],
     location: ir.Location,
+    staying: Collection[ir.Operation] = (),
 ) -> ir.Operation:
     """Put a region op in the place of `source_ops`, which all stand in one block.
 
     `operands` has a value for each of the program's inputs, then for each of its scalars. The op's results
     take over from `replaced_values`, one for each output. A source op that is still needed outside the
-    region stays there too.
+    region stays there too. Those of `staying` read the op's results there, so that nothing is computed twice.
     """
     load(location.context)
     ordered = _in_order(op.operation for op in source_ops)
     block = ordered[0].block
     definers = [value.owner.operation for value in operands if not isinstance(value.owner, ir.Block)]
     last = _in_order([ordered[-1], *(op for op in definers if op.block == block)])[-1]
-    early_users = _early_users(replaced_values, set(ordered), last)
-    if not early_users.isdisjoint([*ordered, *definers]) or not set(operands).isdisjoint(replaced_values):
+    taken = set(ordered).difference(staying)
+    early_users = _early_users(replaced_values, taken, last)
+    others = early_users.difference(ordered)
+    feeds_source = any(use.owner.operation in taken for op in others for r in op.results for use in r.uses)
+    if feeds_source or not early_users.isdisjoint(definers) or not set(operands).isdisjoint(replaced_values):
         raise Unsupported("the region would need one of its own results", place(last) or None)
 
     with location, ir.InsertionPoint.after(last):
@@ -82,7 +86,7 @@ def create(
     with location:
         _copy_source(op, ordered, replaced_values)
 
-    inside = {each for old in ordered for each in _nested(old)}
+    inside = {each for old in taken for each in _nested(old)}
     for user in reversed(_in_order(early_users)):
         user.move_after(outputs[-1])
     for value, output in zip(replaced_values, outputs, strict=True):
