@@ -33,6 +33,12 @@ def test_some_programs_are_right_and_fused(target, seeds):
     assert sum(outcome.fused for outcome in outcomes) > len(seeds) / 2
 
 
+def test_programs_that_iree_rounds_badly_are_right():
+    """One has an arc tangent. The other is so ill-conditioned that no order of its sums is accurate."""
+    outcomes = attempt([generate(random.Random(seed)) for seed in (4213, 4872)], "cpu")
+    assert [(outcome.fault, outcome.fused) for outcome in outcomes] == [(None, True)] * 2
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("target", ["cpu", "sm_80"])
 @settings(SEEDED, max_examples=25)

@@ -12,10 +12,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from symfuse.algebra import Axis, Definition, DType, Term, inline, walk
+from symfuse.algebra import Axis, Definition, DType, Term, canonical, cast, inline, walk
 from symfuse.algebra.evaluate import Evaluator
+from symfuse.algebra.precision import widen
 from symfuse.algebra.program import scalars_of
 from symfuse.prove.induction import NotProved
+from symfuse.prove.meaning import expanded, meaning
 from symfuse.prove.sampling import Machine
 from symfuse.prove.scenarios import DEFAULT_SIZE, Scenario, scenarios, spread
 from symfuse.sgraph.instantiate import with_sizes
@@ -101,7 +103,7 @@ class _Trial:
         }
         return {axis: spread(n, self.lengths.get(n, n)) for axis, n in extents.items()}
 
-    def error(self, kernels: list[Kernel]) -> float:
+    def error(self, kernels: list[Kernel], as_written: bool) -> float:
         source, worst = self.source, 0.0
         ranges = self.ranges([term for kernel in kernels for term in kernel.terms])
         for reference in self.references:
@@ -116,7 +118,7 @@ class _Trial:
             what = f"on {reference.scenario.name} inputs, {source.tensor.name}"
             if not np.isfinite(errors).all():
                 raise Inaccurate(f"{what} is not finite where the source is")
-            if errors.max() > reference.allowed and source.tensor.dtype.is_float:
+            if errors.max() > reference.allowed and source.tensor.dtype.is_float and not as_written:
                 raise Inaccurate(
                     f"{what} is off by {errors.max():.3g}, and the source allows {reference.allowed:.3g}"
                 )
@@ -138,9 +140,12 @@ def worst_error(sources: list[Definition], family: Family, sizes: Mapping[str, i
     counts = [kernel.split.part.extent for kernel in family.kernels if kernel.split]
     parts = {count.attr: _PARTS for count in counts if isinstance(count, Term)}
     kernels = [with_sizes(kernel, parts) if parts else kernel for kernel in family.kernels]
-    worst = 0.0
+    worst, computed = 0.0, meaning(family).definitions
     with np.errstate(all="ignore"):
         for place, source in enumerate(sources):
             whole = Definition(source.tensor, source.axes, inline(source.term, sources[:place]))
-            worst = max(worst, _trial(whole, tuple(sorted(scalars.items()))).error(kernels))
+            # The source's own term differs only in the order of its sums, where any order is as good.
+            own = cast(canonical(widen(whole.term)), whole.tensor.dtype)
+            as_written = canonical(expanded(source, computed)) is own
+            worst = max(worst, _trial(whole, tuple(sorted(scalars.items()))).error(kernels, as_written))
     return float(f"{worst:.2g}")

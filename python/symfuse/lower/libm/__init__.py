@@ -21,7 +21,6 @@ _MISSING_ON_CPU: Mapping[str, Formula] = {
     "arith.remf": periodic.remainder,
     "math.acos": periodic.acos,
     "math.asin": periodic.asin,
-    "math.atan": periodic.atan,
     "math.atan2": periodic.atan2,
     "math.cbrt": exponential.cbrt,
     "math.ceil": lambda x: -floor(-x),
@@ -36,10 +35,11 @@ _MISSING_ON_CPU: Mapping[str, Formula] = {
     "math.tan": periodic.tan,
     "math.tanh": exponential.tanh,
 }
-# Wrong in every float type. Narrower types are computed in f64.
+# Wrong or imprecise in every float type. Narrower types are computed in f64.
 _CANCELLING: Mapping[str, Formula] = {
     "math.acosh": exponential.acosh,
     "math.asinh": exponential.asinh,
+    "math.atan": periodic.atan,
     "math.atanh": exponential.atanh,
     "math.sinh": exponential.sinh,
 }
