@@ -170,6 +170,13 @@ def what_a_round_trip_loses(b):
 
 
 @case
+def what_a_round_trip_loses_of_one_number_or_of_gathered_rows(b):
+    rows = nn.take(b, b.normal([ROWS, WIDTH], "f32"), 0, b.argument([Dim(3)], "i32", [5, 0, 7]))
+    values = (b.normal([Dim(1)], "f32"), rows)
+    return [literally(nn.binary(b, "subf", x, nn.cast(b, nn.cast(b, x, "bf16"), "f32"))) for x in values]
+
+
+@case
 def a_round_trip_before_a_contraction(b):
     x, weight = b.normal([ROWS, WIDTH], "f32"), b.normal([WIDTH, WIDTH], "f32")
     result = nn.project(b, nn.cast(b, nn.cast(b, x, "bf16"), "f32"), weight)

@@ -36,6 +36,17 @@ def _computes(node: Node) -> bool:
     )
 
 
+def _decides(node: Node) -> bool:
+    """Whether it is a step, or the way back from 16 bits. IREE drops the roundings that lead to those."""
+
+    def converts(each: Node, bits: int) -> bool:
+        casts = (term for term in each.subterms if term.op == "cast" and term.args[0].dtype.is_float)
+        return any(term.dtype.is_float and term.dtype.bits == bits for term in casts)
+
+    comes_back = converts(node, 32) and any(converts(each, 16) for each in (node, *node.reads))
+    return comes_back or any(term.op in ("floor", "ceil", "roundeven") for term in node.subterms)
+
+
 def _is_gathered_slice(node: Node) -> bool:
     """IREE 3.14 cannot always compile a gather from a strided slice, so the gather gets a dense tensor."""
     return not node.is_reshape and any(
@@ -57,7 +68,7 @@ def find_demand(graph: Graph) -> Demand:
         need(op, position)
 
     # Each set has the nodes with such work in them or anywhere before them.
-    reducing, computing = set[Node](), set[Node]()
+    reducing, computing, deciding = set[Node](), set[Node](), set[Node]()
     after_iree = {
         scope.nodes.get(result) for _, op, _ in graph.unread if is_compute(op) for result in op.results
     }
@@ -67,6 +78,7 @@ def find_demand(graph: Graph) -> Demand:
         for marked, own in (
             (reducing, node.reduces),
             (computing, _computes(node)),
+            (deciding, _decides(node)),
             (after_iree, False),
             (reading, False),
         ):
@@ -81,7 +93,7 @@ def find_demand(graph: Graph) -> Demand:
             # A transposed result is written that way at no cost, if nothing needs it the other way.
             if node.is_reshape or node.volume != source.volume or users[source] > 1 or source in needed:
                 return "it only moves data"
-        if node in reducing:
+        if node in reducing or (node in deciding and node in reading):
             return None
         if node not in computing or node not in reading or node.volume == 1:
             return "it has too little arithmetic to gain from fusion"
