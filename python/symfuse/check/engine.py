@@ -36,6 +36,7 @@ _VERDICTS = {
     "misaligned": "out-of-bounds",
     "race": "race",
     "async-read": "race",
+    "missing-fence": "race",
 }
 _HOLDS = {"f16": ["f16"], "bf16": ["bf16"], "tf32": ["f16", "bf16"], "f32": ["f16", "bf16", "f32"]}
 _FEWEST_BUNDLED_THREADS = 4096

@@ -25,6 +25,10 @@ APERTURES = {"global": 0} | {
 }
 _SMALL_WINDOW = 1 << 21
 _MOST_VARIABLES = 500
+DESCRIBED_SPAN = 1 << 18
+"""A matrix descriptor holds a shared address modulo this."""
+REMOTE_SHIFT = 27
+"""From this bit up, an address in a cluster's shared memory has one more than its block's rank."""
 
 
 @dataclass(eq=False)
@@ -66,6 +70,11 @@ def variable_origin(number: int, space: str) -> int:
         raise Unsupported(f"a kernel with more than {_MOST_VARIABLES} variables")
     small = (2 * number + 3) * _SMALL_WINDOW // 2
     return small + global_origin(number + (1 << 20)) if space == "global" else small
+
+
+def in_block(addresses: np.ndarray, rank: int | np.ndarray) -> np.ndarray:
+    """The shared addresses of the same places in another block of the cluster."""
+    return addresses % (1 << REMOTE_SHIFT) + (rank + 1 << REMOTE_SHIFT)
 
 
 def window_of(address: int) -> int:

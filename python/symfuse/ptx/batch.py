@@ -6,6 +6,7 @@ import numpy as np
 
 from symfuse.errors import Unsupported, UsageError
 from symfuse.ptx.arithmetic import operation
+from symfuse.ptx.causality import VectorClock
 from symfuse.ptx.domain import Value
 from symfuse.ptx.findings import Finding
 from symfuse.ptx.hazards import Clock
@@ -23,10 +24,19 @@ class Batch:
         self.kernel, self.stride = launch.kernel, launch.stride
         self.width = len(blocks) * self.stride
         self.alive = np.arange(self.width) % self.stride < prod(launch.block)
-        self.clock = Clock(len(launch.started) * self.stride, len(blocks), self.stride, has_masked_syncs)
+        first = len(launch.started) * self.stride
+        self.clock = Clock(first, len(blocks), self.stride, has_masked_syncs)
+        if self.kernel.has_signals:
+            self.clock = VectorClock(first, len(blocks), self.stride, launch.cluster_size)
         launch.started += blocks.tolist()
         self.regions = launch.regions_for(len(blocks))
+        self.shared = [region for region in self.regions.values() if region.space == "shared"]
         self.index = 0
+
+    @property
+    def vector_clock(self) -> VectorClock:
+        assert isinstance(self.clock, VectorClock)
+        return self.clock
 
     @property
     def instruction(self) -> Instruction:
@@ -67,7 +77,16 @@ class Batch:
             value = self.block_coordinate(axis, threads)
             return value if bits == 32 else self.domain.apply(operation("cvt", f"u{bits}", "u32"), value)
         lane, block = thread % WARP, self.launch.block
+        cluster, rank = self.launch.cluster, threads.lanes // self.stride % self.launch.cluster_size
         values = {
+            "%cluster_ctarank": lambda: rank,
+            "%cluster_nctarank": lambda: prod(cluster),
+            "%cluster_ctaid": lambda: rank // prod(cluster[:axis]) % cluster[axis],
+            "%cluster_nctaid": lambda: cluster[axis],
+            "%clusterid": lambda: (
+                self.domain.resolve(self.block_coordinate(axis, threads), name) // cluster[axis]
+            ),
+            "%nclusterid": lambda: self.launch.grid[axis] // cluster[axis],
             "%tid": lambda: thread // prod(block[:axis]) % block[axis] if block[axis] > 1 else 0,
             "%ntid": lambda: block[axis],
             "%nctaid": lambda: self.launch.grid[axis],

@@ -113,6 +113,21 @@ def _active_mask(instruction: Instruction) -> Step:
     )
 
 
+def _elect(instruction: Instruction) -> Step:
+    """The lowest lane of the mask leads."""
+    target, members = operands(instruction, 2)
+    (leader, chosen), read_mask = items(target, 2), reader(members, "b32")
+    write_leader, write_chosen = writer(leader, "b32"), writer(chosen, "pred")
+
+    def step(machine: Machine, threads: Threads) -> None:
+        mask = _members(machine, threads, read_mask) & _ballot(threads, np.ones(1, bool))
+        lowest = np.bitwise_count(~mask & mask - 1).astype(np.uint32)
+        write_leader(machine, threads, machine.domain.known(lowest))
+        write_chosen(machine, threads, machine.domain.known(lowest == threads.lanes % WARP))
+
+    return step
+
+
 def _reduce(instruction: Instruction) -> Step:
     target, source, members = operands(instruction, 3)
     type, name = choice(instruction, ("u32", "s32", "b32")), _mode(instruction, *_REDUCERS)
@@ -155,12 +170,16 @@ def _matrix_sources(warps: int, count: int, transposed: bool) -> tuple[np.ndarra
     return np.flatnonzero(lane < 8 * count), sources
 
 
+def _matrix_count(instruction: Instruction) -> int:
+    if "m8n8" not in instruction.modifiers or last_type(instruction) != "b16":
+        raise NotModelled
+    return int(choice(instruction, ("x1", "x2", "x4"))[1])
+
+
 def _load_matrices(instruction: Instruction) -> Step:
     """Lanes 8i to 8i+7 address the rows of matrix i; a lane gets two neighbours from row `lane / 4`."""
     target, place = operands(instruction, 2)
-    count = next((int(name[1]) for name in instruction.modifiers if name in ("x1", "x2", "x4")), 0)
-    if not count or "m8n8" not in instruction.modifiers or last_type(instruction) != "b16":
-        raise NotModelled
+    count = _matrix_count(instruction)
     writes = [writer(item, "b32") for item in items(target, count)]
     space, address = place_of(instruction, place)
 
@@ -175,6 +194,28 @@ def _load_matrices(instruction: Instruction) -> Step:
         )
         for write, halves in zip(writes, sources, strict=True):
             write(machine, threads, domain.pack([domain.take(loaded, half) for half in halves], 16))
+
+    return step
+
+
+def _store_matrices(instruction: Instruction) -> Step:
+    """The inverse of `ldmatrix`."""
+    place, source = operands(instruction, 2)
+    count = _matrix_count(instruction)
+    reads = [reader(item, "b32") for item in items(source, count)]
+    space, address = place_of(instruction, place)
+
+    def step(machine: Machine, threads: Threads) -> None:
+        if not has_whole_warps(machine, threads):
+            return
+        domain = machine.domain
+        givers, sources = _matrix_sources(threads.width // WARP, count, "trans" in instruction.modifiers)
+        halves = [half for read in reads for half in domain.unpack(read(machine, threads), 16, 2)]
+        elements = domain.concatenate(halves, threads.width)
+        columns = [domain.take(elements, column) for column in np.argsort(np.ravel(sources)).reshape(8, -1)]
+        machine.memory.store(
+            threads.lanes[givers], domain.take(address(machine, threads), givers), space, 16, columns
+        )
 
     return step
 
@@ -311,6 +352,8 @@ DECODERS: dict[str, Callable[[Instruction], Step]] = {
     "redux": _reduce,
     "activemask": _active_mask,
     "ldmatrix": _load_matrices,
+    "stmatrix": _store_matrices,
+    "elect": _elect,
     "movmatrix": _transpose_matrix,
     "mma": _multiply_matrices,
     "bar": _barrier,

@@ -9,8 +9,9 @@ from symfuse.errors import SymfuseError
 class Finding:
     """A fault in a kernel.
 
-    `kind` is out-of-bounds, misaligned, race, async-read, divergent-barrier, undefined or trap. `line` counts
-    in the PTX; `location` is the source line where the PTX records one.
+    `kind` is out-of-bounds, misaligned, race, async-read, missing-fence, divergent-barrier, deadlock,
+    undefined or trap. `line` counts in the PTX;
+    `location` is the source line where the PTX records one.
     """
 
     kind: str

@@ -5,6 +5,7 @@ Threads of one warp are not assumed to run in step. Which lane of `wmma` moves w
 accesses count as those of the whole warp.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -86,12 +87,20 @@ class Clock:
             found |= same_warp & (time < heard.min(axis=1))
         return found
 
+    def between(self, lowest: np.ndarray, highest: np.ndarray) -> list[np.ndarray]:
+        """Threads that must stand for the warps between two, since those may have synchronized apart."""
+        return []
+
 
 class Use(NamedTuple):
-    """A way to access memory. Any `kind` but read and write is atomic."""
+    """A way to access memory. Any `kind` but read and write is atomic.
+
+    Warpgroups that signal each other read at their own times, so each is a `party` with a record of its own.
+    """
 
     kind: str
     by_warp: bool = False
+    party: int = 0
 
 
 @dataclass
@@ -237,6 +246,9 @@ class Hazards:
         ordered = partial(clock.ordered_with_warp, by_warp=by_warp) if any(by_warp) else clock.ordered
         low_ordered = ordered(low, time, lanes)
         racing, threads = ~(low_ordered & ordered(high, time, lanes)), np.where(low_ordered, high, low)
+        for middle in clock.between(low, high) if self.is_shared else ():
+            late = ~racing & ~ordered(middle, time, lanes)
+            racing, threads = racing | late, np.where(late, middle, threads)
         # Until a masked sync has happened, all the lanes of a warp have passed the same ones.
         is_exact = record.rows > 1 and clock.heard is not None
         if is_exact and len(close := np.flatnonzero((low != high) & (low // WARP == high // WARP))):
@@ -253,6 +265,24 @@ class Hazards:
         cells, count = self._cells(offsets, size)
         times = [record.table[0, cells] for use, record in self.records.items() if use.kind != "read"]
         return np.flatnonzero(np.any(times, axis=0)) // count
+
+    def earlier(
+        self, offsets: np.ndarray, size: int, kind: str
+    ) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+        """The accesses that one of this kind must follow: their kind, positions and rows."""
+        cells, count = self._cells(offsets, size)
+        for use, record in self.records.items():
+            if (use.kind, kind) != ("read", "read") and len(where := np.flatnonzero(record.table[0][cells])):
+                yield use.kind, where // count, record.table[:4, cells[where]]
+
+    def forget(self, offsets: np.ndarray, size: int) -> None:
+        cells = self._cells(offsets, size)[0]
+        for record in self.records.values():
+            record.table[0][cells] = 0
+
+    @property
+    def has_writes(self) -> bool:
+        return Use("write") in self.records
 
     def retime(self, offsets: np.ndarray, size: int, time: int) -> None:
         """Move the last writes to these places in time: an asynchronous copy starts, or lands."""

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from symfuse.errors import UsageError
-from symfuse.ptx.addresses import WIDEST_ACCESS, Region, variable_origin, window_of
+from symfuse.errors import Unsupported, UsageError
+from symfuse.ptx.addresses import REMOTE_SHIFT, WIDEST_ACCESS, Region, variable_origin, window_of
 from symfuse.ptx.domain import Domain
 from symfuse.ptx.findings import Finding
 from symfuse.ptx.hazards import Hazards
@@ -20,6 +20,9 @@ _BATCH_LANES = 1 << 15
 _BATCH_BYTES = 1 << 24
 # ptxas rounds the static shared memory up to this, whatever the dynamic array's declaration says.
 _DYNAMIC_ALIGNMENT = 16
+# The period of the widest swizzle. On Hopper, a block's shared memory starts at a multiple of it.
+_SWIZZLE_PERIOD = 1024
+_MOST_CLUSTER = 8
 
 
 def _is_size(value: object) -> bool:
@@ -40,6 +43,11 @@ def check_geometry(kernel: Kernel, grid: Dimensions, block: Dimensions) -> None:
         raise UsageError(f"a block has at most 1024 threads, and 64 along z; {block} cannot be launched")
     if grid[0] >= 2**31 or max(grid[1:]) > 65535:
         raise UsageError(f"a grid has at most 65535 blocks along y and z, and 2^31 - 1 along x, not {grid}")
+    cluster = dimensions(kernel.cluster, "cluster")
+    if math.prod(cluster) > _MOST_CLUSTER or any(size % part for size, part in zip(grid, cluster)):
+        raise UsageError(
+            f"clusters of {cluster} must divide the grid {grid}, and have at most {_MOST_CLUSTER} blocks"
+        )
     if kernel.block is None:
         return
     declared = dimensions(kernel.block, "declared block")
@@ -107,6 +115,13 @@ class Launch:
         kernel = self.kernel
         check_geometry(kernel, self.grid, self.block)
         self.stride = -(-math.prod(self.block) // WARP) * WARP
+        self.cluster = dimensions(kernel.cluster, "cluster")
+        self.cluster_size = math.prod(self.cluster)
+        if (
+            self.cluster_size > 1
+            and variable_origin(len(kernel.parameters) + len(kernel.variables), "shared") >> REMOTE_SHIFT
+        ):
+            raise Unsupported("a kernel with clusters and over 60 parameters and variables")
         self.argument_names = {parameter.name for parameter in kernel.parameters}
         self._common = {f"buffer {index}": region for index, region in enumerate(self.buffers)}
         self._private: dict[str, Variable] = {}
@@ -126,6 +141,13 @@ class Launch:
         # All unsized shared arrays start at the same place, which suits each of them.
         dynamic = {name: variable for name, variable in self._private.items() if variable.count is None}
         alignment = max([_DYNAMIC_ALIGNMENT, *(variable.alignment for variable in dynamic.values())])
+        static = [
+            name
+            for name, variable in self._private.items()
+            if variable.space == "shared" and name not in dynamic
+        ]
+        if not static and any(item.opcode == "wgmma" or item.is_bulk_copy for item in kernel.instructions):
+            alignment = max(alignment, _SWIZZLE_PERIOD)
         self._private |= {name: replace(variable, alignment=alignment) for name, variable in dynamic.items()}
 
     def _base(self, number: int, variable: Variable) -> int:
@@ -163,18 +185,41 @@ class Launch:
         private = sum(
             self._size(v) * (1 if v.space == "shared" else self.stride) for v in self._private.values()
         )
-        size = max(1, min(_BATCH_LANES // self.stride, _BATCH_BYTES // max(private, 1)))
+        private += self.kernel.has_signals * 8 * self.stride**2 * self.cluster_size
+        size = min(_BATCH_LANES // self.stride, _BATCH_BYTES // max(private, 1))
+        size = max(1, size // self.cluster_size) * self.cluster_size
+        blocks = self._whole_clusters(blocks) if self.cluster_size > 1 else blocks
         return [blocks[start : start + size] for start in range(0, len(blocks), size)]
+
+    def _whole_clusters(self, blocks: np.ndarray) -> np.ndarray:
+        """All the blocks of the clusters that these are in, each cluster's by rank."""
+        cluster = np.array(self.cluster)[:, None]
+        corners = np.unique(
+            np.array(np.unravel_index(blocks, self.grid, order="F")) // cluster * cluster, axis=1
+        )
+        ranks = np.array(np.unravel_index(np.arange(self.cluster_size), self.cluster, order="F"))
+        return np.ravel(
+            np.ravel_multi_index(tuple(corners[:, :, None] + ranks[:, None]), self.grid, order="F")
+        )
+
+    def _in_order(self) -> list[tuple[str, Variable]]:
+        """Dynamic shared memory lies behind the static."""
+        return sorted(self._private.items(), key=lambda entry: entry[1].count is None)
 
     def regions_for(self, blocks: int) -> dict[str, Region]:
         """Every region by its name in the PTX, with fresh shared and local memory for a batch."""
-        regions, dynamic = dict(self._common), None
-        for name, variable in self._private.items():
+        regions, dynamic, taken = dict(self._common), None, 0
+        for name, variable in self._in_order():
             if variable.count is None and dynamic:
                 regions[name] = dynamic
                 continue
             size, is_shared = self._size(variable), variable.space == "shared"
             base = self._base(len(regions) - len(self.buffers), variable)
+            if is_shared and self.kernel.has_signals:
+                # A matrix descriptor keeps only the low bits of an address, which must tell variables apart.
+                step = max(_SWIZZLE_PERIOD, variable.alignment)
+                base += (taken := -(-taken // step) * step)
+                taken += step + (variable.size if variable.count is not None else 0)
             stride = -(-(base % WIDEST_ACCESS + max(size, 1)) // WIDEST_ACCESS) * WIDEST_ACCESS
             total = stride * blocks * (1 if is_shared else self.stride)
             hazards = Hazards(total, is_shared=True) if is_shared and self.sanitize else None

@@ -1,17 +1,28 @@
 """The memory of a launch, and the checks on each access."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from symfuse.ptx.addresses import BUFFER_ALIGNMENT, Region, global_origin, misuse, window_of, windows_of
+from symfuse.ptx.addresses import (
+    APERTURES,
+    BUFFER_ALIGNMENT,
+    REMOTE_SHIFT,
+    Region,
+    global_origin,
+    misuse,
+    window_of,
+    windows_of,
+)
 from symfuse.ptx.arithmetic import Operation, operation
 from symfuse.ptx.batch import Batch
+from symfuse.ptx.causality import parties
 from symfuse.ptx.domain import Value, spread
 from symfuse.ptx.hazards import IN_FLIGHT, Conflict, Hazards, Use
 from symfuse.ptx.profile import count_conflicts, count_sectors
-from symfuse.ptx.syntax import BITS
+from symfuse.ptx.proxy import AsyncProxy
+from symfuse.ptx.syntax import BITS, WARPGROUP
 
 ROW_ALIGNMENT = 16
 """Of the rows of a matrix that `wmma` moves."""
@@ -46,6 +57,7 @@ class Memory:
         self.regions = {window: region for region in batch.regions.values() for window in region.windows()}
         self.commits = np.zeros(batch.width, np.int64)
         self.copies: list[_Copy] = []
+        self.proxy = AsyncProxy(batch)
 
     def load(self, lanes: np.ndarray, address: Value, space: str, bits: int, count: int) -> list[Value]:
         results = [self.domain.undefined(bits)] * count
@@ -165,6 +177,7 @@ class Memory:
     def locate(self, kind: str, lanes: np.ndarray, address: Value, space: str, size: int) -> Iterator[Access]:
         """Split a request by region. Lanes that are out of bounds or misaligned are reported and left out."""
         addresses = spread(self.addresses(address), len(lanes)).astype(np.int64)
+        addresses, blocks = self._in_cluster(lanes, addresses, space)
         window = window_of(int(addresses.min()))
         if window == window_of(int(addresses.max())):
             parts: list[tuple[int, np.ndarray | None]] = [(window, None)]
@@ -191,10 +204,28 @@ class Memory:
                 self._count(access, kind)
                 if region.stride:
                     owner = access.lanes // self.batch.stride if region.space == "shared" else access.lanes
+                    if blocks is not None and region.space == "shared":
+                        owner = blocks if access.positions is None else blocks[access.positions]
                     access.offsets += owner * region.stride
                 if region.lead:
                     access.offsets += region.lead
                 yield access
+
+    def _in_cluster(
+        self, lanes: np.ndarray, addresses: np.ndarray, space: str
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """Addresses that `mapa` has made, as a block's own; and the block whose memory each lane reaches."""
+        batch, size = self.batch, self.batch.launch.cluster_size
+        if not batch.kernel.has_signals or (
+            space != "generic" and "shared::cluster" not in batch.instruction.modifiers
+        ):
+            return addresses, None
+        marks, own = (
+            addresses - APERTURES["shared"] * (space == "generic") >> REMOTE_SHIFT,
+            lanes // batch.stride,
+        )
+        marks = np.where((marks > 0) & (marks <= size), marks, 0)
+        return addresses - (marks << REMOTE_SHIFT), np.where(marks, own - own % size + marks - 1, own)
 
     def _refusal(self, kind: str, region: Region) -> str | None:
         """Why the current instruction cannot be used on a region's space, if it cannot."""
@@ -203,7 +234,9 @@ class Memory:
         opcode = self.batch.instruction.opcode
         if kind != "read" and region.space in ("const", "param") and not region.stride:
             return f"writes the constant {region.name}"
-        if opcode == "ldmatrix" or (region.space != "global" and opcode in ("atom", "red", "wmma")):
+        if opcode in ("ldmatrix", "stmatrix", "mbarrier") or (
+            region.space != "global" and opcode in ("atom", "red", "wmma")
+        ):
             return f"uses {opcode} on {region.name}, which is {region.space} memory"
         return None
 
@@ -242,6 +275,8 @@ class Memory:
             return
         site = profile.site(self.batch.index, self.batch.instruction)
         if access.region.space == "shared":
+            if site.name.startswith(("wgmma", "cp.async.bulk")):  # These do not go through a warp's banks.
+                return
             site.conflicts += count_conflicts(access.lanes, access.offsets, access.size)
         elif access.region.space == "global":
             sectors = count_sectors(access.lanes, access.offsets)
@@ -261,7 +296,20 @@ class Memory:
         if hazards is None:
             return []
         use = Use(kind, by_warp=batch.instruction.opcode == "wmma")
+        if batch.kernel.has_signals and hazards.is_shared:
+            self.proxy.check(access.region, access.offsets, access.lanes, kind)
+            if kind == "read":
+                return [*self._track_warpgroups(access, hazards, use)]
         return hazards.access(use, access.offsets, access.size, access.lanes, batch.clock, batch.index)
+
+    def _track_warpgroups(self, access: Access, hazards: Hazards, use: Use) -> Iterator[Conflict]:
+        batch, clock = self.batch, self.batch.vector_clock
+        for party, where in parties(access.lanes % clock.span // WARPGROUP):
+            offsets, lanes = access.offsets[where], access.lanes[where]
+            for conflict in hazards.access(
+                use._replace(party=party), offsets, access.size, lanes, clock, batch.index
+            ):
+                yield replace(conflict, positions=where[conflict.positions])
 
     def _changing(
         self, access: Access, conflict: Conflict, bits: int, values: list[Value], kind: str

@@ -1,16 +1,41 @@
 """Operands, decoded once into functions that read or write them for a group of threads."""
 
 from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+import numpy as np
 
 from symfuse.ptx.arithmetic import operation
-from symfuse.ptx.domain import Value
+from symfuse.ptx.domain import Domain, Value
 from symfuse.ptx.machine import Machine
-from symfuse.ptx.syntax import BITS, Address, Group, Immediate, Instruction, Operand, Register, Symbol, encode
+from symfuse.ptx.syntax import (
+    BITS,
+    RAW,
+    Address,
+    Group,
+    Immediate,
+    Instruction,
+    Operand,
+    Register,
+    Symbol,
+    encode,
+)
 from symfuse.ptx.threads import Threads
 
 Reader = Callable[[Machine, Threads], Value]
 Writer = Callable[[Machine, Threads, Value], None]
 Step = Callable[[Machine, Threads], None]
+
+
+@dataclass(frozen=True)
+class Gated:
+    """A step at which each thread waits until `is_open` says that it may go on."""
+
+    step: Step
+    is_open: Callable[[Machine, Threads], np.ndarray]
+
+    def __call__(self, machine: Machine, threads: Threads) -> None:
+        self.step(machine, threads)
 
 
 class Malformed(Exception):
@@ -25,6 +50,20 @@ def operands(instruction: Instruction, *counts: int) -> tuple[Operand, ...]:
     if len(instruction.operands) not in counts:
         raise Malformed(f"takes {' or '.join(map(str, counts))} operands, not {len(instruction.operands)}")
     return instruction.operands
+
+
+def groups_left(instruction: Instruction) -> int:
+    """How many groups a `wait_group` leaves in flight."""
+    (groups,) = operands(instruction, 1)
+    if not isinstance(groups, Immediate) or groups.value not in range(1 << 16):
+        raise Malformed("needs a constant number of groups")
+    return int(groups.value)
+
+
+def moved(domain: Domain, start: Value, offsets: np.ndarray, type: str = "") -> Value:
+    """An integer plus each of some offsets, in its own `type`."""
+    type = type or f"u{8 * domain.peek(start).itemsize}"
+    return domain.apply(operation("add", type), start, domain.known(offsets.astype(RAW[BITS[type]])))
 
 
 def last_type(instruction: Instruction) -> str:
@@ -100,7 +139,7 @@ def writer(operand: Operand, type: str) -> Writer:
 
 
 def address_reader(operand: Operand) -> Reader:
-    if not isinstance(operand, Address):
+    if not isinstance(operand, Address) or operand.coordinates:
         raise Malformed("needs an address in brackets")
     type = f"u{operand.base.bits}" if isinstance(operand.base, Register) else "u64"
     if type not in ("u32", "u64"):

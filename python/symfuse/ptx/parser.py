@@ -175,6 +175,9 @@ class _Body:
         self.kernel = Kernel(entry.name, entry.parameters, self.tokens.origin)
         self.kernel.block = entry.attributes.get(".reqntid") or entry.attributes.get(".maxntid")
         self.kernel.block_is_required = ".reqntid" in entry.attributes
+        self.kernel.cluster = entry.attributes.get(".reqnctapercluster") or (1,)
+        self.kernel.most_registers = (entry.attributes.get(".maxnreg") or (255,))[0]
+        self.kernel.resident_blocks = max((1, *entry.attributes.get(".minnctapersm", ())))
         self.scopes = itertools.count()
         self.registers = self.inlined_tokens = 0
         self.source: str | None = None
@@ -305,12 +308,14 @@ class _Body:
             return items[0] if token == "{" and len(items) == 1 else Group(tuple(items))
         if token == "[":
             base, offset = self._inner_operand(names), self._offset()
-            if tokens.peek() == ",":
-                raise Unsupported("texture and tensor-map operands", tokens.location)
+            coordinates: tuple[Operand, ...] = ()
+            while tokens.accept(","):
+                inner = self._inner_operand(names)
+                coordinates += inner.items if isinstance(inner, Group) else (inner,)
             tokens.expect("]")
             if isinstance(base, Address | Group):
                 raise tokens.error("malformed address")
-            return Address(base, offset)
+            return Address(base, offset, coordinates)
         if token == "!" and isinstance(predicate := self._inner_operand(names), Register):
             return Register(predicate.name, predicate.bits, negated=True)
         if literal := tokens.literal(token):

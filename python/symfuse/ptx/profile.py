@@ -41,7 +41,9 @@ class Profile:
 
     @property
     def tensor_core_instructions(self) -> int:
-        return sum(site.executions for site in self.sites.values() if site.name.startswith("mma."))
+        return sum(
+            site.executions for site in self.sites.values() if site.name.startswith(("mma.", "wgmma.mma"))
+        )
 
     @property
     def bank_conflicts(self) -> int:

@@ -1,33 +1,35 @@
 """A kernel, decoded into steps that any value domain can run."""
 
-from collections.abc import Iterator
 from functools import cached_property
 
 from symfuse.errors import Unsupported, UsageError
-from symfuse.ptx import collectives, placement, scalar, spaces, transfers, wmma
+from symfuse.ptx import (
+    barriers,
+    bulk,
+    collectives,
+    placement,
+    scalar,
+    spaces,
+    tensor_maps,
+    transfers,
+    wgmma,
+    wmma,
+)
 from symfuse.ptx.flow import Flow
 from symfuse.ptx.machine import Machine
-from symfuse.ptx.operands import Malformed, NotModelled, Reader, Step, reader
-from symfuse.ptx.syntax import Address, Group, Immediate, Instruction, Kernel, Operand, Register, Symbol
+from symfuse.ptx.operands import Gated, Malformed, NotModelled, Reader, Step, reader
+from symfuse.ptx.syntax import Immediate, Instruction, Kernel, Symbol
 from symfuse.ptx.threads import Threads
 
 _DECODERS = scalar.DECODERS | spaces.DECODERS | transfers.DECODERS | collectives.DECODERS | wmma.DECODERS
+_DECODERS |= barriers.DECODERS | bulk.DECODERS | tensor_maps.DECODERS | wgmma.DECODERS
 _BRANCHES = ("bra", "ret", "exit")
 _WHOLE_WARP = (Immediate(-1), Immediate(0xFFFFFFFF))
 
 
-def _registers(operand: Operand | None) -> Iterator[str]:
-    if isinstance(operand, Register):
-        yield operand.name
-    elif isinstance(operand, Address):
-        yield from _registers(operand.base)
-    elif isinstance(operand, Group):
-        for item in operand.items:
-            yield from _registers(item)
-
-
 class Program:
-    """`members[i]` reads the mask of lanes that instruction i waits for; `barriers` wait for the block.
+    """`members[i]` reads the mask of lanes that instruction i waits for; `barriers` wait for the block,
+    `warpgroups` for four warps, and `gates` for a signal.
 
     `holders` may hold the address of a variable, and `may_inspect` says that the kernel may look at one.
     """
@@ -38,14 +40,18 @@ class Program:
         self.guards = [reader(item.guard, "pred") if item.guard else None for item in kernel.instructions]
         self.members: dict[int, Reader] = {}
         self.barriers: set[int] = set()
+        self.warpgroups: set[int] = set()
+        self.gates: dict[int, Gated] = {}
+        self.products = wgmma.RegisterUses(kernel)
         self.holders = placement.address_holders(kernel)
         self.may_inspect = self.has_masked_syncs = False
         for index, instruction in enumerate(kernel.instructions):
             try:
                 step = self._decode(instruction)
-                self.steps.append(placement.watched(instruction, step, self.holders))
-                self.may_inspect |= self.steps[-1] is not step
-                self._note_waiting(index, instruction)
+                watched = placement.watched(instruction, step, self.holders)
+                self.may_inspect |= watched is not step
+                self._note_waiting(index, instruction, step)
+                self.steps.append(self.products.watched(instruction, watched))
             except NotModelled:
                 self.steps.append(_refuse)
             except Malformed as error:
@@ -58,16 +64,36 @@ class Program:
             return _trap
         if instruction.opcode in _BRANCHES or Symbol("vprintf") in instruction.operands:
             return lambda machine, threads: None
+        if instruction.is_bulk_copy:
+            return bulk.decode(instruction)
+        if self._is_signal(instruction):
+            return barriers.decode(instruction)
         if instruction.opcode not in _DECODERS:
             raise NotModelled
         return _DECODERS[instruction.opcode](instruction)
 
-    def _note_waiting(self, index: int, instruction: Instruction) -> None:
-        if instruction.opcode in ("bar", "barrier") and "warp" not in instruction.modifiers:
+    def _is_signal(self, instruction: Instruction) -> bool:
+        """Warps with roles of their own may meet at a `barrier.sync` that each has in another place."""
+        is_unaligned = instruction.opcode == "barrier" and {"aligned", "red"}.isdisjoint(
+            instruction.modifiers
+        )
+        return instruction.is_partial_barrier or (is_unaligned and self.kernel.has_signals)
+
+    def _note_waiting(self, index: int, instruction: Instruction, step: Step) -> None:
+        if isinstance(step, Gated):
+            self.gates[index] = step
+        elif self._is_signal(instruction):
+            return
+        elif instruction.opcode == "wgmma":
+            self.warpgroups.add(index)
+        elif instruction.opcode in ("bar", "barrier") and "warp" not in instruction.modifiers:
             self.barriers.add(index)
-        elif instruction.opcode in ("mma", "wmma", "ldmatrix", "movmatrix"):
+        elif (
+            instruction.opcode in ("mma", "wmma", "ldmatrix", "stmatrix", "movmatrix")
+            or "cp_fenceproxy" in instruction.modifiers
+        ):
             self.members[index] = reader(Immediate(-1), "b32")
-        elif instruction.opcode in ("shfl", "vote", "redux", "bar", "barrier"):
+        elif instruction.opcode in ("shfl", "vote", "elect", "redux", "bar", "barrier"):
             if not instruction.operands:
                 raise Malformed("needs a member mask")
             mask = instruction.operands[-1]
@@ -76,13 +102,39 @@ class Program:
 
     def waits(self, index: int) -> bool:
         """Whether an instruction waits for other threads."""
-        return index in self.barriers or index in self.members
+        return (
+            index in self.barriers or index in self.members or index in self.gates or index in self.warpgroups
+        )
 
     def synchronizes(self, index: int) -> bool:
         """Whether an instruction orders accesses, or depends on which threads run it together."""
         instruction = self.kernel.instructions[index]
         orders_copies = instruction.opcode == "cp" and {"ca", "cg"}.isdisjoint(instruction.modifiers)
-        return self.waits(index) or orders_copies or instruction.opcode == "activemask"
+        signals = self.kernel.has_signals and instruction.opcode in (
+            "mbarrier",
+            "bar",
+            "barrier",
+            "fence",
+            "tensormap",
+        )
+        return self.waits(index) or orders_copies or signals or instruction.opcode == "activemask"
+
+    def is_peek(self, index: int) -> bool:
+        """Whether it polls an mbarrier and may go on if that fails, so that timing picks the path."""
+        instructions = self.kernel.instructions
+        if index not in self.gates or instructions[index].opcode != "mbarrier":
+            return False
+        waiting, seen = [index + 1], set()
+        while waiting:
+            at = waiting.pop()
+            if at in seen or at == self.flow.end:
+                continue
+            seen.add(at)
+            if at in self.flow.targets:
+                waiting += [self.flow.targets[at]] + [at + 1] * (instructions[at].guard is not None)
+            elif instructions[at].opcode in ("selp", "setp", "not", "mov", "nanosleep"):
+                waiting.append(at + 1)
+        return index not in seen
 
     def live(self, index: int) -> frozenset[str]:
         """The registers that may be read at or after an instruction, and perhaps a few more."""
@@ -99,14 +151,10 @@ class Program:
         }
         for block, instruction in zip(self.flow.block_of, self.kernel.instructions, strict=True):
             read, written, killed = uses[block]
-            found = instruction.operands
-            has_target = found and not isinstance(found[0], Address) and instruction.opcode != "nanosleep"
-            has_target = has_target and (instruction.opcode not in ("bar", "barrier") or len(found) == 3)
-            for operand in (*found[bool(has_target) :], instruction.guard):
-                read |= set(_registers(operand)) - killed
-            if has_target:
-                written.update(_registers(found[0]))
-                killed.update(() if instruction.guard else _registers(found[0]))
+            sources, targets = instruction.registers
+            read |= sources - killed
+            written |= targets
+            killed.update(() if instruction.guard else targets)
         return uses
 
     @cached_property

@@ -17,6 +17,7 @@ from symfuse.ptx.machine import Machine
 from symfuse.ptx.memory import Memory
 from symfuse.ptx.profile import count_warps
 from symfuse.ptx.program import Program
+from symfuse.ptx.signals import Signals
 from symfuse.ptx.syntax import WARP
 from symfuse.ptx.threads import Threads
 
@@ -32,7 +33,7 @@ class Scheduler(Machine):
         super().__init__(launch, blocks, program.has_masked_syncs)
         self.program, self.steps = program, 0
         self.addressed = [region for name, region in self.regions.items() if name in program.holders]
-        self.memory = Memory(self)
+        self.memory, self.signals, self.products = Memory(self), Signals(self), program.products.sites
 
     def run(self) -> None:
         lanes = np.flatnonzero(self.alive)
@@ -53,8 +54,8 @@ class Scheduler(Machine):
             if ready:
                 index = min(ready, key=flow.rank)
                 positions = ready.pop(index)
-            elif waiting:
-                index, positions = self._release(everyone, waiting)
+            elif waiting and (freed := self._release(everyone, waiting)):
+                index, positions = freed
             else:
                 return
             threads = everyone if len(positions) == everyone.width else everyone.subset(positions)
@@ -141,6 +142,8 @@ class Scheduler(Machine):
 
     def partners_arrived(self, threads: Threads, index: int) -> np.ndarray:
         """For each thread, whether all of the living threads that it waits for are in the group."""
+        if index in self.program.gates:
+            return self._is_open(threads, index)
         if threads.width == np.count_nonzero(self.alive) or (
             index in self.program.members and threads.whole_warps
         ):
@@ -149,13 +152,26 @@ class Scheduler(Machine):
         missing[threads.lanes] = False
         if index in self.program.barriers:
             return ~np.asarray(missing.reshape(-1, self.stride).any(axis=1))[threads.lanes // self.stride]
+        if index in self.program.warpgroups:
+            leaders = self.signals.leaders
+            return ~np.isin(leaders(threads.lanes), leaders(np.flatnonzero(missing)))
         mask = self.domain.resolve(self.program.members[index](self, threads), "a member mask")
         return np.packbits(missing, bitorder="little").view(np.uint32)[threads.lanes // WARP] & mask == 0
 
-    def _release(self, everyone: Threads, waiting: Groups) -> tuple[int, np.ndarray]:
+    def _is_open(self, threads: Threads, index: int) -> np.ndarray:
+        gate, guard = self.program.gates[index], self.program.guards[index]
+        if guard is None:
+            return gate.is_open(self, threads)
+        found = ~spread(self.domain.resolve(guard(self, threads), "a wait"), threads.width)
+        if len(guarded := np.flatnonzero(~found)):
+            found[guarded] = gate.is_open(self, threads.subset(guarded))
+        return found
+
+    def _release(self, everyone: Threads, waiting: Groups) -> tuple[int, np.ndarray] | None:
         """Take threads whose partners have all arrived out of `waiting`; failing that, report a deadlock."""
         order = sorted(waiting, key=self.program.flow.rank)
-        for index in order:
+        # To look at a barrier is to arrive at it, which may free a group that was looked at before.
+        for index in order * (2 if self.program.gates else 1):
             self.index, positions = index, waiting[index]
             arrived = spread(self.partners_arrived(everyone.subset(positions), index), len(positions))
             if arrived.any():
@@ -163,6 +179,14 @@ class Scheduler(Machine):
                 if not arrived.all():
                     waiting[index] = positions[~arrived]
                 return index, positions[arrived]
+        if stuck := [index for index in order if index in self.program.gates]:
+            self.index = stuck[0]
+            places = [
+                self.kernel.locate(self.kernel.instructions[index]) for index in order if index != stuck[0]
+            ]
+            rest = f"the others wait at {', '.join(places)}" if places else "no other thread is running"
+            self.report("deadlock", everyone.lanes[waiting[stuck[0]][0]], f"waits here for ever: {rest}")
+            return None
         self.index = index = order[0]
         others = [self.kernel.locate(self.kernel.instructions[other]) for other in order[1:2]]
         where = f"wait at {others[0]}" if others else "never arrive"

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 
-from symfuse.ptx.addresses import APERTURES, FIRST_GLOBAL, SMALL_SPAN
+import numpy as np
+
+from symfuse.ptx.addresses import APERTURES, FIRST_GLOBAL, SMALL_SPAN, in_block
 from symfuse.ptx.arithmetic import operation
 from symfuse.ptx.machine import Machine
-from symfuse.ptx.operands import Malformed, Step, choice, operands, reader, writer
+from symfuse.ptx.operands import Malformed, NotModelled, Step, choice, operands, reader, writer
 from symfuse.ptx.syntax import Immediate, Instruction
 from symfuse.ptx.threads import Threads
 from symfuse.ptx.transfers import space_of
@@ -14,6 +16,8 @@ from symfuse.ptx.transfers import space_of
 def _named_space(instruction: Instruction) -> str:
     if (space := space_of(instruction)) == "generic":
         raise Malformed("needs a state space")
+    if instruction.opcode == "isspacep" and "shared::cluster" in instruction.modifiers:
+        raise NotModelled
     return space
 
 
@@ -44,4 +48,26 @@ def _is_in_space(instruction: Instruction) -> Step:
     return step
 
 
-DECODERS: dict[str, Callable[[Instruction], Step]] = {"cvta": _convert, "isspacep": _is_in_space}
+def _in_other_block(instruction: Instruction) -> Step:
+    target, source, block = operands(instruction, 3)
+    type, aperture = (
+        choice(instruction, ("u32", "u64")),
+        APERTURES["shared"] * (space_of(instruction) == "generic"),
+    )
+    write, reads = writer(target, type), (reader(source, type), reader(block, "u32"))
+
+    def step(machine: Machine, threads: Threads) -> None:
+        address, rank = (
+            machine.domain.resolve(read(machine, threads), "mapa").astype(np.int64) for read in reads
+        )
+        remote = in_block(address - aperture, rank) + aperture
+        write(machine, threads, machine.domain.known(remote.astype(f"u{int(type[1:]) // 8}")))
+
+    return step
+
+
+DECODERS: dict[str, Callable[[Instruction], Step]] = {
+    "cvta": _convert,
+    "isspacep": _is_in_space,
+    "mapa": _in_other_block,
+}

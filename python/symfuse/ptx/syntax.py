@@ -1,6 +1,8 @@
 """A parsed PTX module, as plain data."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import ml_dtypes
 import numpy as np
@@ -21,6 +23,7 @@ BITS = {name: 1 if name == "pred" else 8 * dtype.itemsize for name, dtype in DTY
 FLOATS = frozenset({"f16", "bf16", "tf32", "f32", "f64"})
 RAW = {1: DTYPES["pred"], **{bits: DTYPES[f"b{bits}"] for bits in (8, 16, 32, 64)}}
 WARP = 32
+WARPGROUP = 4 * WARP
 MOST_SHARED_BYTES = 227 * 1024
 
 
@@ -68,8 +71,11 @@ class Symbol:
 
 @dataclass(frozen=True)
 class Address:
+    """With `coordinates`, a place in the tensor whose map lies at the address."""
+
     base: Register | Symbol | Immediate
     offset: int = 0
+    coordinates: tuple["Operand", ...] = ()
 
 
 @dataclass(frozen=True)
@@ -80,6 +86,16 @@ class Group:
 
 
 Operand = Register | Immediate | Symbol | Address | Group
+
+
+def registers_in(*operands: Operand | None) -> Iterator[str]:
+    for operand in operands:
+        if isinstance(operand, Register):
+            yield operand.name
+        elif isinstance(operand, Address):
+            yield from registers_in(operand.base, *operand.coordinates)
+        elif isinstance(operand, Group):
+            yield from registers_in(*operand.items)
 
 
 @dataclass(frozen=True)
@@ -100,6 +116,26 @@ class Instruction:
     @property
     def types(self) -> list[str]:
         return [modifier for modifier in self.modifiers if modifier in DTYPES]
+
+    @property
+    def registers(self) -> tuple[set[str], set[str]]:
+        """Those that it reads, and those that it writes."""
+        found = self.operands
+        has_target = bool(found) and not isinstance(found[0], Address) and self.opcode != "nanosleep"
+        has_target &= self.opcode not in ("bar", "barrier") or "red" in self.modifiers
+        read = found if self.opcode == "wgmma" else found[has_target:]
+        return {*registers_in(*read, self.guard)}, {*registers_in(*found[:has_target])}
+
+    @property
+    def is_partial_barrier(self) -> bool:
+        """Whether it is a barrier that may be for more or less than a block."""
+        if self.opcode not in ("bar", "barrier") or not {"warp", "red"}.isdisjoint(self.modifiers):
+            return False
+        return len(self.operands) != 1 or not isinstance(self.operands[0], Immediate)
+
+    @property
+    def is_bulk_copy(self) -> bool:
+        return self.opcode == "cp" and "bulk" in self.modifiers
 
 
 @dataclass(frozen=True)
@@ -123,7 +159,11 @@ class Variable:
 
 @dataclass
 class Kernel:
-    """An entry point, with the functions that it calls inlined. `block` is its .reqntid or .maxntid."""
+    """An entry point, with the functions that it calls inlined.
+
+    `block` is its .reqntid or .maxntid, `cluster` its .reqnctapercluster, `most_registers` its .maxnreg, and
+    `resident_blocks` its .minnctapersm.
+    """
 
     name: str
     parameters: list[Variable]
@@ -133,6 +173,20 @@ class Kernel:
     variables: dict[str, Variable] = field(default_factory=dict)
     block: tuple[int, ...] | None = None
     block_is_required: bool = False
+    cluster: tuple[int, ...] = (1,)
+    most_registers: int = 255
+    resident_blocks: int = 1
+
+    @cached_property
+    def has_signals(self) -> bool:
+        """Whether anything but barriers for a whole block or within a warp may order its accesses."""
+        return max(self.cluster) > 1 or any(
+            item.opcode in ("mbarrier", "wgmma", "tensormap", "setmaxnreg")
+            or item.is_partial_barrier
+            or item.is_bulk_copy
+            or "tensormap::generic" in item.modifiers
+            for item in self.instructions
+        )
 
     def locate(self, instruction: Instruction) -> str:
         """Where a user should look for the instruction."""

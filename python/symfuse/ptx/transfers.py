@@ -16,6 +16,7 @@ from symfuse.ptx.operands import (
     Step,
     address_reader,
     choice,
+    groups_left,
     items,
     last_type,
     operands,
@@ -30,9 +31,7 @@ _ATOMICS = {"add", "min", "max", "and", "or", "xor", "inc", "dec", "exch", "cas"
 
 def space_of(instruction: Instruction) -> str:
     for modifier in instruction.modifiers:
-        space, _, scope = modifier.partition("::")
-        if scope == "cluster":
-            raise NotModelled
+        space = modifier.partition("::")[0]
         if space in ("global", "shared", "local", "const", "param"):
             return space
     return "generic"
@@ -60,6 +59,8 @@ def _count(instruction: Instruction) -> int:
 
 
 def _stored_type(instruction: Instruction) -> str:
+    if "async" in instruction.modifiers or "bulk" in instruction.modifiers:
+        raise NotModelled
     if (type := last_type(instruction)) == "pred":
         raise Malformed("cannot keep a predicate in memory")
     return type
@@ -128,10 +129,8 @@ def _copy(instruction: Instruction) -> Step:
     if form == ("async", "wait_all"):
         return lambda machine, threads: machine.memory.wait_for_copies(threads.lanes, -1)
     if form == ("async", "wait_group"):
-        (groups,) = operands(instruction, 1)
-        if not isinstance(groups, Immediate) or groups.value not in range(1 << 16):
-            raise Malformed("needs a constant number of groups")
-        return lambda machine, threads: machine.memory.wait_for_copies(threads.lanes, int(groups.value))
+        groups = groups_left(instruction)
+        return lambda machine, threads: machine.memory.wait_for_copies(threads.lanes, groups)
     if form not in (("async", "ca"), ("async", "cg")):
         raise NotModelled
     return _asynchronous_copy(instruction)
@@ -196,6 +195,6 @@ DECODERS: dict[str, Callable[[Instruction], Step]] = {
     "red": _atomic,
     "cp": _copy,
     **dict.fromkeys(
-        ("membar", "fence", "prefetch", "prefetchu", "nanosleep", "createpolicy"), _without_effect
+        ("membar", "griddepcontrol", "prefetch", "prefetchu", "nanosleep", "createpolicy"), _without_effect
     ),
 }

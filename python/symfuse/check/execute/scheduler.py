@@ -5,7 +5,7 @@ import numpy as np
 from symfuse.check.execute.bundle import Known
 from symfuse.check.execute.domain import Symbolic
 from symfuse.check.execute.graph import ONE, ZERO, Sameness, is_constant
-from symfuse.check.execute.memory import Branch, Effects, SymbolicMemory
+from symfuse.check.execute.memory import BlocksInteract, Branch, Effects, SymbolicMemory
 from symfuse.check.execute.values import Derived, Value
 from symfuse.errors import Unsupported
 from symfuse.ptx.arithmetic import operation
@@ -29,6 +29,8 @@ class SymbolicScheduler(Scheduler):
         self, program: Program, launch: Launch, blocks: np.ndarray, effects: Effects, same: Sameness
     ) -> None:
         assert isinstance(launch.domain, Symbolic)
+        if launch.cluster_size > 1 and launch.domain.bundle.count > 1:
+            raise BlocksInteract
         self.members, self.effects = blocks, effects
         super().__init__(program, launch, blocks[:1] if launch.domain.bundle.count > 1 else blocks)
         self.memory = SymbolicMemory(self, effects, same)
@@ -82,6 +84,8 @@ class SymbolicScheduler(Scheduler):
             raise Unsupported(
                 f"the device chooses which threads run {self.domain.place()} together; {advice}"
             )
+        if self.program.is_peek(self.index):
+            raise Unsupported(f"the outcome of {self.domain.place()} depends on timing; poll it in a loop")
         super().perform(threads)
 
     def _refuse_on_data_path(self) -> None:
