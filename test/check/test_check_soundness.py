@@ -35,7 +35,7 @@ NEGATE = "mad.lo.u32 %r1, %r20, {}, 0x80000000; xor.b32 %r0, %r0, %r1; mul.f32 %
             COPY + POSITIVE + "@%p0 cp.async.wait_all;" + FETCH,
             COPY + "cp.async.wait_all;" + FETCH,
         ),
-        ("unsupported", SWAP + "and.b32 %r4, %t, 1; bar.sync %r4;" + FETCH, SWAP + "bar.sync 1;" + FETCH),
+        ("undefined", SWAP + "and.b32 %r4, %t, 1; bar.sync %r4;" + FETCH, SWAP + "bar.sync 1;" + FETCH),
         (
             "race",
             SWAP + MASKS.format(16, 0xFFFF, 0xFFFF0000) + FETCH,

@@ -186,5 +186,5 @@ def test_wmma_has_no_layout_to_guess_and_needs_aligned_rows():
 
 def test_an_unmodelled_instruction_is_named_only_when_it_runs():
     assert (each_thread("mov.b32 %r0, 1; bra over; tcgen05.wait::ld.sync.aligned; over:") == 1).all()
-    with pytest.raises(Unsupported, match=r"tcgen05\.fence"):
+    with pytest.raises(Unsupported, match=r"tcgen05\.wait"):
         each_thread("tcgen05.wait::ld.sync.aligned;")

@@ -196,6 +196,10 @@ def _named(instruction: Instruction) -> Step:
         if (wrong := (names >= _NAMES) | (counts % WARP != 0)).any():
             what = f"needs a barrier below {_NAMES}, and a count of threads that is a multiple of {WARP}"
             machine.report("undefined", threads.lanes[wrong][0], what)
+        if (apart := (np.diff(names) != 0) & (np.diff(threads.lanes // WARP) == 0)).any():
+            machine.report(
+                "divergent-barrier", threads.lanes[apart.argmax()], "names another barrier than its warp"
+            )
         known = machine.signals.named
         for key, where in parties(threads.lanes // machine.stride * _NAMES + names % _NAMES):
             wanted = int(counts[where[0]]) or prod(machine.launch.block)
