@@ -8,6 +8,7 @@ It needs the frontends of the missing files: torch with iree-turbine, jax, or on
 import argparse
 import json
 import os
+import re
 import runpy
 import tempfile
 from pathlib import Path
@@ -62,7 +63,7 @@ def source_of(export: Export) -> Path:
 def to_mlir(export: Export) -> str:
     arrays = []
     for kind, shape, *_ in export.arguments:
-        dtype = "i32" if kind == "index" else export.dtype
+        dtype = export.integers if kind == "index" else export.dtype
         arrays.append(np.zeros(shape, DTYPES[dtype]))
     model = runpy.run_path(str(source_of(export)))[export.function]
     return FRONTENDS[export.frontend](model, arrays).rstrip() + "\n"
@@ -70,13 +71,12 @@ def to_mlir(export: Export) -> str:
 
 def describe(export: Export, folder: Path) -> dict[str, Any]:
     fused, is_torch = f"{export.function}_sdpa", export.frontend == "torch"
+    has_fused = is_torch and re.search(rf"\b{fused}\b", source_of(export).read_text(encoding="utf-8"))
     entry = {
         "model": f"{export.model}.{export.dtype}",
         "source": f"{os.path.relpath(source_of(export), folder)}:{export.function}",
         "frontend": export.frontend,
-        "sdpa": fused
-        if f"def {fused}(" in source_of(export).read_text(encoding="utf-8") and is_torch
-        else None,
+        "sdpa": fused if has_fused else None,
         "kernels": export.kernels,
         "flops": export.flops,
         "arguments": export.arguments,

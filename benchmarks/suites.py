@@ -13,6 +13,7 @@ class Export:
 
     `kernels` counts what an expert would write. Where that is one, a second may combine the parts of a
     reduction that is split over the grid. `flops` is given where a mask skips part of the contractions.
+    `integers` is the type of its arguments of the kind `index`.
     """
 
     function: str
@@ -23,6 +24,7 @@ class Export:
     size: str = ""
     flops: float | None = None
     models: str = "workloads"
+    integers: str = "i32"
 
     @property
     def model(self) -> str:
@@ -134,22 +136,83 @@ def prism() -> Iterator[Export]:
             yield decode(function, "torch", "f16", (count, shared, 1024, 128), f"{count}heads")
 
 
+def served(function: str, size: object, *arguments: Description, kernels: int = 1, **more: Any) -> Export:
+    return Export(function, "torch", "bf16", list(arguments), kernels, str(size), models="serving", **more)
+
+
+def matrix(inputs: int, outputs: int) -> Description:
+    return weight("torch", inputs, outputs)
+
+
 def serving() -> Iterator[Export]:
     """Layers of a decoder with 8 billion parameters, in bf16, at the sizes of decoding and of prefill."""
+    width, hidden = 4096, 14336
+    for rows in (1, 16, 64, 2048):
+        yield served("norm_qkv", rows, act(rows, width), gain(width), matrix(width, 6144))
+    for rows in (1, 64, 256, 2048):
+        yield served("norm_gated", rows, act(rows, width), gain(width), *[matrix(width, hidden)] * 2)
+    for rows in (1, 32, 2048):
+        yield served("down", rows, act(rows, hidden), matrix(hidden, width), act(rows, width))
+    yield served("linear", 4096, act(4096, width), matrix(width, 4096))
+    yield served("linear", "ragged", act(4000, 4104), matrix(4104, 4040))
+    yield served("linear_logsumexp", 2048, act(2048, 2048), matrix(2048, 32000))
+    bytes_of, scales = index(hidden, width, below=256), ["weight", [hidden], width**2]
+    yield served("int8", 1, act(1, width), bytes_of, scales, integers="i8")
+    pairs, scales = index(hidden, width // 2, below=256), ["weight", [hidden, width // 128], 16 * width]
+    for rows in (1, 16):
+        yield served("int4", rows, act(rows, width), pairs, scales, integers="ui8")
 
-    def layer(function: str, size: str, *arguments: Description, flops: float | None = None) -> Export:
-        return Export(function, "torch", "bf16", list(arguments), 1, size, flops)
+    for size, batch, keys in (("1x32k", 1, 32768), ("32x2k", 32, 2048)):
+        yield served("attention", size, act(batch, 32, 1, 128), *[act(batch, 8, keys, 128)] * 2)
+    yield served("latent", "32x4k", act(32, 16, 576), act(32, 4096, 576))
+    for size, rows in ((4096, 4096), ("ragged", 3001)):
+        flops = 4 * 32 * 128 * rows * (rows + 1) // 2
+        yield served("causal", size, act(1, 32, rows, 128), *[act(1, 8, rows, 128)] * 2, flops=flops)
+    yield served("full", "8x1024", *[act(8, 16, 1024, 64)] * 3)
+    flops = 4 * 16 * 128 * 1024 * (4096 - 512)
+    yield served("windowed_softcap", 4096, *[act(1, 16, 4096, 128)] * 3, flops=flops)
 
-    for rows in (1, 16, 2048):
-        yield projection("rmsnorm_linear", "torch", "bf16", rows, 4096, 6144, str(rows))
-    for rows in (1, 256):
-        yield projection("swiglu", "torch", "bf16", rows, 4096, 14336, str(rows))
-    yield layer("linear", "1", act(1, 14336), weight("torch", 14336, 4096))
-    yield layer("linear", "4096", act(4096, 4096), weight("torch", 4096, 4096))
-    yield decode("gqa_decode_sdpa", "torch", "bf16", (32, 8, 32768, 128), "32768")
-    yield prefill("attention_prefill_sdpa", "torch", "bf16", (8, 4096, 128), "4096")
-    yield layer("add_norm", "8192", act(8192, 4096), act(8192, 4096), gain(4096))
-    yield layer("softmax", "32768", act(1024, 32768))
+    yield served("add_norm", 8192, act(8192, width), act(8192, width), gain(width))
+    yield served("layer_norm", 16384, act(16384, 1024), gain(1024), act(1024))
+    yield served("softmax", "32k", act(2048, 32768))
+    yield served("softmax", 50257, act(1024, 50257))
+    yield served("norm_rope", 8192, act(1, 8192, 32, 128), gain(128), *[unit(8192, 128)] * 2)
+
+
+def serving_indexed() -> Iterator[Export]:
+    """Served layers that read through an index, or give one."""
+    yield served("greedy_head", 8, act(8, 4096), gain(4096), matrix(4096, 128256))
+    yield served("cross_entropy", 1024, act(1024, 128256), index(1024, below=128256))
+    pages = [act(4096, 16, 8, 128)] * 2
+    yield served(
+        "paged", "32x2k", act(32, 32, 1, 128), *pages, index(32, 128, below=4096), index(32, below=256)
+    )
+    inward, outward = ["weight", [64, 768, 2048], 2048], ["weight", [64, 2048, 768], 768]
+    yield served(
+        "experts", 4, act(4, 2048), index(4, 8, below=64), unit(4, 8), inward, inward, outward, kernels=2
+    )
+    yield served("convolution", 32, act(32, 128, 56, 56), ["weight", [128, 128, 3, 3], 1152], act(128))
+
+
+def serving_models() -> Iterator[Export]:
+    """Whole models, with the shapes of Llama 3.2 1B and of BERT base."""
+    mixing = [gain(2048), *(matrix(2048, outputs) for outputs in (2048, 512, 512, 2048))]
+    layer = [*mixing, gain(2048), matrix(2048, 8192), matrix(2048, 8192), matrix(8192, 2048)]
+
+    def decoder(function: str, size: object, batch: int, rows: int, *cache: Description) -> Export:
+        ends = act(batch, rows, 2048), unit(rows, 64), unit(rows, 64), gain(2048), matrix(2048, 128256)
+        return served(function, size, *ends, *[*layer, *cache] * 16, kernels=5 * 16 + 1)
+
+    for batch in (1, 32):
+        yield decoder("model_decode", f"b{batch}", batch, 1, *[act(batch, 8, 1024, 64)] * 2)
+    yield decoder("model_prefill", 1024, 1, 1024)
+
+    def affine(inputs: int, outputs: int) -> list[Description]:
+        return [matrix(inputs, outputs), ["weight", [outputs], 100]]
+
+    norm = [gain(768), ["weight", [768], 100]]
+    encoder = [*affine(768, 768) * 4, *norm, *affine(768, 3072), *affine(3072, 768), *norm]
+    yield served("model_bert", "8x128", act(8, 128, 768), *encoder * 12, kernels=7 * 12)
 
 
 def small() -> Iterator[Export]:
@@ -220,3 +283,4 @@ def variety() -> Iterator[Export]:
 
 
 SUITES = {suite.__name__: suite for suite in (workloads, bf16, prism, serving, small, variety)}
+SUITES |= {"serving/indexed": serving_indexed, "serving/models": serving_models}

@@ -15,8 +15,7 @@ module @module {
     %false_2 = torch.constant.bool false
     %none_3 = torch.constant.none
     %2 = torch.aten.to.dtype %1, %int6, %false, %false_2, %none_3 : !torch.vtensor<[8192,4096],bf16>, !torch.int, !torch.bool, !torch.bool, !torch.none -> !torch.vtensor<[8192,4096],f32>
-    %int2 = torch.constant.int 2
-    %3 = torch.aten.pow.Tensor_Scalar %2, %int2 : !torch.vtensor<[8192,4096],f32>, !torch.int -> !torch.vtensor<[8192,4096],f32>
+    %3 = torch.aten.square %2 : !torch.vtensor<[8192,4096],f32> -> !torch.vtensor<[8192,4096],f32>
     %int-1 = torch.constant.int -1
     %4 = torch.prim.ListConstruct %int-1 : (!torch.int) -> !torch.list<int>
     %true = torch.constant.bool true

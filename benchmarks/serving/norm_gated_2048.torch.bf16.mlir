@@ -1,5 +1,5 @@
 module @module {
-  func.func @main(%arg0: !torch.vtensor<[2048,4096],bf16>, %arg1: !torch.vtensor<[4096],bf16>, %arg2: !torch.vtensor<[6144,4096],bf16>) -> !torch.vtensor<[2048,6144],bf16> attributes {torch.assume_strict_symbolic_shapes} {
+  func.func @main(%arg0: !torch.vtensor<[2048,4096],bf16>, %arg1: !torch.vtensor<[4096],bf16>, %arg2: !torch.vtensor<[14336,4096],bf16>, %arg3: !torch.vtensor<[14336,4096],bf16>) -> !torch.vtensor<[2048,14336],bf16> attributes {torch.assume_strict_symbolic_shapes} {
     %none = torch.constant.none
     %none_0 = torch.constant.none
     %int15 = torch.constant.int 15
@@ -11,8 +11,7 @@ module @module {
     %false_1 = torch.constant.bool false
     %none_2 = torch.constant.none
     %0 = torch.aten.to.dtype %arg0, %int6, %false, %false_1, %none_2 : !torch.vtensor<[2048,4096],bf16>, !torch.int, !torch.bool, !torch.bool, !torch.none -> !torch.vtensor<[2048,4096],f32>
-    %int2 = torch.constant.int 2
-    %1 = torch.aten.pow.Tensor_Scalar %0, %int2 : !torch.vtensor<[2048,4096],f32>, !torch.int -> !torch.vtensor<[2048,4096],f32>
+    %1 = torch.aten.square %0 : !torch.vtensor<[2048,4096],f32> -> !torch.vtensor<[2048,4096],f32>
     %int-1 = torch.constant.int -1
     %2 = torch.prim.ListConstruct %int-1 : (!torch.int) -> !torch.list<int>
     %true = torch.constant.bool true
@@ -36,7 +35,11 @@ module @module {
     %7 = torch.aten.to.dtype %6, %int15_9, %false_10, %false_11, %none_12 : !torch.vtensor<[2048,4096],f32>, !torch.int, !torch.bool, !torch.bool, !torch.none -> !torch.vtensor<[2048,4096],bf16>
     %8 = torch.aten.mul.Tensor %arg1, %7 : !torch.vtensor<[4096],bf16>, !torch.vtensor<[2048,4096],bf16> -> !torch.vtensor<[2048,4096],bf16>
     %none_13 = torch.constant.none
-    %9 = torch.aten.linear %8, %arg2, %none_13 : !torch.vtensor<[2048,4096],bf16>, !torch.vtensor<[6144,4096],bf16>, !torch.none -> !torch.vtensor<[2048,6144],bf16>
-    return %9 : !torch.vtensor<[2048,6144],bf16>
+    %9 = torch.aten.linear %8, %arg2, %none_13 : !torch.vtensor<[2048,4096],bf16>, !torch.vtensor<[14336,4096],bf16>, !torch.none -> !torch.vtensor<[2048,14336],bf16>
+    %10 = torch.aten.silu %9 : !torch.vtensor<[2048,14336],bf16> -> !torch.vtensor<[2048,14336],bf16>
+    %none_14 = torch.constant.none
+    %11 = torch.aten.linear %8, %arg3, %none_14 : !torch.vtensor<[2048,4096],bf16>, !torch.vtensor<[14336,4096],bf16>, !torch.none -> !torch.vtensor<[2048,14336],bf16>
+    %12 = torch.aten.mul.Tensor %10, %11 : !torch.vtensor<[2048,14336],bf16>, !torch.vtensor<[2048,14336],bf16> -> !torch.vtensor<[2048,14336],bf16>
+    return %12 : !torch.vtensor<[2048,14336],bf16>
   }
 }

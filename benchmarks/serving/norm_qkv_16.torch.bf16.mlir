@@ -11,8 +11,7 @@ module @module {
     %false_1 = torch.constant.bool false
     %none_2 = torch.constant.none
     %0 = torch.aten.to.dtype %arg0, %int6, %false, %false_1, %none_2 : !torch.vtensor<[16,4096],bf16>, !torch.int, !torch.bool, !torch.bool, !torch.none -> !torch.vtensor<[16,4096],f32>
-    %int2 = torch.constant.int 2
-    %1 = torch.aten.pow.Tensor_Scalar %0, %int2 : !torch.vtensor<[16,4096],f32>, !torch.int -> !torch.vtensor<[16,4096],f32>
+    %1 = torch.aten.square %0 : !torch.vtensor<[16,4096],f32> -> !torch.vtensor<[16,4096],f32>
     %int-1 = torch.constant.int -1
     %2 = torch.prim.ListConstruct %int-1 : (!torch.int) -> !torch.list<int>
     %true = torch.constant.bool true

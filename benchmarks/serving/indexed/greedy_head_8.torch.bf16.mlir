@@ -1,0 +1,55 @@
+module @module {
+  func.func @main(%arg0: !torch.vtensor<[8,4096],bf16>, %arg1: !torch.vtensor<[4096],bf16>, %arg2: !torch.vtensor<[128256,4096],bf16>) -> (!torch.vtensor<[8],f32>, !torch.vtensor<[8],si64>) attributes {torch.assume_strict_symbolic_shapes} {
+    %none = torch.constant.none
+    %none_0 = torch.constant.none
+    %int15 = torch.constant.int 15
+    %cpu = torch.constant.device "cpu"
+    %int0 = torch.constant.int 0
+    torch.aten._assert_tensor_metadata %arg0, %none, %none_0, %int15, %cpu, %int0 : !torch.vtensor<[8,4096],bf16>, !torch.none, !torch.none, !torch.int, !torch.Device, !torch.int
+    %int6 = torch.constant.int 6
+    %false = torch.constant.bool false
+    %false_1 = torch.constant.bool false
+    %none_2 = torch.constant.none
+    %0 = torch.aten.to.dtype %arg0, %int6, %false, %false_1, %none_2 : !torch.vtensor<[8,4096],bf16>, !torch.int, !torch.bool, !torch.bool, !torch.none -> !torch.vtensor<[8,4096],f32>
+    %1 = torch.aten.square %0 : !torch.vtensor<[8,4096],f32> -> !torch.vtensor<[8,4096],f32>
+    %int-1 = torch.constant.int -1
+    %2 = torch.prim.ListConstruct %int-1 : (!torch.int) -> !torch.list<int>
+    %true = torch.constant.bool true
+    %none_3 = torch.constant.none
+    %3 = torch.aten.mean.dim %1, %2, %true, %none_3 : !torch.vtensor<[8,4096],f32>, !torch.list<int>, !torch.bool, !torch.none -> !torch.vtensor<[8,1],f32>
+    %float9.999990e-07 = torch.constant.float 9.9999999999999995E-7
+    %int1 = torch.constant.int 1
+    %4 = torch.aten.add.Scalar %3, %float9.999990e-07, %int1 : !torch.vtensor<[8,1],f32>, !torch.float, !torch.int -> !torch.vtensor<[8,1],f32>
+    %5 = torch.aten.rsqrt %4 : !torch.vtensor<[8,1],f32> -> !torch.vtensor<[8,1],f32>
+    %6 = torch.aten.mul.Tensor %0, %5 : !torch.vtensor<[8,4096],f32>, !torch.vtensor<[8,1],f32> -> !torch.vtensor<[8,4096],f32>
+    %none_4 = torch.constant.none
+    %none_5 = torch.constant.none
+    %int6_6 = torch.constant.int 6
+    %cpu_7 = torch.constant.device "cpu"
+    %int0_8 = torch.constant.int 0
+    torch.aten._assert_tensor_metadata %6, %none_4, %none_5, %int6_6, %cpu_7, %int0_8 : !torch.vtensor<[8,4096],f32>, !torch.none, !torch.none, !torch.int, !torch.Device, !torch.int
+    %int15_9 = torch.constant.int 15
+    %false_10 = torch.constant.bool false
+    %false_11 = torch.constant.bool false
+    %none_12 = torch.constant.none
+    %7 = torch.aten.to.dtype %6, %int15_9, %false_10, %false_11, %none_12 : !torch.vtensor<[8,4096],f32>, !torch.int, !torch.bool, !torch.bool, !torch.none -> !torch.vtensor<[8,4096],bf16>
+    %8 = torch.aten.mul.Tensor %arg1, %7 : !torch.vtensor<[4096],bf16>, !torch.vtensor<[8,4096],bf16> -> !torch.vtensor<[8,4096],bf16>
+    %none_13 = torch.constant.none
+    %9 = torch.aten.linear %8, %arg2, %none_13 : !torch.vtensor<[8,4096],bf16>, !torch.vtensor<[128256,4096],bf16>, !torch.none -> !torch.vtensor<[8,128256],bf16>
+    %none_14 = torch.constant.none
+    %none_15 = torch.constant.none
+    %int15_16 = torch.constant.int 15
+    %cpu_17 = torch.constant.device "cpu"
+    %int0_18 = torch.constant.int 0
+    torch.aten._assert_tensor_metadata %9, %none_14, %none_15, %int15_16, %cpu_17, %int0_18 : !torch.vtensor<[8,128256],bf16>, !torch.none, !torch.none, !torch.int, !torch.Device, !torch.int
+    %int6_19 = torch.constant.int 6
+    %false_20 = torch.constant.bool false
+    %false_21 = torch.constant.bool false
+    %none_22 = torch.constant.none
+    %10 = torch.aten.to.dtype %9, %int6_19, %false_20, %false_21, %none_22 : !torch.vtensor<[8,128256],bf16>, !torch.int, !torch.bool, !torch.bool, !torch.none -> !torch.vtensor<[8,128256],f32>
+    %int-1_23 = torch.constant.int -1
+    %false_24 = torch.constant.bool false
+    %values, %indices = torch.aten.max.dim %10, %int-1_23, %false_24 : !torch.vtensor<[8,128256],f32>, !torch.int, !torch.bool -> !torch.vtensor<[8],f32>, !torch.vtensor<[8],si64>
+    return %values, %indices : !torch.vtensor<[8],f32>, !torch.vtensor<[8],si64>
+  }
+}

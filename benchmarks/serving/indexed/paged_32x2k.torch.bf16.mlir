@@ -1,0 +1,84 @@
+module @module {
+  func.func @main(%arg0: !torch.vtensor<[32,32,1,128],bf16>, %arg1: !torch.vtensor<[4096,16,8,128],bf16>, %arg2: !torch.vtensor<[4096,16,8,128],bf16>, %arg3: !torch.vtensor<[32,128],si32>, %arg4: !torch.vtensor<[32],si32>) -> !torch.vtensor<[32,32,1,128],bf16> attributes {torch.assume_strict_symbolic_shapes} {
+    %0 = torch.prim.ListConstruct %arg3 : (!torch.vtensor<[32,128],si32>) -> !torch.list<optional<vtensor>>
+    %1 = torch.aten.index.Tensor %arg1, %0 : !torch.vtensor<[4096,16,8,128],bf16>, !torch.list<optional<vtensor>> -> !torch.vtensor<[32,128,16,8,128],bf16>
+    %int1 = torch.constant.int 1
+    %int2 = torch.constant.int 2
+    %2 = torch.aten.flatten.using_ints %1, %int1, %int2 : !torch.vtensor<[32,128,16,8,128],bf16>, !torch.int, !torch.int -> !torch.vtensor<[32,2048,8,128],bf16>
+    %int1_0 = torch.constant.int 1
+    %int2_1 = torch.constant.int 2
+    %3 = torch.aten.transpose.int %2, %int1_0, %int2_1 : !torch.vtensor<[32,2048,8,128],bf16>, !torch.int, !torch.int -> !torch.vtensor<[32,8,2048,128],bf16>
+    %4 = torch.prim.ListConstruct %arg3 : (!torch.vtensor<[32,128],si32>) -> !torch.list<optional<vtensor>>
+    %5 = torch.aten.index.Tensor %arg2, %4 : !torch.vtensor<[4096,16,8,128],bf16>, !torch.list<optional<vtensor>> -> !torch.vtensor<[32,128,16,8,128],bf16>
+    %int1_2 = torch.constant.int 1
+    %int2_3 = torch.constant.int 2
+    %6 = torch.aten.flatten.using_ints %5, %int1_2, %int2_3 : !torch.vtensor<[32,128,16,8,128],bf16>, !torch.int, !torch.int -> !torch.vtensor<[32,2048,8,128],bf16>
+    %int1_4 = torch.constant.int 1
+    %int2_5 = torch.constant.int 2
+    %7 = torch.aten.transpose.int %6, %int1_4, %int2_5 : !torch.vtensor<[32,2048,8,128],bf16>, !torch.int, !torch.int -> !torch.vtensor<[32,8,2048,128],bf16>
+    %int2048 = torch.constant.int 2048
+    %none = torch.constant.none
+    %none_6 = torch.constant.none
+    %cpu = torch.constant.device "cpu"
+    %false = torch.constant.bool false
+    %8 = torch.aten.arange %int2048, %none, %none_6, %cpu, %false : !torch.int, !torch.none, !torch.none, !torch.Device, !torch.bool -> !torch.vtensor<[2048],si64>
+    %int-1 = torch.constant.int -1
+    %int1_7 = torch.constant.int 1
+    %int1_8 = torch.constant.int 1
+    %int1_9 = torch.constant.int 1
+    %9 = torch.prim.ListConstruct %int-1, %int1_7, %int1_8, %int1_9 : (!torch.int, !torch.int, !torch.int, !torch.int) -> !torch.list<int>
+    %10 = torch.aten.reshape %arg4, %9 : !torch.vtensor<[32],si32>, !torch.list<int> -> !torch.vtensor<[32,1,1,1],si32>
+    %int2048_10 = torch.constant.int 2048
+    %int1_11 = torch.constant.int 1
+    %11 = torch.aten.rsub.Scalar %10, %int2048_10, %int1_11 : !torch.vtensor<[32,1,1,1],si32>, !torch.int, !torch.int -> !torch.vtensor<[32,1,1,1],si32>
+    %12 = torch.aten.lt.Tensor %8, %11 : !torch.vtensor<[2048],si64>, !torch.vtensor<[32,1,1,1],si32> -> !torch.vtensor<[32,1,1,2048],i1>
+    %int32 = torch.constant.int 32
+    %int8 = torch.constant.int 8
+    %int-1_12 = torch.constant.int -1
+    %int128 = torch.constant.int 128
+    %13 = torch.prim.ListConstruct %int32, %int8, %int-1_12, %int128 : (!torch.int, !torch.int, !torch.int, !torch.int) -> !torch.list<int>
+    %14 = torch.aten.reshape %arg0, %13 : !torch.vtensor<[32,32,1,128],bf16>, !torch.list<int> -> !torch.vtensor<[32,8,4,128],bf16>
+    %int-1_13 = torch.constant.int -1
+    %int-2 = torch.constant.int -2
+    %15 = torch.aten.transpose.int %3, %int-1_13, %int-2 : !torch.vtensor<[32,8,2048,128],bf16>, !torch.int, !torch.int -> !torch.vtensor<[32,8,128,2048],bf16>
+    %16 = torch.aten.matmul %14, %15 : !torch.vtensor<[32,8,4,128],bf16>, !torch.vtensor<[32,8,128,2048],bf16> -> !torch.vtensor<[32,8,4,2048],bf16>
+    %none_14 = torch.constant.none
+    %none_15 = torch.constant.none
+    %int15 = torch.constant.int 15
+    %cpu_16 = torch.constant.device "cpu"
+    %int0 = torch.constant.int 0
+    torch.aten._assert_tensor_metadata %16, %none_14, %none_15, %int15, %cpu_16, %int0 : !torch.vtensor<[32,8,4,2048],bf16>, !torch.none, !torch.none, !torch.int, !torch.Device, !torch.int
+    %int6 = torch.constant.int 6
+    %false_17 = torch.constant.bool false
+    %false_18 = torch.constant.bool false
+    %none_19 = torch.constant.none
+    %17 = torch.aten.to.dtype %16, %int6, %false_17, %false_18, %none_19 : !torch.vtensor<[32,8,4,2048],bf16>, !torch.int, !torch.bool, !torch.bool, !torch.none -> !torch.vtensor<[32,8,4,2048],f32>
+    %float8.838830e-02 = torch.constant.float 0.088388347648318447
+    %18 = torch.aten.mul.Scalar %17, %float8.838830e-02 : !torch.vtensor<[32,8,4,2048],f32>, !torch.float -> !torch.vtensor<[32,8,4,2048],f32>
+    %19 = torch.aten.bitwise_not %12 : !torch.vtensor<[32,1,1,2048],i1> -> !torch.vtensor<[32,1,1,2048],i1>
+    %float-Inf = torch.constant.float 0xFFF0000000000000
+    %20 = torch.aten.masked_fill.Scalar %18, %19, %float-Inf : !torch.vtensor<[32,8,4,2048],f32>, !torch.vtensor<[32,1,1,2048],i1>, !torch.float -> !torch.vtensor<[32,8,4,2048],f32>
+    %int-1_20 = torch.constant.int -1
+    %none_21 = torch.constant.none
+    %21 = torch.aten.softmax.int %20, %int-1_20, %none_21 : !torch.vtensor<[32,8,4,2048],f32>, !torch.int, !torch.none -> !torch.vtensor<[32,8,4,2048],f32>
+    %none_22 = torch.constant.none
+    %none_23 = torch.constant.none
+    %int6_24 = torch.constant.int 6
+    %cpu_25 = torch.constant.device "cpu"
+    %int0_26 = torch.constant.int 0
+    torch.aten._assert_tensor_metadata %21, %none_22, %none_23, %int6_24, %cpu_25, %int0_26 : !torch.vtensor<[32,8,4,2048],f32>, !torch.none, !torch.none, !torch.int, !torch.Device, !torch.int
+    %int15_27 = torch.constant.int 15
+    %false_28 = torch.constant.bool false
+    %false_29 = torch.constant.bool false
+    %none_30 = torch.constant.none
+    %22 = torch.aten.to.dtype %21, %int15_27, %false_28, %false_29, %none_30 : !torch.vtensor<[32,8,4,2048],f32>, !torch.int, !torch.bool, !torch.bool, !torch.none -> !torch.vtensor<[32,8,4,2048],bf16>
+    %23 = torch.aten.matmul %22, %7 : !torch.vtensor<[32,8,4,2048],bf16>, !torch.vtensor<[32,8,2048,128],bf16> -> !torch.vtensor<[32,8,4,128],bf16>
+    %int32_31 = torch.constant.int 32
+    %int32_32 = torch.constant.int 32
+    %int1_33 = torch.constant.int 1
+    %int128_34 = torch.constant.int 128
+    %24 = torch.prim.ListConstruct %int32_31, %int32_32, %int1_33, %int128_34 : (!torch.int, !torch.int, !torch.int, !torch.int) -> !torch.list<int>
+    %25 = torch.aten.reshape %23, %24 : !torch.vtensor<[32,8,4,128],bf16>, !torch.list<int> -> !torch.vtensor<[32,32,1,128],bf16>
+    return %25 : !torch.vtensor<[32,32,1,128],bf16>
+  }
+}
