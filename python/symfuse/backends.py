@@ -45,6 +45,8 @@ class Backend:
     runnable: Callable[[Callable[..., bytes], Sequence[tuple[int, ...]]], Any]
     # Opens the device. The result loads a runnable with its arguments, and gives what times one call.
     loader: Callable[[], Callable[[Any, Sequence[Any]], Callable[[], float]]]
+    # The bytes of device memory that each call needs for itself, as one more binding.
+    scratch: Callable[[TileProgram, Schedule, Device], int] = lambda program, schedule, device: 0
     # Changes a module's target to suit the device, before any executable is built.
     retarget: Callable[[Any, Device], None] = lambda module, device: None
     # Each protects the dispatches of the named executables from something that IREE would do to them.
@@ -53,6 +55,9 @@ class Backend:
     def lower(self, kernel: Kernel, name: str, device: Device) -> None:
         schedule = _schedule(kernel)
         self.emit(self.tile(kernel, schedule), schedule, name, device)
+
+    def scratch_bytes(self, kernel: Kernel, device: Device) -> int:
+        return self.scratch(self.tile(kernel, _schedule(kernel)), _schedule(kernel), device)
 
     def tiled(self, kernel: Kernel, device: Device) -> tuple[TileProgram, Sizes]:
         """What `lower` emits, to be printed or evaluated."""

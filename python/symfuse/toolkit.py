@@ -5,6 +5,7 @@ import re
 import shutil
 import sys
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 from symfuse import processes
@@ -22,8 +23,20 @@ def find_tool(name: str) -> Path:
     return Path(found)
 
 
-def assemble(ptx: str, architecture: str) -> tuple[int, int]:
-    """The most registers of any kernel, and the bytes that all of them spill."""
+@dataclass(frozen=True)
+class Assembly:
+    """The most registers of any kernel, the bytes that all of them spill, and ptxas's `complaints`: that it
+    serialized `wgmma`, put in a wait or a fence of its own, or ignored `setmaxnreg`."""
+
+    registers: int
+    spilled_bytes: int
+    complaints: list[str]
+
+
+def assemble(ptx: str, architecture: str) -> Assembly:
+    """PTX for an architecture's own instructions, such as `sm_90a`, is assembled for that."""
+    if f".target {architecture}a" in ptx:
+        architecture += "a"
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "kernel.ptx")
         source.write_text(ptx, encoding="utf-8")
@@ -41,4 +54,6 @@ def assemble(ptx: str, architecture: str) -> tuple[int, int]:
     registers, spills = (
         map(int, re.findall(it, report)) for it in (r"Used (\d+) reg", r"(\d+) bytes spill stores")
     )
-    return max(registers), sum(spills)
+    return Assembly(
+        max(registers), sum(spills), re.findall(r"^.*(?:\(C75\d\d\)|Performance Loss).*", report, re.M)
+    )

@@ -230,7 +230,8 @@ def test_a_quotient_under_floor_is_rounded_exactly():
         (edited(options={"warps": 3}), "warps must be a power of two"),
         (edited(options={"stages": 99}), "stages must be from 0 to 8"),
         (edited(options={"depth": 2}), "unknown CUDA schedule option 'depth'"),
-        (edited("wgmma"), "unknown CUDA layout 'wgmma'"),
+        (edited("wmma"), "unknown CUDA layout 'wmma'"),
+        (edited("wgmma"), "needs sm_90 itself"),
         (edited("mma", m=128, n=128, k=128, options={"stages": 8, "warps": 8}), "bytes of shared memory"),
         (edited("simt", m=512, n=512, options={"warps": 1}), "use smaller tiles"),
     ],
@@ -297,4 +298,5 @@ def test_retargeting_only_raises_the_target(text):
         BACKEND.retarget(module, SM_80)
         assert str(module) == before
         BACKEND.retarget(module, devices.load("h100"))
-        assert str(module) == before.replace("sm_89", "sm_90").replace("101376", "232448")
+        raised = before.replace("sm_89", "sm_90a").replace("ptx78", "ptx85")
+        assert str(module) == raised.replace("101376", "232448")

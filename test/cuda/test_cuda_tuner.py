@@ -163,6 +163,6 @@ def test_estimated_registers_match_ptxas_and_nothing_spills(name, device):
     (kernel,) = scheduled(case, device)
     shapes = [tuple(shape_of(tensor, case.values)) for tensor in case.program.inputs]
     (ptx,) = plan_of(compiled(case, [kernel], device), shapes).ptx
-    used, spilled = assemble(ptx, f"sm_{device.details['architecture']}")
-    assert spilled == 0
-    assert registers.estimate(planned(kernel, device)) == pytest.approx(used, rel=0.25, abs=16)
+    built = assemble(ptx, f"sm_{device.details['architecture']}")
+    assert built.spilled_bytes == 0
+    assert registers.estimate(planned(kernel, device)) == pytest.approx(built.registers, rel=0.25, abs=16)

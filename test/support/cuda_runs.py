@@ -94,10 +94,10 @@ def run(case, device=SM_80, edit=None, arrays=None, **options):
     return Outcome(kernels, plan, result.outputs, [each.profile for each in result.runs])
 
 
-def check(case, device=SM_80, edit=None, arrays=None, tolerance=2e-5):
+def check(case, device=SM_80, edit=None, arrays=None, tolerance=2e-5, **options):
     """Run under the sanitizer, and compare with float64."""
     arrays = arguments(case) if arrays is None else arrays
-    outcome = run(case, device, edit, arrays)
+    outcome = run(case, device, edit, arrays, **options)
     for tensor, found, wanted in zip(
         case.program.outputs, outcome.outputs, evaluate(case.program, arrays, case.values), strict=True
     ):

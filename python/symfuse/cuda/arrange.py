@@ -76,7 +76,7 @@ class Arranger:
         pilot, axes = self.pilot(term), [*also, *ordered(term.free)]
         return Walk((*self.space.bits(axes),)) if pilot is None else self.walk_of(access.of_load(pilot), axes)
 
-    def is_coalesced(self, found: Access, layout: Layout) -> bool:
+    def is_coalesced(self, found: Access, layout: Layout, sector: int = SECTOR_BYTES) -> bool:
         """Whether each instruction of a warp uses whole sectors, as far as any layout would."""
         bits = self.space.bits(found.axes[:1]) if found.contiguous else []
         vector = next((at for at, bit in enumerate(bits) if bit in layout), len(bits))
@@ -84,7 +84,7 @@ class Arranger:
         while covered < len(bits) and bits[covered] in layout[:LANE_BITS]:
             covered += 1
         size = found.tensor.dtype.bytes
-        return covered == len(bits) or size * 2**covered >= SECTOR_BYTES or size * 2**vector >= VECTOR_BYTES
+        return covered == len(bits) or size * 2**covered >= sector or size * 2**vector >= VECTOR_BYTES
 
     def natural(self, term: Term) -> Layout | None:
         """The layout of a named tile that has all the bits of a map around it, and is whole in each warp."""
@@ -104,15 +104,32 @@ class Arranger:
         packed = store.tensor.dtype.bits == 4
         if natural and same_bits and not packed and self.is_coalesced(found, natural):
             return natural
+        if natural and same_bits and self.settings.blocks and (widened := self._widened(found, natural)):
+            return widened
         # A wide result of narrow inputs takes several stores, so that the loads can be whole vectors.
         pilot, width = self.pilot(store.term), found.width
         if pilot is not None and (loaded := access.of_load(pilot)).axes[:1] == found.axes[:1]:
             width = max(width, min(found.run, 8, loaded.width))
         return distribute.coalesced(self.space, self.walk_of(found, width=width), self.grid, fill=not packed)
 
+    def _widened(self, found: Access, layout: Layout) -> Layout | None:
+        """The layout with longer vectors that lanes reach by swapping words, with no shared memory."""
+        bits, lanes = self.space.bits(found.axes[:1]), [*layout[:LANE_BITS]]
+        vector = bits[: log2(found.width)]
+        spare = [bit for bit in bits[len(vector) :] if bit not in layout]
+        if found.tensor.dtype.bits != 16 or not vector or vector[0] in layout:
+            return None
+        for at, bit in enumerate(lanes):
+            if bit in vector and spare:
+                lanes[at] = spare.pop(0)
+        widened = Layout([*lanes, *layout[LANE_BITS:]])
+        return widened if self.is_coalesced(found, widened) else None
+
     def of_reduction(self, node: Reduce) -> Arrangement:
         if node not in self._arrangements:
-            self._arrangements[node] = self._on_tensor_cores(node) or self._on_threads(node)
+            self._arrangements[node] = (
+                self._on_warpgroups(node) or self._on_tensor_cores(node) or self._on_threads(node)
+            )
         return self._arrangements[node]
 
     def _on_threads(self, node: Reduce) -> Arrangement:
@@ -132,6 +149,43 @@ class Arranger:
         else:
             layout = distribute.coalesced(space, body, self.grid, fill=True)
         return Arrangement(layout, depth, factors or node.terms)
+
+    def _on_warpgroups(self, node: Reduce) -> Arrangement | None:
+        """A tile must span one axis each of rows, columns and depth."""
+        space, found = self.space, operands.on_atom(node, self.settings.wide_atoms)
+        if not found or self.loop is None:
+            return None
+        atom, pair = found
+        spans = {factor: {axis for axis in factor.free if space.sizes[axis] > 1} for factor in pair}
+        depths = [*(spans[pair[0]] & spans[pair[1]])]
+        if len(depths) != 1 or depths[0] not in node.axes or space.sizes[depths[0]] < atom.depth:
+            return None
+        if any(len(span) != 2 for span in spans.values()) or space.mask(node.axes) != space.mask(depths):
+            return None
+        own = {factor: (span - {*depths}).pop() for factor, span in spans.items()}
+        later, depth = self.feeding[node.value], space.mask(depths)
+        innermost = {store.axes[-1] for store in (*self.program.stores, *self.loop.stores) if store.axes}
+
+        def suits_registers(factor: Term) -> tuple[bool, ...]:
+            """What makes a factor the better A, the weightiest first. Lanes reduce and store along columns."""
+            axis, is_fed = own[factor], self.natural(factor) is not None
+            is_tall = space.sizes[axis] >= 16 * self.settings.warps
+            return (
+                is_fed,
+                axis not in later,
+                factor.op != "load",
+                is_tall,
+                axis in self.program.grid,
+                axis not in innermost,
+            )
+
+        for a, b in sorted((pair, pair[::-1]), key=lambda order: suits_registers(order[0]), reverse=True):
+            walks = (Walk((*space.bits([*depths, own[factor]]),)) for factor in (a, b))
+            if fragments := distribute.warpgroups(
+                space, atom, next(walks), next(walks), depth, own[b] in later
+            ):
+                return Arrangement(fragments.c, depth, (a, b), fragments)
+        return None
 
     def _on_tensor_cores(self, node: Reduce) -> Arrangement | None:
         found, depth = operands.on_atom(node, self.settings.atoms), self.space.mask(node.axes)

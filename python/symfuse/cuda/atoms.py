@@ -13,6 +13,9 @@ LEAST_DEPTH = 16
 class Atom:
     """A warp's product of 16 x `depth` by `depth` x 8, in the layouts of `distribute.Fragments`.
 
+    One that four `warps` run together has 64 rows and any number of `columns`, and reads B, and A if that is
+    not in registers, from shared memory. Only its own architecture has it.
+
     `rate` is its share of the device's `tensor_flops`. One that loses precision has a `rounding` for its
     operands, and is used only if the device's details set its `permit`.
     """
@@ -25,6 +28,7 @@ class Atom:
     rate: float = 1
     rounding: str = ""
     permit: str = ""
+    warps: int = 1
 
     @property
     def least_depth(self) -> int:
@@ -34,6 +38,8 @@ class Atom:
 # A contraction takes the first that holds both its factors.
 # fmt: off
 ATOMS = [
+    Atom("wgmma.mma_async.sync.aligned.m64n{columns}k16.f32.f16.f16", 16, DType.F16, DType.F32, 90, warps=4),
+    Atom("wgmma.mma_async.sync.aligned.m64n{columns}k16.f32.bf16.bf16", 16, DType.BF16, DType.F32, 90, warps=4),
     Atom("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32", 16, DType.F16, DType.F32, 80),
     Atom("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32", 16, DType.BF16, DType.F32, 80),
     Atom("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32", 8, DType.F32, DType.F32, 80,
@@ -43,5 +49,13 @@ ATOMS = [
 
 
 def available(device: Device) -> tuple[Atom, ...]:
-    known = (atom for atom in ATOMS if atom.architecture <= int(device.details["architecture"]))
+    """Those of one warp."""
+    architecture = int(device.details["architecture"])
+    known = (atom for atom in ATOMS if atom.warps == 1 and atom.architecture <= architecture)
     return tuple(atom for atom in known if not atom.permit or device.details.get(atom.permit) == 1)
+
+
+def of_warpgroups(device: Device) -> tuple[Atom, ...]:
+    """None if the code must be `portable` to later GPUs."""
+    own = (atom for atom in ATOMS if atom.warps > 1 and atom.architecture == device.details["architecture"])
+    return () if device.details.get("portable") else tuple(own)

@@ -13,6 +13,7 @@ BACKEND = Backend(
     checked=target.checked,
     runnable=timing.launches,
     loader=timing.loader,
+    scratch=lambda program, schedule, device: settings.read(program, schedule, device).scratch_bytes(program),
     retarget=target.retarget,
     guards=(folding.keep_on_device, alignment.keep_aligned),
 )

@@ -47,11 +47,12 @@ Registers = Sequence[Register]
 
 @dataclass(eq=False, slots=True)
 class Instruction:
-    """One with no results is there for its effect."""
+    """One with no results is there for its effect. So is one that `stays`."""
 
     build: Build
     operands: Registers
     results: Registers
+    stays: bool = False
 
 
 @dataclass(eq=False)
@@ -111,6 +112,12 @@ class Code:
 
     def effect(self, operands: Registers, build: Build) -> None:
         self.current.instructions.append(Instruction(build, operands, ()))
+
+    def ordered(self, operands: Registers, dtypes: Sequence[DType], build: Build) -> Registers:
+        """The results of an instruction that keeps its place among the effects."""
+        results = [self.register(dtype) for dtype in dtypes]
+        self.current.instructions.append(Instruction(build, operands, results, stays=True))
+        return results
 
     def constant(self, number: float, dtype: DType = DType.I32) -> Register:
         # The spelling tells -0.0 from 0.0.
@@ -180,7 +187,7 @@ def _sweep(scope: Scope, live: set[Register]) -> None:
         if isinstance(step, ForLoop):
             live.update((step.start, step.stop, *step.initial, *step.kept))
             _sweep(step.body, live)
-        elif not step.results or not live.isdisjoint(step.results):
+        elif step.stays or not step.results or not live.isdisjoint(step.results):
             live.update(step.operands)
         else:
             continue

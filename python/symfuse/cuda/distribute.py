@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from symfuse.cuda.atoms import Atom
-from symfuse.cuda.layout import LANE_BITS, BitSpace, Layout, log2
+from symfuse.cuda.layout import LANE_BITS, WARPGROUP_BITS, BitSpace, Layout, log2
 
 
 @dataclass(frozen=True)
@@ -147,3 +147,17 @@ def continuing(atom: Atom, a: Walk, b: Walk, depth: int, layout: Layout) -> Frag
         return None
     warps = [bit or (spare.pop() if spare else 0) for bit in layout[LANE_BITS:]]
     return _fragments(atom, a, b, depth, lanes, warps)
+
+
+def warpgroups(space: BitSpace, atom: Atom, a: Walk, b: Walk, depth: int, feeds: bool) -> Fragments | None:
+    """The fragments of `wgmma`, whose bits play their parts in order, since shared memory is read so.
+
+    Warpgroups take rows of their own. With too few rows they take columns, unless the result `feeds` a
+    contraction over those.
+    """
+    _, rows, columns, depths = _classes(a, b, depth)
+    spare = [*([] if feeds else columns[3:]), *rows[6:]][::-1]
+    if len(rows) < 6 or len(columns) < 3 or len(spare) < space.thread_bits - WARPGROUP_BITS:
+        return None
+    warps = [*rows[4:6], *spare[: space.thread_bits - WARPGROUP_BITS]]
+    return _fragments(atom, a, b, depth, [*depths[1:3], *rows[:3]], warps)

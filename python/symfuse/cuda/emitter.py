@@ -1,24 +1,26 @@
 """A kernel's function: its block's place in the grid, and the walk through each phase's pipeline."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial, reduce
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 
 from iree.compiler import ir
 
 from symfuse.algebra import Axis, DType, Term
-from symfuse.cuda import instructions, linear, nodes, pipeline, registers
+from symfuse.cuda import grid, hopper, instructions, linear, nodes, pipeline, producer, registers, rings
 from symfuse.cuda.code import Code, Register, Registers
 from symfuse.cuda.elements import UNSIGNED
+from symfuse.cuda.layout import LANE_BITS
 from symfuse.cuda.linear import Linear
 from symfuse.cuda.pipeline import Action
 from symfuse.cuda.plan import ThreadPlan, plan
-from symfuse.cuda.threads import Frame, Thread
+from symfuse.cuda.threads import Frame, Thread, allocate, thread_number
 from symfuse.cuda.unroll import Unroller
 from symfuse.errors import Unsupported
 from symfuse.lower import builder
-from symfuse.lower.builder import Index
-from symfuse.lower.executable import executable
+from symfuse.lower.builder import Index, Value
+from symfuse.lower.executable import Entry, executable
 from symfuse.sgraph.device import Device
 from symfuse.sgraph.ir import Schedule
 from symfuse.tile.program import TileProgram
@@ -26,11 +28,12 @@ from symfuse.tile.program import TileProgram
 MOST_BLOCKS = (1 << 31) - 1
 # In a shorter loop, too few steps are free of its masks to pay for a second copy of its code.
 _FEWEST_STEPS_TO_PEEL = 4
-_ZERO, _ONE = Linear.of(0), Linear.of(1)
+_ZERO = Linear.of(0)
 
 
 def emit(program: TileProgram, schedule: Schedule, name: str, device: Device) -> None:
     planned = plan(program, schedule, device)
+    settings = planned.settings
 
     def blocks(extents: Mapping[Axis, Index]) -> list[Index]:
         # CUDA refuses an empty grid. The block that takes its place finds all its elements masked.
@@ -38,87 +41,113 @@ def emit(program: TileProgram, schedule: Schedule, name: str, device: Device) ->
         count = math.prod(builder.maximum(along, 1) for along in tiles)
         if isinstance(count, int) and count > MOST_BLOCKS:
             raise Unsupported(f"the grid has {count} blocks, more than CUDA launches; use larger tiles")
-        return [count]
+        return [builder.minimum(count, settings.blocks) if settings.blocks else count]
 
     blocks({axis: axis.extent if isinstance(axis.extent, int) else 1 for axis in program.grid})
-    threads = f"workgroup_size = [{32 * planned.settings.warps}, 1, 1] subgroup_size = 32"
-    with executable(program, name, blocks, threads, "#gpu.address_space<global>", _storage) as entry:
+    threads = f"workgroup_size = [{settings.threads}, 1, 1] subgroup_size = 32"
+    space, scratch = "#gpu.address_space<global>", settings.scratch_bytes(program)
+    with executable(program, name, blocks, threads, space, _storage, scratch) as entry:
         resident = registers.assured_blocks(planned, device)
         entry.function.attributes["nvvm.minctasm"] = ir.Attribute.parse(f"{resident} : i32")
-        thread = Thread(code := Code(), planned.space, entry, planned.shared_bytes)
-        emitter = _Emitter(planned, Unroller(program, thread))
-        for phase, actions in zip(planned.phases, planned.pipelines):
-            emitter.run(phase, actions)
-        code.build()
+        shared = allocate(planned.shared_bytes, is_swizzled=bool(settings.blocks))
+
+        @contextmanager
+        def piece() -> Iterator[Unroller]:
+            """Code that shares no register with the rest."""
+            yield Unroller(
+                program, Thread(code := Code(), planned.space, settings, entry, shared, len(planned.fetches))
+            )
+            code.build()
+
+        if settings.blocks:
+            return _emit_roles(planned, entry, piece)
+        with piece() as unroller:
+            _compute(planned, unroller)
+
+
+def _emit_roles(
+    planned: ThreadPlan, entry: Entry, piece: Callable[[], AbstractContextManager[Unroller]]
+) -> None:
+    """The warps that compute come first. Of the last warpgroup, one warp feeds them."""
+    settings, attributes = planned.settings, entry.function.attributes
+    meeting = "barrier.cluster.arrive;\n\tbarrier.cluster.wait;" if settings.paired else "bar.sync 0;"
+    if settings.paired:
+        attributes["nvvm.cluster_dim"] = ir.Attribute.parse(f"array<i32: {settings.cluster}, 1, 1>")
+    at_start, feeding, computing = registers.by_role(settings)
+    attributes["nvvm.maxnreg"] = ir.Attribute.parse(f"{at_start} : i32")
+
+    def say(text: str) -> None:
+        instructions.assembly(text, [], pinned=True)()
+
+    def compute() -> list[Value]:
+        if computing > at_start:
+            say(f"setmaxnreg.inc.sync.aligned.u32 {computing};")
+        with piece() as unroller:
+            _compute(planned, unroller)
+        return []
+
+    def feed() -> list[Value]:
+        if computing > at_start:
+            say(f"setmaxnreg.dec.sync.aligned.u32 {feeding};")
+        with builder.when(builder.apply("eq", warp, settings.warps)):
+            with piece() as unroller:
+                producer.build_maps(planned, unroller)
+            with builder.when(hopper.elected()), piece() as unroller:
+                producer.produce(planned, unroller)
+        return []
+
+    with piece() as unroller:
+        producer.initialize_barriers(planned, unroller.thread)
+    say(meeting)
+    warp = hopper.uniform(thread_number(settings.threads) >> LANE_BITS)
+    builder.choose(builder.apply("lt", warp, settings.warps), compute, feed)
+    if settings.paired:  # No block may end while the other can still reach its barriers.
+        say(meeting)
 
 
 def _storage(dtype: DType) -> DType:
     return UNSIGNED.get(dtype.bits, DType.U8)
 
 
-def launch_order(program: TileProgram) -> list[tuple[Axis, bool]]:
-    """The grid's axes from the fastest to the slowest, and whether each runs backward.
+def _compute(planned: ThreadPlan, unroller: Unroller) -> None:
+    def tile(frame: Frame, turns: Registers) -> Registers:
+        emitter = _Emitter(planned, unroller, frame)
+        return [*map(emitter.run, planned.phases, planned.pipelines, turns)]
 
-    Where windows grow along an axis, the longest blocks start first, and the short ones fill the last wave.
-    """
-    inner_first = program.grid[::-1]
-    order = sorted(inner_first, key=lambda axis: axis not in program.growth)
-    return [(axis, program.growth.get(axis, 0) > 0) for axis in order]
+    grid.for_each_tile(planned, unroller, [unroller.code.constant(0)] * len(planned.phases), tile)
 
 
 class _Emitter:
     """`stop` and `slots` are those of the current loop, and `kept` is what its last `Compute` carries on."""
 
-    def __init__(self, planned: ThreadPlan, unroller: Unroller) -> None:
-        self.plan, self.unroller, self.code, self.space = planned, unroller, unroller.code, planned.space
-        origins = {axis: number * self.space.sizes[axis] for axis, number in self._position().items()}
+    def __init__(self, planned: ThreadPlan, unroller: Unroller, frame: Frame) -> None:
+        self.unroller, self.code, self.space, self.frame = unroller, unroller.code, planned.space, frame
         self.early = registers.early_loads(planned)
-        self.frame = Frame(None, None, origins, self.code.root, self.code.register(DType.BOOL))
         self.phase, self.stop, self.slots = planned.phases[0], _ZERO, 0
         self.pending: list[Callable[[], None]] = []
         self.kept: list[Register] = []
 
-    def _position(self) -> dict[Axis, Linear]:
-        """The block's tile of each grid axis.
-
-        With a `group`, consecutive blocks go through that many tiles of the slower axes before they move
-        along the fastest, so that the blocks which run together share their operands in L2.
-        """
-        code, order = self.code, dict(launch_order(self.plan.program))
-        counts = {axis: linear.extreme("maximum", code, self.unroller.tiles(axis), _ONE) for axis in order}
-        moving = [axis for axis in order if counts[axis].bounds[1] > 1]
-        numbers, rest = dict.fromkeys(order, _ZERO), self.unroller.thread.block_number()
-        for axis in moving[:-1]:
-            rest, numbers[axis] = linear.divide(code, rest, counts[axis])
-            if axis == moving[0] and (group := self.plan.settings.group) > 1:
-                rows = reduce(partial(linear.multiply, code), (counts[slower] for slower in moving[1:]))
-                band, row = linear.divide(code, rest, height := Linear.of(group))
-                if rows.terms or rows.constant % group:
-                    height = linear.extreme("minimum", code, rows - band * group, height)
-                    height = linear.count(code, linear.extreme("maximum", code, height, _ONE))
-                within = linear.count(code, linear.multiply(code, row, counts[axis]) + numbers[axis])
-                numbers[axis], row = linear.divide(code, within, height)
-                rest = linear.count(code, band * group + row)
-        numbers |= dict.fromkeys(moving[-1:], rest)
-        for axis in moving:
-            number = counts[axis] - numbers[axis] - 1 if order[axis] else numbers[axis]
-            numbers[axis] = Linear.of(linear.value(code, number, DType.I32), (0, counts[axis].bounds[1] - 1))
-        return numbers
-
-    def run(self, phase: nodes.Phase, actions: pipeline.Pipeline) -> None:
-        code, unroller = self.code, self.unroller
-        bounds = [linear.count(code, unroller.index(self.frame, number, 0)) for number in phase.steps]
-        self.phase, self.slots, (start, self.stop) = phase, actions.slots, bounds or (_ZERO, _ONE)
-        self._perform(actions.prologue, self.frame, start, code.constant(0))
+    def run(self, phase: nodes.Phase, actions: pipeline.Pipeline, turns: Register) -> Register:
+        """`turns` counts the steps that the phase took for the block's earlier tiles. Gives the new count."""
+        start, self.stop = self.unroller.steps(self.frame, phase)
+        self.phase, self.slots, first_slot = phase, actions.slots, self.code.constant(0)
+        self._perform(actions.prologue, self.frame, start, first_slot)
         while self.early:
-            unroller.find(self.frame, self.early.pop(0), 0)
-        if (axis := phase.axis) is None:
-            return self._perform(actions.step, self.frame, start, code.constant(0))
+            self.unroller.find(self.frame, self.early.pop(0), 0)
+        if phase.axis is None:
+            self._perform(actions.step, self.frame, start, first_slot)
+        else:
+            self._loop(phase.axis, actions, start, Linear.of(turns) - start)
+        self._perform(actions.epilogue, self.frame, start, first_slot)
+        return self.unroller.turns_after(turns, start, self.stop) if phase.rings else turns
+
+    def _loop(self, axis: Axis, actions: pipeline.Pipeline, start: Linear, first_turn: Linear) -> None:
+        code, unroller, phase = self.code, self.unroller, self.phase
         size, held = self.space.sizes[axis], self._held()
 
         def step(number: Linear, carried: Registers, assumed: Mapping[Term, bool]) -> list[Register]:
             frame, slot = self.frame.step(code, axis, number * size), carried[-1]
-            frame.assumed, frame.slot = assumed, self._slot(slot)
+            frame.assumed, frame.slot, frame.turn = assumed, self._slot(slot), first_turn + number
             for (carry, point), value in zip(held, carried):
                 frame.known.setdefault(carry.during, {})[point] = value
             self._perform(actions.step, frame, number, slot)
@@ -178,7 +207,11 @@ class _Emitter:
                 case pipeline.Wait(groups):
                     instructions.statement(code, f"cp.async.wait_group {groups};")
                 case pipeline.Barrier(publishes, frees) if not frees or (frame.tokens and code.current.depth):
-                    frame.tokens |= dict.fromkeys(publishes, instructions.barrier(code))
+                    frame.tokens |= dict.fromkeys(publishes, unroller.thread.barrier())
+                case pipeline.Take(ring):
+                    rings.take(unroller.thread, ring, frame)
+                case pipeline.Release(ring):
+                    rings.release(unroller.thread, ring, frame)
                 case pipeline.Compute():
                     updates = (unroller.element(frame, carry.update, at) for carry, at in self._held())
                     following = self._following(slot)

@@ -15,6 +15,7 @@ from functools import lru_cache
 from symfuse.algebra import Axis
 
 LANE_BITS = 5
+WARPGROUP_BITS = 7
 
 
 def log2(power: int) -> int:

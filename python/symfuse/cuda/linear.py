@@ -18,6 +18,7 @@ from symfuse.cuda.code import Code, Register
 
 # Two numbers within this add up, or subtract, in 32 bits.
 _LIMIT = 1 << 30
+MOST_COUNT = _LIMIT
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from symfuse.cuda.code import Register, Registers
 from symfuse.cuda.layout import LANE_BITS, Layout, bits_of, points, spanned
 from symfuse.cuda.linear import Linear
 from symfuse.cuda.nodes import Distributed
-from symfuse.cuda.shared import Matrices
+from symfuse.cuda.shared import Matrices, PanelTile
 from symfuse.cuda.threads import Element, Frame, Thread
 from symfuse.tile.program import Reduce
 
@@ -102,8 +102,14 @@ class Memory(ABC):
                 pending.append(partial(instructions.store, code, "shared", target, size, words, when))
         return pending
 
+    def readable(self, frame: Frame, write: nodes.SharedStore | nodes.Fetch) -> tuple[Register, Linear]:
+        """The token that reads of a tile come after, and its slot."""
+        if isinstance(write, nodes.Fetch):
+            return frame.owner(write).landed[write]
+        is_ring = not write.spread and write.tile.copies > 1
+        return self._write(frame, write), frame.owner(write).slot if is_ring else Linear.of(0)
+
     def _write(self, frame: Frame, write: nodes.SharedStore) -> Register:
-        """The token that reads of the tile come after."""
         frame = frame.owner(write)
         if write not in frame.tokens:
             code, tile, bits = self.code, write.tile, write.tile.vector(write.layout)
@@ -116,15 +122,16 @@ class Memory(ABC):
                     address = self.thread.shared_address(tile, write.layout, point) + copy
                     words = elements.pack(code, values, tile.dtype)
                     instructions.store(code, "shared", address, _bytes(tile.dtype, bits), words, first)
-                frame.tokens[write] = instructions.barrier(code)
+                if isinstance(tile, PanelTile):
+                    instructions.statement(code, "fence.proxy.async.shared::cta;")
+                frame.tokens[write] = self.thread.barrier()
         return frame.tokens[write]
 
     def read(self, frame: Frame, node: nodes.SharedLoad, point: int) -> dict[int, Element]:
         """The element at a point, with those that the same instruction brings."""
         first, tiles = node.writes[0], [write.tile for write in node.writes]
-        after = [*(self._write(frame, write) for write in node.writes), frame.marker]
-        is_ring = not first.spread and first.tile.copies > 1
-        slot = frame.owner(first).slot * first.tile.tile_bytes if is_ring else Linear.of(0)
+        tokens, slots = zip(*(self.readable(frame, write) for write in node.writes))
+        after, slot = [*tokens, frame.marker], slots[0] * first.tile.tile_bytes
         if not first.spread and (matrices := first.tile.matrices(node.layout, node.first)):
             return self._read_matrices(node, matrices, point, slot, after)
         bits = min((tile.vector(node.layout) for tile in tiles), key=len)

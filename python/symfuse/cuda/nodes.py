@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 
 from symfuse.algebra import Axis, DType, Term
 from symfuse.cuda.access import Access
+from symfuse.cuda.boxes import Boxed
 from symfuse.cuda.distribute import Fragments
 from symfuse.cuda.layout import Layout
-from symfuse.cuda.shared import SharedTile
+from symfuse.cuda.shared import PanelTile, SharedTile
 from symfuse.tile.program import Reduce
 
 
@@ -69,13 +70,69 @@ class SharedStore(Distributed):
 
 
 @dataclass(eq=False)
+class Fetch(Distributed):
+    """A tile that TMA brings into a ring, a `box` of bits at a time, through the block's map `number`.
+
+    `corner` are its coordinates there. If it is `halved` at a bit, each block of the cluster brings one half
+    for both.
+    """
+
+    boxed: Boxed
+    tile: PanelTile
+    corner: Sequence[Distributed]
+    number: int
+    box: int
+    halved: int
+    spread: int = 0
+
+
+@dataclass(eq=False)
+class Ring:
+    """The tiles that arrive together for each tile of some walked `axes`; with none, once for the loop.
+
+    One for the chunks of a reduction has that `owner`. Its mbarriers start at the byte `barriers`.
+    """
+
+    axes: Sequence[Axis]
+    slots: int
+    owner: Reduce | None = None
+    fetches: list[Fetch] = field(default_factory=list)
+    barriers: int = 0
+
+    @property
+    def is_shared(self) -> bool:
+        return any(fetch.halved for fetch in self.fetches)
+
+
+@dataclass(eq=False)
+class Described(Distributed):
+    """An operand that `wgmma` reads where it lies. One instruction covers the bits `across` the depth."""
+
+    write: Fetch | SharedStore
+    tile: PanelTile
+    across: Sequence[int]
+
+    @property
+    def is_transposed(self) -> bool:
+        return self.tile.order[0] == self.across[0]
+
+
+@dataclass(eq=False)
+class Exchange(Distributed):
+    """The value in a layout where the thread bit `lane` stands for what was a bit of `source`'s registers."""
+
+    source: Distributed
+    lane: int
+
+
+@dataclass(eq=False)
 class SharedLoad(Distributed):
     """From shared memory into registers. Copies are partial states of `reduce`, with a write for each part.
 
     `first` are the register bits that its user takes together.
     """
 
-    writes: Sequence[SharedStore]
+    writes: Sequence[SharedStore | Fetch]
     reduce: Reduce | None = None
     first: Sequence[int] = ()
 
@@ -94,6 +151,7 @@ class Fold(Distributed):
     initial: Distributed | None
     chunks: Sequence[Axis]
     fragments: Fragments | None
+    ring: Ring | None = None
 
 
 @dataclass(eq=False)
@@ -133,7 +191,7 @@ class Phase:
 
     `steps` are the numbers of a block's first tile and of the one past its last. `staged` are the loads that
     run ahead of the arithmetic. Below its limit, each of the `masks` has the given value throughout the
-    block, so the steps there run a copy of the loop without it.
+    block, so the steps there run a copy of the loop without it. `rings` are by the number of their axes.
     """
 
     axis: Axis | None
@@ -143,5 +201,6 @@ class Phase:
     carried: list[Carried] = field(default_factory=list)
     stores: list[GlobalStore] = field(default_factory=list)
     staged: list[SharedStore] = field(default_factory=list)
+    rings: dict[int, Ring] = field(default_factory=dict)
     nodes: list[Distributed] = field(default_factory=list)
     shared_bytes: int = 0

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from symfuse.cuda.nodes import Phase, SharedStore
+from symfuse.cuda.nodes import Phase, Ring, SharedStore
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,21 @@ class Compute:
     """Make the phase's updates and stores."""
 
 
-Action = Role | Commit | Land | Wait | Barrier | Compute
+@dataclass(frozen=True)
+class Take:
+    """Wait until the producer has filled the ring's next slot."""
+
+    ring: Ring
+
+
+@dataclass(frozen=True)
+class Release:
+    """Give the slot back to the producer."""
+
+    ring: Ring
+
+
+Action = Take | Release | Role | Commit | Land | Wait | Barrier | Compute
 
 
 @dataclass(frozen=True)
@@ -65,9 +79,17 @@ class Pipeline:
     prologue: Sequence[Action]
     step: Sequence[Action]
     slots: int = 0
+    epilogue: Sequence[Action] = ()
 
 
 def of(phase: Phase, reuses_memory: bool) -> Pipeline:
+    own = _of_own_copies(phase, reuses_memory)
+    whole, each = ([phase.rings[level]] if level in phase.rings else [] for level in (0, 1))
+    step = [*map(Take, each), *own.step, *map(Release, each)]
+    return Pipeline([*own.prologue, *map(Take, whole)], step, own.slots, [*map(Release, whole)])
+
+
+def _of_own_copies(phase: Phase, reuses_memory: bool) -> Pipeline:
     """Every step commits a group, even an empty one, so the number in flight tells which tile has landed."""
     prologue: list[Action] = [Barrier()] if reuses_memory else []
     if not phase.staged:

@@ -1,12 +1,15 @@
 """Spreads a tile program over a block's threads: a phase for each loop, and one for the final stores."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from symfuse.algebra import DType, Term, indices
 from symfuse.cuda import access, distribute, nodes, pipeline, settings
+from symfuse.cuda.boxes import MAP_BYTES
+from symfuse.cuda.hopper import BARRIER_BYTES
 from symfuse.cuda.layout import BitSpace
 from symfuse.cuda.nodes import Distributed, Phase
+from symfuse.cuda.shared import SWIZZLE_PERIOD
 from symfuse.cuda.values import Result, Values
 from symfuse.errors import TooLarge, Unsupported
 from symfuse.sgraph.device import Device
@@ -19,31 +22,58 @@ _FEWEST_MASKED_BITS = 4
 
 @dataclass(frozen=True)
 class ThreadPlan:
-    """It has one of `pipelines` for each of its `phases`."""
+    """It has one of `pipelines` for each of its `phases`. Tensor maps are built from the byte `staging` on."""
 
     program: TileProgram
     settings: settings.Settings
     space: BitSpace
     phases: Sequence[Phase]
     pipelines: Sequence[pipeline.Pipeline]
+    shared_bytes: int
+    staging: int = 0
 
     @property
-    def shared_bytes(self) -> int:
-        return max(phase.shared_bytes for phase in self.phases)
+    def rings(self) -> list[nodes.Ring]:
+        return [ring for phase in self.phases for ring in phase.rings.values()]
+
+    @property
+    def fetches(self) -> list[nodes.Fetch]:
+        return [fetch for ring in self.rings for fetch in ring.fetches]
 
 
 def plan(program: TileProgram, schedule: Schedule, device: Device) -> ThreadPlan:
     planner = _Planner(program, settings.read(program, schedule, device))
     phases = [*map(planner.loop, program.loops), planner.finish()]
     users = [phase for phase in phases if phase.shared_bytes]
-    pipelines = [pipeline.of(phase, reuses_memory=phase in users[1:]) for phase in phases]
-    result = ThreadPlan(program, planner.settings, planner.space, phases, pipelines)
+    # A persistent block's first phase follows the last one of its previous tile.
+    followers = users if planner.settings.blocks else users[1:]
+    pipelines = [pipeline.of(phase, reuses_memory=phase in followers) for phase in phases]
+    taken = max(phase.shared_bytes for phase in phases)
+    result = ThreadPlan(program, planner.settings, planner.space, phases, pipelines, taken)
+    if planner.settings.blocks:
+        result = _with_rings_placed(result)
+        if len(program.inputs) + len(program.outputs) >= device.most_bindings:
+            raise Unsupported("the kernel has no binding to spare for its tensor maps")
     if result.shared_bytes > device.block_bytes:
         raise TooLarge(
             f"the schedule needs {result.shared_bytes} bytes of shared memory, and {device.name} gives a "
             f"block {device.block_bytes}; use smaller tiles or fewer stages"
         )
     return result
+
+
+def _with_rings_placed(planned: ThreadPlan) -> ThreadPlan:
+    """Rings lie behind what the phases share, since the producer runs on into the next phase."""
+    if not planned.rings:
+        raise Unsupported("TMA can make none of the kernel's loads; choose the mma layout")
+    end = planned.shared_bytes
+    for tile in sorted((fetch.tile for fetch in planned.fetches), key=lambda tile: -tile.tile_bytes):
+        tile.offset = end + -end % min(SWIZZLE_PERIOD, tile.tile_bytes)
+        end = tile.offset + tile.bytes
+    staging, end = end, end + MAP_BYTES * len(planned.fetches)
+    for ring in planned.rings:
+        ring.barriers, end = end, end + 2 * BARRIER_BYTES * ring.slots
+    return replace(planned, shared_bytes=end + SWIZZLE_PERIOD, staging=staging)
 
 
 class _Planner(Values):
@@ -83,13 +113,10 @@ class _Planner(Values):
         self.arranger.enter(loop)
         return self.phase
 
-    def _uniform(self, position: Term) -> Distributed:
-        """An index that every thread computes, and takes at the block's first point."""
-        return self.value(position, self.space.everywhere, direct=True)
-
     def _find_masks(self, loop: Loop) -> None:
         """Comparisons of the loop's index that cost a thread many selections in each step."""
-        maps = [node for node in self.phase.nodes if isinstance(node, nodes.Pointwise) and self.phase.staged]
+        is_piped = self.phase.staged or self.phase.rings
+        maps = [node for node in self.phase.nodes if isinstance(node, nodes.Pointwise) and is_piped]
         wide = (node.term for node in maps if node.registers.bit_count() >= _FEWEST_MASKED_BITS)
         for test in surface(*(term.args[0] for term in wide if term.op == "select")):
             match test:

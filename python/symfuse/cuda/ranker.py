@@ -9,7 +9,7 @@ from symfuse.algebra import Axis, Term, size
 from symfuse.backends import Ranking
 from symfuse.cuda import atoms, model, registers, space
 from symfuse.cuda.candidates import Candidates
-from symfuse.cuda.emitter import launch_order
+from symfuse.cuda.grid import launch_order
 from symfuse.cuda.plan import ThreadPlan, plan
 from symfuse.cuda.settings import CHUNK_PREFIX
 from symfuse.cuda.work import WorkSummary

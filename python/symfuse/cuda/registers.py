@@ -5,6 +5,7 @@ from symfuse.cuda import nodes
 from symfuse.cuda.layout import BitSpace
 from symfuse.cuda.nodes import Distributed, Phase
 from symfuse.cuda.plan import ThreadPlan
+from symfuse.cuda.settings import Settings
 from symfuse.cuda.target import RESERVED_SHARED_BYTES
 from symfuse.errors import TooLarge
 from symfuse.sgraph.device import Device
@@ -15,6 +16,7 @@ REGISTER_FILE = 65536
 _BASE = 20
 EARLY_WORDS = 16
 _CROWDED = 160
+_PRODUCER = 40
 
 
 class Spills(TooLarge):
@@ -27,12 +29,22 @@ def estimate(plan: ThreadPlan) -> int:
     return _without_early_loads(plan) + sum(waiting)
 
 
+def by_role(settings: Settings) -> tuple[int, int, int]:
+    """The registers of each thread when a block with a producer starts; then those of the producer's
+    warpgroup, and of the others."""
+    at_start = min(255, REGISTER_FILE // settings.threads) // 8 * 8
+    computing = (at_start * settings.threads - _PRODUCER * 128) // (32 * settings.warps)
+    return at_start, _PRODUCER, min(255, computing) // 8 * 8
+
+
 def assured_blocks(plan: ThreadPlan, device: Device) -> int:
     """How many blocks ptxas should leave room for on a multiprocessor.
 
     Told nothing, it may spill to fit one more; told one, it spends registers freely on unrolling. So this is
     as many as can fit with a wide margin over the estimate.
     """
+    if plan.settings.blocks:
+        return 1
     threads, needed = 32 * plan.settings.warps, estimate(plan)
     limits = [
         REGISTER_FILE // (threads * max(needed * 3 // 2, needed + 32)),
@@ -94,6 +106,9 @@ def _in_transit(load: nodes.GlobalLoad, space: BitSpace, is_copy: bool) -> int:
 def _fragments(fold: nodes.Fold, phase: Phase) -> int:
     """The operands of one step along the depth that are not in registers already."""
     total, is_mma = 0.0, fold.fragments is not None
+    if fold.fragments and fold.fragments.atom.warps > 1:
+        # All of A must be in registers before the first instruction.
+        return sum(operand.words for operand in fold.operands if not _is_resident(operand, fold, phase))
     results = [(node.mask, node.layout) for node in phase.nodes if isinstance(node, nodes.Fold)]
     for operand in fold.operands:
         if not _is_resident(operand, fold, phase) and (operand.mask, operand.layout) not in results:

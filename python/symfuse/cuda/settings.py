@@ -1,34 +1,60 @@
 """What a schedule means to this back end, checked."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
-from symfuse.algebra import Axis
+from symfuse.algebra import Axis, Term
 from symfuse.cuda import atoms, operands
+from symfuse.cuda.atoms import Atom
+from symfuse.cuda.boxes import MAP_BYTES
 from symfuse.cuda.layout import next_power_of_two
 from symfuse.errors import TooLarge, Unsupported
 from symfuse.sgraph.device import Device
 from symfuse.sgraph.ir import Schedule
 from symfuse.tile.program import Sizes, TileProgram, covers
 
-LAYOUTS = ("mma", "simt")
+LAYOUTS = ("mma", "simt", "wgmma")
 CHUNK_PREFIX = "chunk_"
 # A whole axis up to this long is unrolled, unless the schedule gives it a chunk; a longer one is walked.
 LONGEST_UNROLLED = 256
 MOST_STAGES = 8
+_MOST_PERSISTENT = 4096
 _LONGEST_HELD = 1 << 16
 _DEFAULTS = {"warps": 4, "stages": 0, "slices": 1, "group": 1}
+_OF_WARPGROUPS = ("blocks", "cluster")
 
 
 @dataclass(frozen=True)
 class Settings:
-    """`sizes` has every axis's tile. The options are described in docs/cuda.md."""
+    """`sizes` has every axis's tile. The options are described in docs/cuda.md.
+
+    Only the `wgmma` layout has `wide_atoms` and persistent `blocks`. The two blocks of a cluster take
+    neighbouring tiles of the axis `paired`.
+    """
 
     sizes: Sizes
-    atoms: tuple[atoms.Atom, ...]
+    atoms: tuple[Atom, ...]
     warps: int
     stages: int
     slices: int
     group: int
+    wide_atoms: tuple[Atom, ...] = ()
+    blocks: int = 0
+    paired: Axis | None = None
+
+    @property
+    def cluster(self) -> int:
+        return 2 if self.paired else 1
+
+    @property
+    def threads(self) -> int:
+        """With those of the producer's warpgroup."""
+        return 32 * (self.warps + 4 * bool(self.blocks))
+
+    def scratch_bytes(self, program: TileProgram) -> int:
+        """Room for each block's tensor maps, and to align them. A load may have one in each ring."""
+        loads = sum(term.op == "load" for term in program.terms)
+        return self.blocks and MAP_BYTES * (self.blocks * loads * 2 * len(program.loops) + 1)
 
 
 def held_size(axis: Axis) -> int:
@@ -53,9 +79,10 @@ def read(program: TileProgram, schedule: Schedule, device: Device) -> Settings:
     if schedule.layout not in LAYOUTS:
         raise Unsupported(f"unknown CUDA layout '{schedule.layout}'; choose one of {', '.join(LAYOUTS)}")
     options: dict[str, object] = {**_DEFAULTS, **schedule.options}
+    names = [*_DEFAULTS, *_OF_WARPGROUPS * (schedule.layout == "wgmma")]
     for name in options:
-        if name not in _DEFAULTS and not name.startswith(CHUNK_PREFIX):
-            known = ", ".join([*_DEFAULTS, CHUNK_PREFIX + "AXIS"])
+        if name not in names and not name.startswith(CHUNK_PREFIX):
+            known = ", ".join([*names, CHUNK_PREFIX + "AXIS"])
             raise Unsupported(f"unknown CUDA schedule option '{name}'; choose among {known}")
     stages = options["stages"]
     if not isinstance(stages, int) or not 0 <= stages <= MOST_STAGES:
@@ -68,12 +95,55 @@ def read(program: TileProgram, schedule: Schedule, device: Device) -> Settings:
     for axis in program.held:
         if sizes[axis] < held_size(axis):
             raise Unsupported(f"a loop carries all of the axis {axis}, so its tile must cover it")
-    usable = atoms.available(device) if schedule.layout == "mma" else ()
+    usable = atoms.available(device) if schedule.layout != "simt" else ()
     for node in program.contractions if usable else ():
         # A short depth is padded to an atom's, unless the padding would be three quarters of it.
         if covers(sizes, depth := node.axes[-1]) and sizes[depth] > 4:
-            found = operands.on_atom(node, usable)
-            sizes[depth] = max(sizes[depth], found[0].least_depth if found else atoms.LEAST_DEPTH)
+            taken = operands.on_atom(node, usable)
+            sizes[depth] = max(sizes[depth], taken[0].least_depth if taken else atoms.LEAST_DEPTH)
     warps = _power_of_two(options["warps"], "warps", 32)
     slices = _power_of_two(options["slices"], "slices", 1024)
-    return Settings(sizes, usable, warps, stages, slices, _power_of_two(options["group"], "group"))
+    found = Settings(sizes, usable, warps, stages, slices, _power_of_two(options["group"], "group"))
+    return _with_warpgroups(found, program, options, device) if schedule.layout == "wgmma" else found
+
+
+def _with_warpgroups(
+    base: Settings, program: TileProgram, options: dict[str, object], device: Device
+) -> Settings:
+    if not (wide := atoms.of_warpgroups(device)):
+        raise Unsupported("the wgmma layout needs sm_90 itself, without the option `portable`; choose mma")
+    if base.warps not in (4, 8) or not base.stages or base.slices > 1:
+        raise Unsupported("the wgmma layout needs 4 or 8 warps, at least one stage, and one slice")
+    cluster = _power_of_two(options.get("cluster", 1), "cluster", 2)
+    blocks = options.get("blocks", device.processors // cluster * cluster)
+    if not isinstance(blocks, int) or not 0 < blocks <= _MOST_PERSISTENT or blocks % cluster:
+        raise Unsupported(
+            f"blocks must be a multiple of the cluster from 1 to {_MOST_PERSISTENT}, not {blocks}"
+        )
+    paired = pairable(program, base.sizes)[0] if cluster > 1 else None
+    if cluster > 1 and paired is None:
+        raise Unsupported("a cluster needs a grid axis with an even number of tiles that stream one operand")
+    return replace(base, wide_atoms=wide, blocks=blocks, paired=paired)
+
+
+def pairable(program: TileProgram, sizes: Sizes) -> tuple[Axis | None, frozenset[Term]]:
+    """The grid axis whose neighbouring tiles take the same steps and share most of what they stream; and
+    the loads that they share."""
+    steering = {axis for loop in program.loops for end in loop.window or () for axis in end.free}
+    steering |= {loop.part for loop in program.loops if loop.part}
+    streams = [
+        term
+        for term in program.terms
+        if term.op == "load" and not term.free <= {*program.grid, *program.held}
+    ]
+    shared = {
+        axis: frozenset(load for load in streams if axis not in load.free)
+        for axis in program.grid
+        if axis not in steering and isinstance(axis.extent, int) and -(-axis.extent // sizes[axis]) % 2 == 0
+    }
+
+    def saving(axis: Axis) -> float:
+        return sum(load.dtype.bytes * math.prod(sizes[own] for own in load.free) for load in shared[axis])
+
+    best = max(filter(saving, shared), key=saving, default=None)
+    return best, shared[best] if best else frozenset()

@@ -6,11 +6,14 @@ from functools import cached_property
 
 from symfuse.algebra import DType
 from symfuse.cuda.access import VECTOR_BYTES
+from symfuse.cuda.boxes import LONGEST_SIDE
 from symfuse.cuda.layout import LANE_BITS, Layout, bits_of, log2
 
 # The bits of a byte address that pick one of the eight 16-byte groups of banks.
 BANK_GROUPS = 0x70
 _ROW_BYTES = 128
+# The hardware's widest swizzle repeats after so many bytes.
+SWIZZLE_PERIOD = 1024
 
 
 @dataclass(frozen=True)
@@ -99,3 +102,46 @@ class SharedTile:
                 scores[images[bit]] = spread()
             images[bit] = max(scores, key=scores.__getitem__)
         return Layout(images.get(1 << at, 0) for at in range(sum(self.order).bit_length()))
+
+
+@dataclass(eq=False)
+class PanelTile(SharedTile):
+    """A tile as TMA writes it and `wgmma` reads it: panels of rows that are `row_bytes` wide, in the
+    hardware's swizzle. With 0 it has none. `panel` are the bits that count through one panel."""
+
+    row_bytes: int = 0
+    panel: int = 0
+
+    @staticmethod
+    def of(dtype: DType, along: Sequence[int], down: Sequence[int], copies: int) -> "PanelTile":
+        """`along` are the bits of the contiguous axis, and `down` those that count rows."""
+        row_bytes = min(_ROW_BYTES, int(dtype.bytes) << len(along))
+        row_bytes *= row_bytes > VECTOR_BYTES and len(down) >= 3
+        row = along[: log2(row_bytes // int(dtype.bytes) or LONGEST_SIDE)]
+        order = (*row, *down, *along[len(row) :])
+        return PanelTile(dtype, order, copies, row_bytes=row_bytes, panel=sum(row) + sum(down))
+
+    @property
+    def used_bytes(self) -> int:
+        return int(self.dtype.bytes) << len(self.order)
+
+    @property
+    def tile_bytes(self) -> int:
+        return max(_ROW_BYTES, self.used_bytes)
+
+    @property
+    def panel_bytes(self) -> int:
+        return int(self.dtype.bytes) << self.panel.bit_count()
+
+    @property
+    def is_read_by_threads(self) -> bool:
+        return bool(self._phases)
+
+    def plain(self, point: int) -> int:
+        """A point's byte before the swizzle."""
+        return sum(int(self.dtype.bytes) << at for at, bit in enumerate(self.order) if bit & point)
+
+    @cached_property
+    def swizzle(self) -> Layout:
+        places = (self.plain(1 << at) for at in range(sum(self.order).bit_length()))
+        return Layout(byte ^ (byte >> 3 & max(0, self.row_bytes - VECTOR_BYTES)) for byte in places)

@@ -25,6 +25,8 @@ WARPS = [1, 2, 4, 8, 16]
 SLICES = [1 << power for power in range(8)]
 STAGES = [0, 1, 2, 3, 4, 6, 8]
 MOST_PARTS = 256
+# `mma` and `simt`. Schedules for `wgmma` have a space of their own.
+_LAYOUTS = 2
 # The planner has the last word on registers, so the model's rougher estimate may go a little over.
 _REGISTER_SLACK = 4
 # The most elements of one tile that a thread holds, and the most instructions in a step.
@@ -65,7 +67,7 @@ def survivors(summary: WorkSummary, device: Device, chunked: list[Axis]) -> tupl
     parts = MOST_PARTS if program.split else 1
     runs = np.ceil(2 * np.sqrt(pool.tiles(program.split.axis))) - 1 if program.split else 1
     distinct_parts = np.minimum(runs, parts)
-    options = len(WARPS) * len(SLICES) * len(settings.LAYOUTS) * len(STAGES) * parts
+    options = len(WARPS) * len(SLICES) * _LAYOUTS * len(STAGES) * parts
     funnel = {
         "space": len(TILES) ** len(free) * options,
         "valid": int((pool["weight"] * stage_counts).sum()) * parts,

@@ -7,6 +7,7 @@ from typing import Any
 
 from iree.compiler import ir
 
+from symfuse.cuda import atoms
 from symfuse.errors import UsageError
 from symfuse.sgraph.device import Device
 
@@ -30,6 +31,8 @@ ARCHITECTURES = {
 }
 # A multiprocessor has this much more than a block may take.
 RESERVED_SHARED_BYTES = 1 << 10
+# Before this version of PTX, ptxas took the strides of a tensor map in other units.
+_TENSOR_MAP_VERSION = 85
 _TARGET = re.compile(r'arch = "sm_(\d+)(\w*)", features = "\+ptx(\d+)(.*?max_workgroup_memory_bytes = )(\d+)')
 
 
@@ -44,6 +47,8 @@ def fitted(device: Device, architecture: int = 0) -> Device:
     most = most_block_bytes(max(architecture, int(device.details["architecture"])))
     shared_bytes = min(device.details["shared_bytes"], most + RESERVED_SHARED_BYTES)
     details = {**device.details, "shared_bytes": shared_bytes}
+    if architecture > int(details["architecture"]) and atoms.of_warpgroups(device):
+        details["portable"] = 1
     return replace(device, block_bytes=min(device.block_bytes, most), details=details)
 
 
@@ -56,6 +61,7 @@ def default_details(figures: Mapping[str, Any]) -> dict[str, float]:
         "blocks": 16,
         "memory_latency": 6e-7,
         "mma_share": 1.0,
+        "wgmma_share": 0.85,
     }
 
 
@@ -75,8 +81,9 @@ def retargeted(text: str, device: Device) -> str:
     def raised(found: re.Match[str]) -> str:
         name = wanted if wanted > int(found[1]) else found[1] + found[2]
         version = max(int(found[3]), ARCHITECTURES[wanted].ptx_version)
-        memory = fitted(device, int(found[1])).block_bytes
-        return f'arch = "sm_{name}", features = "+ptx{version}{found[4]}{memory}'
+        if atoms.of_warpgroups(actual := fitted(device, int(found[1]))):
+            name, version = f"{wanted}a", max(version, _TENSOR_MAP_VERSION)
+        return f'arch = "sm_{name}", features = "+ptx{version}{found[4]}{actual.block_bytes}'
 
     return _TARGET.sub(raised, text)
 

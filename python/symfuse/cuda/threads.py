@@ -9,13 +9,15 @@ from iree.compiler import ir
 from iree.compiler.dialects import gpu
 
 from symfuse.algebra import Axis, DType, Tensor, Term
-from symfuse.cuda import linear
+from symfuse.cuda import hopper, instructions, linear
+from symfuse.cuda.boxes import MAP_BYTES
 from symfuse.cuda.code import Code, Register, Scope
 from symfuse.cuda.elements import held
-from symfuse.cuda.layout import BitSpace, Layout
+from symfuse.cuda.layout import WARPGROUP_BITS, BitSpace, Layout
 from symfuse.cuda.linear import Linear
 from symfuse.cuda.nodes import Distributed
-from symfuse.cuda.shared import BANK_GROUPS, SharedTile
+from symfuse.cuda.settings import Settings
+from symfuse.cuda.shared import BANK_GROUPS, SWIZZLE_PERIOD, SharedTile
 from symfuse.lower import builder
 from symfuse.lower.builder import Value
 from symfuse.lower.executable import Entry
@@ -29,7 +31,8 @@ class Frame:
     """The block itself, or one step of a walk along `axis`. It remembers the elements that were made for it.
 
     `slot` is the stage of the pipeline that the step reads. `marker` keeps a read inside the step. `assumed`
-    are comparisons whose value is known for all of it.
+    are comparisons whose value is known for all of it. `turn` counts the frames like it that the block has had
+    before, and `landed` has the token and the slot of each tile that TMA has brought for it.
     """
 
     parent: Frame | None
@@ -41,6 +44,8 @@ class Frame:
     assumed: Mapping[Term, bool] = field(default_factory=dict)
     known: dict[Distributed, dict[int, Element]] = field(default_factory=dict)
     tokens: dict[Distributed, Register] = field(default_factory=dict)
+    turn: Linear = field(default_factory=lambda: Linear.of(0))
+    landed: dict[Distributed, tuple[Register, Linear]] = field(default_factory=dict)
 
     def step(self, code: Code, axis: Axis, origin: Linear) -> Frame:
         return Frame(self, axis, {**self.origins, axis: origin}, code.current, code.register(DType.BOOL))
@@ -62,30 +67,67 @@ def _start_of(buffer: object, element_bytes: int) -> Value:
     return builder.cast(pointer + Value(parts[1], DType.INDEX) * element_bytes, DType.I64)
 
 
+def thread_number(threads: int) -> Value:
+    return builder.cast(Value(gpu.thread_id(gpu.Dimension.x, upper_bound=threads), DType.INDEX), DType.I32)
+
+
+def allocate(size: int, is_swizzled: bool) -> Value:
+    """The start of the block's shared memory. IREE aligns it to 16 bytes, so a swizzle's is rounded up."""
+    if not size:
+        return builder.constant(0, DType.I32)
+    kind = ir.Type.parse(f"memref<{size}xi8, #gpu.address_space<workgroup>>")
+    attributes = {
+        "alignment": f"{16 if is_swizzled else 128} : i64",
+        "operandSegmentSizes": "array<i32: 0, 0>",
+    }
+    memory = builder.create("memref.alloc", [], [kind], **attributes)
+    pointer = builder.compute("memref.extract_aligned_pointer_as_index", [memory.result], DType.INDEX)
+    start = builder.cast(pointer, DType.I32)
+    return (start + (SWIZZLE_PERIOD - 1)) & -SWIZZLE_PERIOD if is_swizzled else start
+
+
 class Thread:
-    def __init__(self, code: Code, space: BitSpace, entry: Entry, shared_bytes: int) -> None:
-        self.code, self.space, self.entry = code, space, entry
+    """`maps` is the number of tensor maps that a block has."""
 
-        def number() -> Value:
-            found = gpu.thread_id(gpu.Dimension.x, upper_bound=1 << space.thread_bits)
-            return builder.cast(Value(found, DType.INDEX), DType.I32)
-
-        def allocate() -> Value:
-            kind = ir.Type.parse(f"memref<{shared_bytes}xi8, #gpu.address_space<workgroup>>")
-            attributes = {"alignment": "128 : i64", "operandSegmentSizes": "array<i32: 0, 0>"}
-            memory = builder.create("memref.alloc", [], [kind], **attributes)
-            start = builder.compute("memref.extract_aligned_pointer_as_index", [memory.result], DType.INDEX)
-            return builder.cast(start, DType.I32)
-
-        self.number = code.pure("thread", [], DType.I32, number)
+    def __init__(
+        self, code: Code, space: BitSpace, settings: Settings, entry: Entry, shared: Value, maps: int
+    ) -> None:
+        self.code, self.space, self.settings, self.entry, self.maps = code, space, settings, entry, maps
+        self.number = code.pure("thread", [], DType.I32, lambda: thread_number(settings.threads))
         shifted = (code.apply("shr", self.number, at) for at in range(space.thread_bits))
         self.bits = [code.apply("and", number, 1) for number in shifted]
-        self.shared = Linear.of(code.pure("shared memory", [], DType.I32, allocate), (0, 1 << 24))
+        self.shared = Linear.of(code.pure("shared memory", [], DType.I32, lambda: shared), (0, 1 << 24))
 
-    def block_number(self) -> Linear:
+    def block_number(self, count: float = DType.I32.limits[1]) -> Linear:
         block_id = self.entry.block_id
         number = self.code.pure("block", [], DType.I32, lambda: builder.cast(block_id(0), DType.I32))
-        return Linear.of(number, (0, DType.I32.limits[1]))
+        return Linear.of(number, (0, count))
+
+    def rank(self) -> Linear:
+        """The block's, within its cluster."""
+        return linear.divide(self.code, self.block_number(), Linear.of(self.settings.cluster))[1]
+
+    def tensor_maps(self) -> Linear:
+        """Where the block's own lie in global memory."""
+        code = self.code
+        start = code.pure("scratch", [], DType.I64, lambda: _start_of(self.entry.scratch, 1))
+        aligned = code.apply("and", code.apply("add", start, MAP_BYTES - 1), -MAP_BYTES)
+        return Linear.of(aligned) + self.block_number(self.settings.blocks) * (self.maps * MAP_BYTES)
+
+    def barrier(self) -> Register:
+        """Wait for all the threads that compute. Reads of what was written before come `after` the token."""
+        if self.settings.blocks:
+            instructions.statement(self.code, f"bar.sync 1, {1 << self.space.thread_bits};")
+        else:
+            instructions.barrier(self.code)
+        return self.code.register(DType.BOOL)
+
+    def by_warpgroup(self, weights: Sequence[int]) -> Linear:
+        """As `weighted`, for the bits above a warpgroup's own, in a form that ptxas sees is uniform."""
+        code, total = self.code, Linear.of(0)
+        for bit, weight in zip(self.bits[WARPGROUP_BITS:], weights, strict=True):
+            total += Linear.of(code.pure("uniform", [bit], DType.I32, hopper.uniform), (0, 1)) * weight
+        return total
 
     def argument(self, term: Term) -> Register:
         def build() -> Value:

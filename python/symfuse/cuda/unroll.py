@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import chain
 
 from symfuse.algebra import Axis, DType, Term
-from symfuse.cuda import elements, instructions, linear, nodes
+from symfuse.cuda import elements, instructions, linear, nodes, rings, warpgroups
 from symfuse.cuda.code import Register, Registers
 from symfuse.cuda.distribute import Fragments
 from symfuse.cuda.layout import bits_of, log2, spanned
@@ -52,21 +52,35 @@ class Unroller(Memory):
                 known.update(self.read(frame, node, point))
             elif isinstance(node, nodes.Shuffle):
                 known[point] = self._shuffle(frame, node, point)
+            elif isinstance(node, nodes.Exchange):
+                known.update(self._exchange(frame, node, point))
             else:
                 # Padding, which no live element uses.
                 parts = node.reduce.empty if isinstance(node, nodes.Fold) else [node]
                 return tuple(elements.constant(self.code, 0, part.dtype) for part in parts)
         return known[point]
 
+    def size(self, term: Term) -> Linear:
+        """An index that depends on run-time scalars alone."""
+
+        def node(part: Term) -> Distributed:
+            operands = [node(arg) for arg in part.args]
+            return nodes.Pointwise(part.dtype, 0, self.space.everywhere, frozenset(), part, operands)
+
+        return self.index(Frame(None, None, {}, self.code.root, self.thread.number), node(term), 0)
+
     def tiles(self, axis: Axis) -> Linear:
-        """Their number, which depends on run-time scalars alone."""
+        return linear.count(self.code, self.size(tile_count(axis, self.space.sizes)))
 
-        def node(term: Term) -> Distributed:
-            operands = [node(arg) for arg in term.args]
-            return nodes.Pointwise(term.dtype, 0, self.space.everywhere, frozenset(), term, operands)
+    def steps(self, frame: Frame, phase: nodes.Phase) -> tuple[Linear, Linear]:
+        """The number of the first tile that a phase walks, and of the one past its last."""
+        ends = [linear.count(self.code, self.index(frame, number, 0)) for number in phase.steps]
+        start, stop = ends or (Linear.of(0), Linear.of(1))
+        return start, stop
 
-        root = Frame(None, None, {}, self.code.root, self.thread.number)
-        return linear.count(self.code, self.index(root, node(tile_count(axis, self.space.sizes)), 0))
+    def turns_after(self, turns: Register, start: Linear, stop: Linear) -> Register:
+        taken = linear.extreme("maximum", self.code, stop - start, Linear.of(0))
+        return linear.value(self.code, taken + Linear.of(turns), DType.I32)
 
     def walk(self, frame: Frame, axes: Sequence[Axis], carried: Registers, step: Step) -> Registers:
         """Run `step` on every tile of some whole axes."""
@@ -76,9 +90,10 @@ class Unroller(Memory):
         with code.loop(code.constant(0), linear.value(code, count, DType.I32), carried) as loop:
             number = Linear.of(loop.index, (0, count.bounds[1] - 1))
             inner = frame.step(code, axis, number * self.space.sizes[axis])
+            inner.turn = frame.turn * count.constant + number
             loop.kept = self.walk(inner, axes[1:], loop.carried, step)
             if inner.tokens:
-                instructions.barrier(code)  # The next step writes where this one has read.
+                self.thread.barrier()  # The next step writes where this one has read.
         return loop.results
 
     def _map(self, frame: Frame, node: nodes.Pointwise, point: int) -> Register | Linear:
@@ -129,6 +144,24 @@ class Unroller(Memory):
             state = self.combine(node.reduce, state, other)
         return state
 
+    def _exchange(self, frame: Frame, node: nodes.Exchange, point: int) -> dict[int, Element]:
+        """Two lanes each have two words. Each keeps one, and swaps the other."""
+        code, source = self.code, node.source
+        taken, freed = node.layout(node.lane), source.layout(node.lane)
+        word = spanned(bits_of(source.registers & ~taken)[: log2(32 // node.dtype.bits)])
+        point &= ~(word[-1] | freed)
+        low, high = (
+            elements.pack(code, [self.element(frame, source, point | side | at) for at in word], node.dtype)[
+                0
+            ]
+            for side in (0, taken)
+        )
+        is_first = self.thread.lacks(node.lane)
+        given = instructions.shuffle(code, code.select(is_first, high, low), node.lane)
+        words = [code.select(is_first, low, given), code.select(is_first, given, high)]
+        values = elements.unpack(code, words, node.dtype, 2 * len(word))
+        return dict(zip((point | side | at for side in (0, freed) for at in word), values, strict=True))
+
     def _fold(self, frame: Frame, node: nodes.Fold) -> States:
         results = self.space.live_points(node.registers)
         empty = tuple(elements.constant(self.code, part.attr, part.dtype) for part in node.reduce.empty)
@@ -139,10 +172,16 @@ class Unroller(Memory):
 
         def step(inner: Frame, carried: Registers) -> Registers:
             totals = by_point(carried)
-            if node.fragments:
+            if node.ring:
+                rings.take(self.thread, node.ring, inner)
+            if node.fragments and node.fragments.atom.warps > 1:
+                warpgroups.multiply(self, inner, node, node.fragments, totals)
+            elif node.fragments:
                 self._multiply(inner, node, node.fragments, totals)
             else:
                 self._accumulate(inner, node, totals, empty)
+            if node.ring:
+                rings.release(self.thread, node.ring, inner)
             return [*chain(*totals.values())]
 
         return by_point(self.walk(frame, node.chunks, [*chain(*start)], step))

@@ -1,6 +1,6 @@
 """A kernel's `stream.executable`, and the `flow.dispatch` that calls it.
 
-Its arguments are the kernel's run-time scalars by name, then its inputs, then its outputs.
+Its arguments are the kernel's run-time scalars by name, then its inputs, then its outputs, then any scratch.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -35,6 +35,7 @@ class Entry:
     scalars: Mapping[Term, Value]
     buffers: Mapping[Tensor, Any]
     function: Any
+    scratch: Any = None
 
     def block_id(self, dimension: int) -> Value:
         return compute("stream.dispatch.workgroup.id", [], DType.INDEX, dimension=f"{dimension} : index")
@@ -48,6 +49,10 @@ def with_block(name: str, arguments: Sequence[Any] = (), **attributes: Any) -> t
 def new_function(name: str, arguments: Sequence[Any], results: Sequence[Any], **more: Any) -> tuple[Any, Any]:
     kind = ir.TypeAttr.get(ir.FunctionType.get(list(arguments), list(results)))
     return with_block("func.func", arguments, sym_name=ir.StringAttr.get(name), function_type=kind, **more)
+
+
+def _scratch(size: int) -> list[Tensor]:
+    return [Tensor("%scratch", (size,), DType.U8)] if size else []
 
 
 def _dynamic_grid(grid: Sequence[Axis]) -> list[Axis]:
@@ -73,6 +78,7 @@ def executable(
     configuration: str = "",
     memory_space: str = "",
     storage: Callable[[DType], DType] = storage_type,
+    scratch_bytes: int = 0,
 ) -> Iterator[Entry]:
     """Build `@name::@name`, and put the insertion point inside its function.
 
@@ -80,7 +86,8 @@ def executable(
     IREE's translation info, such as `workgroup_size = [128, 1, 1] subgroup_size = 32`.
     """
     symbol, arguments = ir.StringAttr.get(name), program.scalars
-    tensors = (*program.inputs, *program.outputs)
+    scratch = _scratch(scratch_bytes)
+    tensors = (*program.inputs, *program.outputs, *scratch)
     _, body = with_block("stream.executable", sym_name=symbol, sym_visibility=ir.StringAttr.get("private"))
     with ir.InsertionPoint(body):
         dynamic = _dynamic_grid(program.grid)
@@ -105,12 +112,12 @@ def executable(
             tensor: _buffer(binding, tensor, storage(tensor.dtype), memory_space, emit)
             for tensor, binding in zip(tensors, list(inside.arguments)[len(arguments) :])
         }
-        yield Entry(values, buffers, function)
+        yield Entry(values, buffers, function, *map(buffers.pop, scratch))
         create("func.return")
 
 
 def dispatch(
-    kernel: Kernel, name: str, tensors: Mapping[Tensor, Any], values: Mapping[Term, Any]
+    kernel: Kernel, name: str, tensors: Mapping[Tensor, Any], values: Mapping[Term, Any], scratch_bytes: int
 ) -> dict[Tensor, Any]:
     """The outputs of a call of the kernel, given MLIR values for its inputs and run-time scalars."""
     stored, kernel = kernel, weights.as_run(kernel)
@@ -123,7 +130,7 @@ def dispatch(
     def dimensions(tensor: Tensor, shaped: Any) -> list[Index]:
         return [emit.extent(extent) for at, extent in enumerate(tensor.shape) if shaped.is_dynamic_dim(at)]
 
-    results = [tensor_type(tensor) for tensor in kernel.outputs]
+    results = [tensor_type(tensor) for tensor in (*kernel.outputs, *_scratch(scratch_bytes))]
     groups = [
         [emit.extent(axis.extent) for axis in _dynamic_grid(kernel.grid)],
         [*(values[term] for term in arguments), *(tensors[tensor] for tensor in kernel.inputs)],

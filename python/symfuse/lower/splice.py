@@ -68,17 +68,21 @@ def can_build(region: Region, device: Device) -> bool:
         return False
 
 
-def splice(op: ir.Operation, region: Region) -> None:
+def splice(op: ir.Operation, region: Region, device: Device) -> None:
     """Replace the region's op by dispatches of executables that the module already has."""
     values: dict[Any, Any] = dict(dialect.operands_of(op))
     with ir.InsertionPoint(op), op.location:
         for families in region.groups.values():
             orders = {tuple(kernel.outputs for kernel in family.kernels) for family in families}
-            values |= _choose(families, values, apart=len(orders) > 1 and len(families[0].results) > 1)
+            values |= _choose(
+                families, values, device, apart=len(orders) > 1 and len(families[0].results) > 1
+            )
     dialect.replace(op, {tensor: values[tensor] for tensor in region.program.outputs})
 
 
-def _choose(families: Sequence[Family], values: Mapping[Any, Any], apart: bool) -> dict[Tensor, Any]:
+def _choose(
+    families: Sequence[Family], values: Mapping[Any, Any], device: Device, apart: bool
+) -> dict[Tensor, Any]:
     """The results of the first family whose condition holds.
 
     IREE packs a branch's results into one buffer, and mixes up their offsets if the branches make them in
@@ -86,13 +90,13 @@ def _choose(families: Sequence[Family], values: Mapping[Any, Any], apart: bool) 
     """
     family, *others = families
     if family.when is None:
-        return _run(family, values)
+        return _run(family, values, device)
     scalars = {term: Value(value, term.dtype) for term, value in values.items() if isinstance(term, Term)}
     types = [executable.tensor_type(tensor) for tensor in family.results]
     choice = ir.Operation.create("scf.if", types, [Elementwise(scalars)(family.when).ir], regions=2)
     for region, branch in zip(choice.regions, ([replace(family, when=None)], others), strict=True):
         with ir.InsertionPoint(region.blocks.append()):
-            results = _choose(branch, values, apart)
+            results = _choose(branch, values, device, apart)
             if apart and branch[0].when is None:
                 results = {key: _opaque(key, value, Elementwise(scalars)) for key, value in results.items()}
             create("scf.yield", list(results.values()))
@@ -106,8 +110,9 @@ def _opaque(tensor: Tensor, value: Any, emit: Elementwise) -> Any:
     return create("flow.tensor.tie_shape", operands, [value.type]).result
 
 
-def _run(family: Family, values: Mapping[Any, Any]) -> dict[Tensor, Any]:
+def _run(family: Family, values: Mapping[Any, Any], device: Device) -> dict[Tensor, Any]:
     known = dict(values)
     for kernel in instantiate(family):
-        known |= executable.dispatch(kernel, executable_name(kernel), known, known)
+        scratch = backend(device.kind).scratch_bytes(kernel, device)
+        known |= executable.dispatch(kernel, executable_name(kernel), known, known, scratch)
     return {tensor: known[tensor] for tensor in family.results}

@@ -46,7 +46,8 @@ def module_text(
                 if dtype is not term.dtype:
                     values[term] = create("arith.index_cast", [values[term]], [ir.IndexType.get()]).result
             for number, kernel in enumerate(kernels):
-                tensors |= executable.dispatch(kernel, f"kernel_{number}", tensors, values)
+                scratch = backend(device.kind).scratch_bytes(kernel, device)
+                tensors |= executable.dispatch(kernel, f"kernel_{number}", tensors, values, scratch)
             create("func.return", [tensors[tensor] for tensor in outputs])
         module.operation.verify()
         return str(module)

@@ -66,7 +66,7 @@ class Lower(TargetedPass):
                     # IREE's conversion to HAL crashes on a dispatch that comes before its executable.
                     holders[name].body.operations[0].move_before(first)
                     symbols.add(name)
-            splice.splice(op, region)
+            splice.splice(op, region, device)
         aliasing.keep_reads_first(module, set(holders))
         for guard in backend(device.kind).guards:
             guard(module, set(holders))

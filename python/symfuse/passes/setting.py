@@ -38,13 +38,15 @@ class TargetedPass(Pass):
         None, help="typical values of run-time sizes, such as 1,32,512", metavar="N,..."
     )
     tf32: bool = option(False, help="let f32 contractions use tf32 tensor cores")
+    portable: bool = option(False, help="on sm_90, use no wgmma or TMA, so that later GPUs load the module")
 
     def setting(self, module: ir.Operation) -> Setting:
         """Raises Unsupported for a target that has no back end here."""
         typical = _typical(_remembered(module, "sizes", self.sizes))
         device = _device(target_attribute(module), _remembered(module, "device", self.device))
-        if _remembered(module, "tf32", "true" if self.tf32 else None):
-            device = replace(device, details={**device.details, "tf32": 1})
+        for name, is_given in (("tf32", self.tf32), ("portable", self.portable)):
+            if _remembered(module, name, "true" if is_given else None):
+                device = replace(device, details={**device.details, name: 1})
         return Setting(device, typical)
 
 

@@ -1,0 +1,88 @@
+"""Kernels with wgmma and TMA: right and clean in the interpreter, and accepted by ptxas as they are."""
+
+from dataclasses import replace
+
+import pytest
+
+from support import cpu_kernels as kernels
+from support.cuda_kernels import BF16, F16, attention, narrow
+from support.cuda_runs import check
+from symfuse.algebra import reduce, size
+from symfuse.toolkit import assemble
+from symfuse.tune import devices
+
+H100 = devices.load("h100")
+
+
+def wide(warps=8, stages=3, blocks=2, cluster=1, parts=1, chunk=64, **tiles):
+    """So few blocks that each takes several tiles, and goes round its rings."""
+
+    def edit(schedule):
+        options = {"warps": warps, "stages": stages, "blocks": blocks, "cluster": cluster, "group": 2}
+        options |= {name: chunk for name in schedule.options if name.startswith("chunk_")}
+        sizes = {name: tiles.get(name, 1) for name in schedule.tiles}
+        return replace(schedule, layout="wgmma", tiles=sizes, options=options, parts=parts)
+
+    return edit
+
+
+def product(m, n, k, layout="nk", dtype=BF16, **values):
+    return kernels.matmul(m, n, k, dtype, layout, **values)
+
+
+def turned_product():
+    m, n, k = kernels.axes(m=200, n=72, k=96)
+    dot = reduce("sum", k, kernels.read("x", F16, k, m) * kernels.read("w", F16, k, n))
+    return kernels.summed((m, n), [[dot]], kernels.define("y", kernels.F32, (m, n), dot))
+
+
+def largest_logit():
+    """The contraction walks its depth within each step of the loop."""
+    m, n, k = kernels.axes(m=256, n=200, k=328)
+    logits = reduce("sum", k, kernels.read("x", BF16, m, k) * kernels.read("w", BF16, n, k))
+    total = reduce("sum", n, logits * logits)
+    return kernels.summed((m,), [[total]], kernels.define("y", kernels.F32, (m,), total))
+
+
+def gate(m, layout="nk"):
+    return narrow(kernels.normed_gate(m, 256, 256, BF16, layout), BF16)
+
+
+CASES = {
+    "product": (lambda: product(256, 512, 256), wide(m=128, n=256, k=64)),
+    "ragged, in a cluster": (lambda: product(250, 600, 200, "kn"), wide(m=128, n=256, k=64, cluster=2)),
+    "columns by warpgroup": (lambda: product(64, 520, 136, "kn", F16), wide(m=64, n=256, k=32)),
+    "two rows of atoms": (lambda: product(300, 40, 128), wide(m=256, n=32, k=128, stages=1)),
+    "few rows": (lambda: product(5, 200, 64), wide(m=8, n=64, k=16, warps=4)),
+    "both transposed": (turned_product, wide(m=128, n=64, k=32, cluster=2, blocks=4)),
+    "run-time rows": (lambda: product("r", 128, 128, r=300), wide(m=128, n=128, k=64)),
+    "no rows": (lambda: product("r", 128, 128, r=0), wide(m=128, n=128, k=64)),
+    "norm and gate": (lambda: gate(200), wide(m=128, n=128, k=64, cluster=2)),
+    "computed B": (lambda: gate(16, "kn"), wide(m=16, n=64, k=64, warps=4)),
+    "two loops": (
+        lambda: narrow(kernels.low_rank(128, 256, 128, 16, F16), F16),
+        wide(m=128, n=128, k=64, r=16),
+    ),
+    "walked depth": (largest_logit, wide(m=128, n=64, cluster=2)),
+    "causal": (lambda: attention(2, 333, 333, 128, BF16, "causal"), wide(m=128, n=128, blocks=4)),
+    "attention in a cluster": (lambda: attention(2, 256, 200, 64, F16), wide(m=128, n=64, cluster=2)),
+    "normed attention": (
+        lambda: attention(1, 128, 128, 64, BF16, "added", normed=True),
+        wide(m=64, n=64, warps=4),
+    ),
+    "split attention": (
+        lambda: attention(1, 128, 300, 32, BF16, "causal", split=True),
+        wide(m=128, n=32, parts=3),
+    ),
+    "run-time keys": (lambda: attention(1, 128, size("c"), 64, F16, c=150), wide(m=128, n=64)),
+}
+
+
+@pytest.mark.cuda_toolkit
+@pytest.mark.parametrize("name", CASES)
+def test_right_clean_and_not_serialized(name):
+    make, edit = CASES[name]
+    outcome = check(make(), H100, edit, tolerance=1e-2, global_races=True)
+    assert "wgmma.mma_async" in outcome.plan.ptx[0] and "cp.async.bulk.tensor" in outcome.plan.ptx[0]
+    built = assemble(outcome.plan.ptx[0], "sm_90")
+    assert (built.spilled_bytes, built.complaints) == (0, [])
