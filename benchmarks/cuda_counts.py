@@ -3,7 +3,7 @@
     python benchmarks/cuda_counts.py [WORKLOAD ...] [--target sm_80|sm_90] [--sample BLOCKS]
 
 It prints one Markdown row a workload, and exits with 1 if a value is wrong, the sanitizer finds a fault, a
-kernel spills, or a memory-bound kernel misses one of its limits. Nothing here is timed.
+kernel spills or is serialized, or a memory-bound kernel misses one of its limits. Nothing here is timed.
 """
 
 import argparse
@@ -33,7 +33,7 @@ LARGE_BYTES = 1_000_000
 MEMORY_BOUND_FLOPS_PER_BYTE = 40
 MOST_READS, LEAST_FILLED = 1.15, 0.9
 COLUMNS = [
-    "Workload", "Kernels", "Bound by", "Most registers", "Spills", "Fewest blocks", "Most reads",
+    "Workload", "Kernels", "Bound by", "Layout", "Most registers", "Spills", "Fewest blocks", "Most reads",
     "Loop bank conflicts", "mma", "Error", "Modelled µs",
 ]  # fmt: skip
 
@@ -45,6 +45,7 @@ class Counts:
     name: str
     kernels: int
     is_memory_bound: bool
+    layouts: str
     registers: int
     spilled_bytes: int
     blocks: int | None
@@ -57,15 +58,23 @@ class Counts:
 
     def row(self) -> list[object]:
         return [
-            self.name, self.kernels, "memory" if self.is_memory_bound else "arithmetic", self.registers,
-            self.spilled_bytes, self.blocks or "", f"{self.reads:.2f}" if self.reads else "", self.conflicts,
+            self.name, self.kernels, "memory" if self.is_memory_bound else "arithmetic", self.layouts,
+            self.registers, self.spilled_bytes, self.blocks or "",
+            f"{self.reads:.2f}" if self.reads else "", self.conflicts,
             f"{self.mma:,}", "" if self.error is None else f"{self.error:.0e}",
             f"{self.modelled_seconds * 1e6:.1f}",
         ]  # fmt: skip
 
 
+def _error(outputs: list[np.ndarray], wanted: list[np.ndarray], is_partial: bool) -> float | None:
+    """A partial run leaves NaN where no block wrote, and where one read what another should have written."""
+    known = [~np.isnan(output.astype(np.float32)) | (not is_partial) for output in outputs]
+    pairs = zip(outputs, wanted, known, strict=True)
+    return max((relative_error(got[at], right[at]) for got, right, at in pairs if at.any()), default=None)
+
+
 def count(workload: Workload, target: str, sample: int | None = None) -> Counts:
-    """With a `sample`, so many blocks of each kernel run: counts are scaled up, and values go unchecked."""
+    """With a `sample`, so many blocks of each kernel run: counts are scaled up, and what they write is checked."""
 
     def chosen(dispatch: Dispatch) -> list[int]:
         total = math.prod(dispatch.grid)
@@ -76,15 +85,18 @@ def count(workload: Workload, target: str, sample: int | None = None) -> Counts:
     plan = plan_of(build.hal, arrays, expected.problem.function)
     weights = {key: array for (_, key), array in parameters.items()}
     result = run_plan(plan, arrays, weights, chosen if sample else None, profile=True)
-    registers, spills = zip(*(assemble(ptx, target) for ptx in plan.ptx))
-    error = None if sample else max(map(relative_error, result.outputs, expected.outputs))
+    built = [assemble(ptx, target) for ptx in plan.ptx]
+    spilled = sum(assembly.spilled_bytes for assembly in built)
+    error = _error(result.outputs, expected.outputs, is_partial=bool(sample)) if expected.outputs else None
 
     # IREE puts all temporaries, large and small, behind one binding.
     pools = {at for at, buffer in enumerate(plan.buffers) if buffer.name.startswith("allocation")}
     pools -= {view.range.buffer for view in plan.outputs}
     blocks, reads, conflicts, mma = [], [], 0, 0
     for dispatch, run in zip(plan.dispatches, result.runs):
-        scale, sectors = math.prod(dispatch.grid) / len(chosen(dispatch)), run.profile.sectors_read
+        # A sample brings the other blocks of its clusters with it.
+        ran = run.profile.warps * 32 / math.prod(dispatch.block)
+        scale, sectors = math.prod(dispatch.grid) / ran, run.profile.sectors_read
         read = [sectors[f"binding {at}"] * SECTOR_BYTES * scale for at in range(len(dispatch.bindings))]
         large = [
             (total, it) for total, it in zip(read, dispatch.bindings) if min(total, it.size) >= LARGE_BYTES
@@ -99,7 +111,8 @@ def count(workload: Workload, target: str, sample: int | None = None) -> Counts:
     needed = LEAST_FILLED * devices.load(DEVICES[target]).processors
     limits = {
         "wrong values": error is not None and not error <= expected.problem.tolerance,
-        "spills": sum(spills) > 0,
+        "spills": spilled > 0,
+        "serialized wgmma": any(assembly.complaints for assembly in built),
         "too few blocks": is_memory_bound and min(blocks, default=needed) < needed,
         "operands read again": is_memory_bound and max(reads, default=0) > MOST_READS,
         "bank conflicts": is_memory_bound and conflicts > 0,
@@ -108,8 +121,9 @@ def count(workload: Workload, target: str, sample: int | None = None) -> Counts:
         workload.name,
         build.dispatches,
         is_memory_bound,
-        max(registers),
-        sum(spills),
+        "+".join(dict.fromkeys(kernel["schedule"]["layout"] for kernel in build.kernels)),
+        max(assembly.registers for assembly in built),
+        spilled,
         min(blocks, default=None),
         max(reads, default=0),
         conflicts,

@@ -13,7 +13,15 @@ from symfuse.algebra import Axis
 from symfuse.cuda.work import WorkSummary
 
 Choice = Axis | str
-_DEFAULTS = {"warps": 1.0, "parts": 1.0, "slices": 1.0, "stages": 0.0, "mma": 0.0, "weight": 1.0}
+_DEFAULTS = {
+    "warps": 1.0,
+    "parts": 1.0,
+    "slices": 1.0,
+    "stages": 0.0,
+    "mma": 0.0,
+    "cluster": 1.0,
+    "weight": 1.0,
+}
 
 
 @dataclass

@@ -20,8 +20,8 @@ from symfuse.cuda.target import RESERVED_SHARED_BYTES
 from symfuse.cuda.work import PhaseWork, ReductionWork, Transfer
 from symfuse.sgraph.device import Device
 
-_SCHEDULERS = 4
-_SHARED_BYTES_PER_CYCLE = 128
+SCHEDULERS = 4
+SHARED_BYTES_PER_CYCLE = 128
 _L2_BYTES_PER_CYCLE = 48
 _SUSTAINED_BANDWIDTH = 0.93
 # Bytes' worth of time that device memory loses on each contiguous piece.
@@ -44,7 +44,7 @@ class Prediction:
     shared: np.ndarray
 
 
-def _overlapped(*times: np.ndarray) -> np.ndarray:
+def overlapped(*times: np.ndarray) -> np.ndarray:
     """The longest of things that run together, and a little more where others come close."""
     return sum(time**3 for time in times) ** (1 / 3)
 
@@ -82,6 +82,36 @@ def repeats(pool: Candidates, transfer: Transfer) -> np.ndarray:
     return pool.product(pool.tiles(axis) for axis in program.grid if axis not in axes)
 
 
+def steps_of(pool: Candidates, phase: PhaseWork) -> tuple[np.ndarray, np.ndarray]:
+    """Those of the average block, and of the longest."""
+    full = pool.trips([phase.axis] if phase.axis else [])
+    # A window's ends fall inside tiles, and move across the block's own.
+    overhang: np.ndarray | float = 0.0
+    if phase.loop and phase.share != 1:
+        moving = (pool[own] for end in phase.loop.window or () for own in end.free)
+        overhang = 0.5 + sum(moving) / (2 * pool[phase.loop.axis])
+    return np.minimum(full, full * phase.share + overhang), np.minimum(
+        full, full * phase.longest_share + overhang
+    )
+
+
+def traffic(
+    pool: Candidates, device: Device, requested: np.ndarray, resident: np.ndarray, load: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The seconds of device memory and of L2, and the bytes that miss L2.
+
+    A multiprocessor holds `resident` blocks at once, and the busiest does the work of `load` of them.
+    """
+    compulsory = _compulsory(pool)
+    # What does not fit L2 comes again from memory, once for each patch of blocks that run together.
+    overflows = compulsory > device.cache_bytes / 2
+    missed = np.where(overflows, requested / np.sqrt(resident * device.processors), 0)
+    from_memory = np.maximum(compulsory, missed)
+    through_ports = load / (pool.blocks * _L2_BYTES_PER_CYCLE * float(device.details["cycles_per_second"]))
+    cache = requested * np.maximum(1 / device.cache_bandwidth, through_ports)
+    return from_memory / (device.memory_bandwidth * _SUSTAINED_BANDWIDTH), cache, from_memory
+
+
 class _Tally:
     """One block's demands. The units' are in cycles of a multiprocessor that has nothing else to do."""
 
@@ -97,18 +127,11 @@ class _Tally:
 
     def issue(self, instructions: np.ndarray | float) -> None:
         """So many instructions from every thread."""
-        self.cycles["issue"] += instructions * self.pool["warps"] / _SCHEDULERS
+        self.cycles["issue"] += instructions * self.pool["warps"] / SCHEDULERS
 
     def phase(self, phase: PhaseWork) -> None:
         pool, axis = self.pool, phase.axis
-        full = pool.trips([axis] if axis else [])
-        # A window's ends fall inside tiles, and move across the block's own.
-        overhang: np.ndarray | float = 0.0
-        if axis and phase.loop and phase.share != 1:
-            moving = (pool[own] for end in phase.loop.window or () for own in end.free)
-            overhang = 0.5 + sum(moving) / (2 * pool[axis])
-        steps = np.minimum(full, full * phase.share + overhang)
-        longest = np.minimum(full, full * phase.longest_share + overhang)
+        full, (steps, longest) = pool.trips([axis] if axis else []), steps_of(pool, phase)
         self.longest = np.maximum(self.longest, longest / steps)
 
         def times(axes: frozenset, varies: bool) -> np.ndarray:
@@ -156,7 +179,7 @@ class _Tally:
             self.stored += moved
         else:
             self.loaded += moved
-        self.cycles["shared memory"] += moved / _SHARED_BYTES_PER_CYCLE
+        self.cycles["shared memory"] += moved / SHARED_BYTES_PER_CYCLE
 
     def reduction(
         self, reduction: ReductionWork, count: np.ndarray, staged: np.ndarray, steps: np.ndarray
@@ -176,7 +199,7 @@ class _Tally:
         reads = operand_words * np.where(found.on_cores, 1, 0.5) * is_product
         chained = found.on_cores & (reduction.is_fed or reduction.feeds)
         reads = reads * np.where(chained, sides[1] / sum(sides), 1)
-        self.cycles["shared memory"] += reads * 4 * pool.threads / _SHARED_BYTES_PER_CYCLE
+        self.cycles["shared memory"] += reads * 4 * pool.threads / SHARED_BYTES_PER_CYCLE
         widening = ~found.on_cores * (words < 1) + found.on_cores * bool(atom and atom.rounding)
         repeated = sum(
             side * min(work, 4) * np.where(found.on_cores, 0.5, 1)
@@ -210,22 +233,15 @@ def predict(
     load = np.where(block.longest > 1, np.maximum(blocks / device.processors + 0.25, block.longest), queued)
 
     warps = resident * pool["warps"]
-    used = np.minimum(1, warps / _SCHEDULERS) * (1 - 0.35 * np.minimum(1, _SCHEDULERS / warps))
+    used = np.minimum(1, warps / SCHEDULERS) * (1 - 0.35 * np.minimum(1, SCHEDULERS / warps))
     units = {name: cycles * load / (used * block.clock) for name, cycles in block.cycles.items()}
     stalls = block.barriers * _BARRIER_CYCLES / block.clock * waves * block.longest
 
     requested = (block.loaded + block.stored) * blocks
-    compulsory = _compulsory(pool)
-    # What does not fit L2 comes again from memory, once for each patch of blocks that run together.
-    overflows = compulsory > device.cache_bytes / 2
-    missed = np.where(overflows, requested / np.sqrt(resident * device.processors), 0)
-    from_memory = np.maximum(compulsory, missed)
-    memory = from_memory / (device.memory_bandwidth * _SUSTAINED_BANDWIDTH)
-    through_ports = load / (blocks * _L2_BYTES_PER_CYCLE * block.clock)
-    cache = requested * np.maximum(1 / device.cache_bandwidth, through_ports)
+    memory, cache, from_memory = traffic(pool, device, requested, resident, load)
     # While one block stalls the others on its multiprocessor can work, but it must sit the stall out.
-    busy = np.maximum(_overlapped(*units.values()), np.hypot(units["issue"], units.get("tensor cores", 0)))
-    arithmetic = np.maximum(busy, busy / resident + stalls)
+    busy = np.maximum(overlapped(*units.values()), np.hypot(units["issue"], units.get("tensor cores", 0)))
+    arithmetic = np.maximum(busy, busy / resident + stalls) / float(device.details["warp_share"])
     latency = float(device.details["memory_latency"])
     # A tile arrives after the latency, which is half for L2, and the time of its own bytes.
     arrival = latency * (0.5 + 0.5 * np.minimum(1, from_memory / requested))
@@ -241,7 +257,7 @@ def predict(
     if pool.summary.program.split:
         # A combining kernel is too short to reach the full bandwidth.
         fixed["reading the parts back"] = 2 * block.stored * blocks / device.memory_bandwidth
-    seconds = sum(fixed.values()) + _overlapped(*streaming.values())
+    seconds = sum(fixed.values()) + overlapped(*streaming.values())
     # Between equals, take the one that leaves most room on a device that is not quite as described.
     seconds = seconds * (1 + 0.02 * shared / device.block_bytes + 0.01 * registers / 255)
     return Prediction(seconds, {**fixed, **streaming, **units}, block.loaded * blocks, registers, shared)

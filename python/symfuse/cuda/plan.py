@@ -20,6 +20,10 @@ from symfuse.tile.program import Carry, Loop, Store, TileProgram, extreme, is_re
 _FEWEST_MASKED_BITS = 4
 
 
+class OutOfSharedMemory(TooLarge):
+    """A schedule that needs more shared memory than a block has."""
+
+
 @dataclass(frozen=True)
 class ThreadPlan:
     """It has one of `pipelines` for each of its `phases`. Tensor maps are built from the byte `staging` on."""
@@ -55,7 +59,7 @@ def plan(program: TileProgram, schedule: Schedule, device: Device) -> ThreadPlan
         if len(program.inputs) + len(program.outputs) >= device.most_bindings:
             raise Unsupported("the kernel has no binding to spare for its tensor maps")
     if result.shared_bytes > device.block_bytes:
-        raise TooLarge(
+        raise OutOfSharedMemory(
             f"the schedule needs {result.shared_bytes} bytes of shared memory, and {device.name} gives a "
             f"block {device.block_bytes}; use smaller tiles or fewer stages"
         )

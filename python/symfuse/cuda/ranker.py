@@ -7,10 +7,11 @@ import numpy as np
 
 from symfuse.algebra import Axis, Term, size
 from symfuse.backends import Ranking
-from symfuse.cuda import atoms, model, registers, space
+from symfuse.cuda import atoms, model, registers, space, wide_model, wide_space
 from symfuse.cuda.candidates import Candidates
 from symfuse.cuda.grid import launch_order
-from symfuse.cuda.plan import ThreadPlan, plan
+from symfuse.cuda.nodes import Fetch, Fold
+from symfuse.cuda.plan import OutOfSharedMemory, ThreadPlan, plan
 from symfuse.cuda.settings import CHUNK_PREFIX
 from symfuse.cuda.work import WorkSummary
 from symfuse.errors import Unsupported
@@ -22,6 +23,9 @@ from symfuse.tile.program import TileProgram
 
 _SPARE_PLANS = 2
 _MOST_REJECTED = 40
+_MOST_WIDE_REJECTED = 8
+# Of the 240 that a thread has. While a product is in flight, ptxas can move none of its registers.
+_MOST_WIDE_REGISTERS = 216
 _GROUP = 8
 
 
@@ -34,6 +38,56 @@ def rank(kernel: Kernel, device: Device, sizes: Mapping[str, int], keep: int) ->
     """The `keep` fastest schedules. `sizes` has typical run-time sizes, and the part counts so far."""
     kernel = with_sizes(kernel, _part_counts(kernel, sizes))
     summary = WorkSummary(tile(kernel), sizes, atoms.available(device))
+    ranking = _rank_by_warps(kernel, summary, device, keep)
+    if not atoms.of_warpgroups(device) or not (wide := _rank_by_warpgroups(kernel, summary, device, keep)):
+        return ranking
+    both = sorted((*ranking.schedules, *wide.schedules), key=lambda schedule: schedule.predicted_seconds or 0)
+    funnel = {stage: count + wide.funnel["efficient"] for stage, count in ranking.funnel.items()}
+    return Ranking(tuple(both[:keep]), funnel, (wide if both[0].layout == "wgmma" else ranking).explanation)
+
+
+def _rank_by_warpgroups(kernel: Kernel, summary: WorkSummary, device: Device, keep: int) -> Ranking | None:
+    chunked = space.chunked_axes(summary, False)
+    if (pool := wide_space.survivors(summary, device, chunked)) is None:
+        return None
+    seconds, rows, schedules = wide_model.predict(pool, device).seconds, list[int](), []
+    for row in np.argsort(seconds, kind="stable")[
+        : min(keep + _MOST_WIDE_REJECTED, np.isfinite(seconds).sum())
+    ]:
+        if len(rows) < keep and (
+            fitted := _with_room(kernel, summary, pool.where(np.array([row])), device, chunked)
+        ):
+            rows.append(row)
+            schedules.append(fitted)
+    if not rows:
+        return None
+    best = pool.where(np.array(rows))
+    best["stages"][:] = [schedule.options["stages"] for schedule in schedules]
+    return _ranking(wide_model.predict(best, device), schedules, {"efficient": pool.count}, keep)
+
+
+def _with_room(
+    kernel: Kernel, summary: WorkSummary, one: Candidates, device: Device, chunked: list[Axis]
+) -> Schedule | None:
+    """The schedule with as many stages as fit, if it runs as the model took it to."""
+    base = _schedule(one, device, chunked)
+    for stages in range(int(one["stages"][0]), 1, -1):
+        options = {**base.options, "stages": stages, "cluster": int(one["cluster"][0])}
+        schedule = replace(base, layout="wgmma", options=options)
+        try:
+            planned = _checked(kernel, summary, schedule, device)
+        except OutOfSharedMemory:
+            continue
+        except Unsupported:
+            return None
+        folds = [node for phase in planned.phases for node in phase.nodes if isinstance(node, Fold)]
+        fed_by_tma = [fold for fold in folds if isinstance(getattr(fold.operands[-1], "write", None), Fetch)]
+        is_piped = len(fed_by_tma) >= len(wide_space.products(summary))
+        return schedule if is_piped and not any(phase.staged for phase in planned.phases) else None
+    return None
+
+
+def _rank_by_warps(kernel: Kernel, summary: WorkSummary, device: Device, keep: int) -> Ranking:
     reason = f"no tiles fit the registers and shared memory of {device.name}"
     for chunk_all in (False, True):
         chunked = space.chunked_axes(summary, chunk_all)
@@ -57,7 +111,9 @@ def rank(kernel: Kernel, device: Device, sizes: Mapping[str, int], keep: int) ->
                 alike = (pool["mma"] == pool["mma"][row]) & (is_staged == is_staged[row])
                 waiting = waiting[~(alike & (need >= need[row]) & (need > need.min()))[waiting]]
         if plans:
-            return _ranking(pool.where(np.array(list(plans))), list(plans.values()), device, funnel, keep)
+            needs = np.array([(registers.estimate(it), it.shared_bytes) for _, it in plans.values()], float)
+            exact = model.predict(pool.where(np.array(list(plans))), device, needs[:, 0], needs[:, 1])
+            return _ranking(exact, [schedule for schedule, _ in plans.values()], funnel, keep)
     raise Unsupported(reason)
 
 
@@ -71,24 +127,19 @@ def _checked(kernel: Kernel, summary: WorkSummary, schedule: Schedule, device: D
     if kernel.split and isinstance(kernel.split.part.extent, Term):
         kernel = with_sizes(kernel, {kernel.split.part.extent.attr: schedule.parts})
     planned = plan(tile(kernel), schedule, device)
-    if registers.estimate(planned) > space.register_limit(summary, 32 * planned.settings.warps):
+    limit = space.register_limit(summary, 32 * planned.settings.warps)
+    if registers.estimate(planned) > (_MOST_WIDE_REGISTERS if planned.settings.blocks else limit):
         raise registers.Spills("every schedule would spill registers")
     return planned
 
 
 def _ranking(
-    pool: Candidates,
-    plans: list[tuple[Schedule, ThreadPlan]],
-    device: Device,
-    funnel: Mapping[str, int],
-    keep: int,
+    prediction: model.Prediction, planned: list[Schedule], funnel: Mapping[str, int], keep: int
 ) -> Ranking:
-    needs = np.array([(registers.estimate(planned), planned.shared_bytes) for _, planned in plans], float)
-    prediction = model.predict(pool, device, needs[:, 0], needs[:, 1])
     order = np.argsort(prediction.seconds, kind="stable")[:keep]
     # Six digits hide the last bits, which differ between NumPy's vector paths.
     seconds = {row: float(f"{prediction.seconds[row]:.6g}") for row in order}
-    schedules = (replace(plans[row][0], predicted_seconds=seconds[row]) for row in order)
+    schedules = (replace(planned[row], predicted_seconds=seconds[row]) for row in order)
     explanation = {name: float(f"{values[order[0]]:.4g}") for name, values in prediction.terms.items()}
     return Ranking(tuple(schedules), funnel, explanation)
 

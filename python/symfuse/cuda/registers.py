@@ -16,7 +16,7 @@ REGISTER_FILE = 65536
 _BASE = 20
 EARLY_WORDS = 16
 _CROWDED = 160
-_PRODUCER = 40
+_PRODUCER = 24
 
 
 class Spills(TooLarge):
@@ -134,7 +134,9 @@ def _working(phase: Phase, space: BitSpace) -> int:
     loads = sum(_in_transit(load, space, False) for load in direct if load not in before)
     staged = (write.source for write in phase.staged)
     copies = sum(_in_transit(load, space, True) + 6 for load in staged if isinstance(load, nodes.GlobalLoad))
-    stores = max((store.value.words for store in phase.stores), default=0)
+    # Words that lanes exchange leave as they come.
+    held = (store.value.words for store in phase.stores if not isinstance(store.value, nodes.Exchange))
+    stores = max(held, default=0)
     operands = max([stores // 2, *(_fragments(fold, phase) for fold in folds)])
     step = results + sum(node.words for node in resident) + loads + copies + operands
     return max(step, sum(load.words for load in before))

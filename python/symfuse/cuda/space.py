@@ -76,7 +76,7 @@ def survivors(summary: WorkSummary, device: Device, chunked: list[Axis]) -> tupl
 
     pool = _preferring(pool, _thrifty_tiles(pool))
     if program.split:
-        pool = _parts(pool, device, program.split.axis)
+        pool = with_parts(pool, device, program.split.axis)
     pool = _preferring(pool, _filling(pool, device))
     if stageable:
         pool = _stages(pool)
@@ -171,7 +171,7 @@ def _thrifty_tiles(pool: Candidates) -> Iterator[np.ndarray]:
         yield pool["mma"] > 0
 
 
-def _parts(pool: Candidates, device: Device, axis: Axis) -> Candidates:
+def with_parts(pool: Candidates, device: Device, axis: Axis) -> Candidates:
     """The part counts that just fill the device once, twice and so on, with no part empty."""
     pool = pool.times("fill", [1, 2, 3, 4])
     tiles = pool.tiles(axis)

@@ -61,7 +61,8 @@ def default_details(figures: Mapping[str, Any]) -> dict[str, float]:
         "blocks": 16,
         "memory_latency": 6e-7,
         "mma_share": 1.0,
-        "wgmma_share": 0.85,
+        "warp_share": 1.0,
+        "wgmma_share": 0.9,
     }
 
 

@@ -148,7 +148,8 @@ class Unroller(Memory):
         """Two lanes each have two words. Each keeps one, and swaps the other."""
         code, source = self.code, node.source
         taken, freed = node.layout(node.lane), source.layout(node.lane)
-        word = spanned(bits_of(source.registers & ~taken)[: log2(32 // node.dtype.bits)])
+        along = self.space.bits([self.space.axis_of(freed), *self.space.sizes])
+        word = [0, next(bit for bit in along if bit & source.registers & ~taken)]
         point &= ~(word[-1] | freed)
         low, high = (
             elements.pack(code, [self.element(frame, source, point | side | at) for at in word], node.dtype)[
