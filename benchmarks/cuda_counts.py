@@ -74,7 +74,7 @@ def _error(outputs: list[np.ndarray], wanted: list[np.ndarray], is_partial: bool
 
 
 def count(workload: Workload, target: str, sample: int | None = None) -> Counts:
-    """With a `sample`, so many blocks of each kernel run: counts are scaled up, and what they write is checked."""
+    """With a `sample`, so many blocks of each kernel run. Counts are scaled up, and their values checked."""
 
     def chosen(dispatch: Dispatch) -> list[int]:
         total = math.prod(dispatch.grid)

@@ -61,7 +61,7 @@ def test_few_rows_stream_on_nearly_all_multiprocessors(name):
 
 def test_a_large_product_gets_large_tiles_in_groups():
     schedule = best(kernels.matmul(4096, 4096, 4096, BF16))
-    assert schedule.layout == "mma" and min(schedule.tiles["m"], schedule.tiles["n"]) >= 128
+    assert schedule.layout == "wgmma" and min(schedule.tiles["m"], schedule.tiles["n"]) >= 128
     assert schedule.options["group"] > 1
 
 

@@ -5,13 +5,12 @@ from dataclasses import replace
 import pytest
 
 from support import cpu_kernels as kernels
-from support.cuda_kernels import BF16, F16, attention, narrow
-from support.cuda_runs import check
+from support.cuda_kernels import BF16, F16, H100, attention, narrow, random_wide_case
+from support.cuda_runs import SM_80, check, edited, planned, scheduled
 from symfuse.algebra import reduce, size
+from symfuse.cuda.target import fitted
+from symfuse.errors import Unsupported
 from symfuse.toolkit import assemble
-from symfuse.tune import devices
-
-H100 = devices.load("h100")
 
 
 def wide(warps=8, stages=3, blocks=2, cluster=1, parts=1, chunk=64, **tiles):
@@ -63,6 +62,7 @@ CASES = {
         lambda: narrow(kernels.low_rank(128, 256, 128, 16, F16), F16),
         wide(m=128, n=128, k=64, r=16),
     ),
+    "padded totals": (lambda: attention(1, 128, 200, 24, BF16), wide(m=128, n=128)),
     "walked depth": (largest_logit, wide(m=128, n=64, cluster=2)),
     "causal": (lambda: attention(2, 333, 333, 128, BF16, "causal"), wide(m=128, n=128, blocks=4)),
     "attention in a cluster": (lambda: attention(2, 256, 200, 64, F16), wide(m=128, n=64, cluster=2)),
@@ -77,12 +77,67 @@ CASES = {
     "run-time keys": (lambda: attention(1, 128, size("c"), 64, F16, c=150), wide(m=128, n=64)),
 }
 
+QUICK = {
+    "ragged, in a cluster",
+    "both transposed",
+    "no rows",
+    "norm and gate",
+    "computed B",
+    "walked depth",
+    "causal",
+    "padded totals",
+}
+
 
 @pytest.mark.cuda_toolkit
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(it, marks=[pytest.mark.slow] * (it not in QUICK)) for it in CASES]
+)
 def test_right_clean_and_not_serialized(name):
     make, edit = CASES[name]
     outcome = check(make(), H100, edit, tolerance=1e-2, global_races=True)
     assert "wgmma.mma_async" in outcome.plan.ptx[0] and "cp.async.bulk.tensor" in outcome.plan.ptx[0]
     built = assemble(outcome.plan.ptx[0], "sm_90")
     assert (built.spilled_bytes, built.complaints) == (0, [])
+
+
+@pytest.mark.parametrize("seed", [3, 4, *(pytest.param(it, marks=pytest.mark.slow) for it in range(5, 200))])
+def test_random_schedule_is_right_or_refused(seed):
+    _, case, edit, device, tolerance = random_wide_case(seed)
+    try:
+        planned(scheduled(case, device, edit)[0], device)
+    except Unsupported as refusal:
+        pytest.skip(refusal.message)
+    check(case, device, edit, tolerance=tolerance, global_races=True)
+
+
+@pytest.mark.parametrize(
+    ("device", "layout"),
+    [
+        (H100, "wgmma"),
+        (SM_80, "mma"),
+        (replace(H100, details={**H100.details, "portable": 1}), "mma"),
+        (fitted(H100, architecture=100), "mma"),
+    ],
+)
+def test_only_sm_90_itself_gets_the_new_instructions(device, layout):
+    assert scheduled(product(4000, 4040, 4104), device)[0].schedule.layout == layout
+
+
+def test_rows_that_tma_cannot_reach_keep_mma():
+    assert scheduled(product(4096, 4096, 4100), H100)[0].schedule.layout == "mma"
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (wide(m=128, n=128, k=64, warps=2), "4 or 8 warps"),
+        (wide(m=128, n=128, k=64, cluster=2), "even number of tiles"),
+        (wide(m=64, n=128, k=64, cluster=2, blocks=3), "multiple of the cluster"),
+        (wide(m=128, n=128, k=256, stages=2), "bytes of shared memory"),
+        (edited("mma", options={"cluster": 2}), "unknown CUDA schedule option 'cluster'"),
+    ],
+)
+def test_a_schedule_that_cannot_work_is_refused(edit, message):
+    with pytest.raises(Unsupported, match=message):
+        planned(scheduled(product(128, 128, 512), H100, edit)[0], H100)

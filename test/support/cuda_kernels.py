@@ -9,8 +9,10 @@ from support.cuda_runs import SM_80, on_tensor_cores
 from symfuse import algebra
 from symfuse.algebra import DType, apply, const, size
 from symfuse.tile.build import build
+from symfuse.tune import devices
 
 F16, BF16, F32 = DType.F16, DType.BF16, DType.F32
+H100 = devices.load("h100")
 TF32 = replace(SM_80, details={**SM_80.details, "tf32": 1})
 
 
@@ -73,3 +75,35 @@ def random_case(seed):
 
     rounds = dtype.epsilon * 3 if dtype is not F32 else 4e-3 if device is TF32 else 3e-5
     return name, case, edit, device, max(rounds, 4e-3 if device is TF32 else 0)
+
+
+def random_wide_case(seed):
+    """As `random_case`, with the `wgmma` layout. Some loads and contractions do not suit its instructions."""
+    pick = random.Random(seed).choice
+    dtype, layout = pick([F16, BF16]), pick(["nk", "kn"])
+    m, n, k = pick([8, 64, 100, 128, 250]), pick([24, 64, 100, 136, 256]), pick([16, 48, 128, 200, 324])
+    mask, width, normed = pick([None, "causal", "causal", "added"]), pick([16, 24, 64, 128]), pick([0, 0, 1])
+    makers = {
+        "matmul": lambda: kernels.matmul(m, n, k, dtype, layout),
+        "run-time matmul": lambda: kernels.matmul("r", pick([n, "c"]), k, dtype, layout, r=m, c=n),
+        "gate": lambda: narrow(kernels.normed_gate(m, n, k, dtype, layout), dtype),
+        "low rank": lambda: narrow(kernels.low_rank(m, n, k, pick([8, 16]), dtype, layout), dtype),
+        "quantized": lambda: narrow(kernels.quantized(m, n, k, DType.I8, pick([16, 64])), dtype),
+        "heads": lambda: narrow(kernels.merged_heads(m, n, 3, width), dtype),
+        "softmax": lambda: kernels.softmax(m, k, dtype),
+        "attention": lambda: attention(2, m, k, width, dtype, mask, normed=normed),
+        "run-time attention": lambda: attention(1, "r", size("c"), width, dtype, mask, r=m, c=k),
+        "split attention": lambda: attention(2, m, k, width, dtype, mask, split=True),
+    }
+    name = pick(sorted(makers))
+    case = makers[name]()
+    tiles = {"m": pick([16, 64, 128, 128]), "n": pick([32, 64, 128]), "k": pick([16, 32, 64, 128]), "r": 16}
+    options = {"warps": pick([4, 8]), "stages": pick([1, 2, 3, 4]), "slices": 1, "group": pick([1, 2])}
+    options |= {"blocks": pick([2, 4]), "cluster": pick([1, 1, 2])}
+    parts = pick([2, 3]) if case.kernels[0].split else 1
+
+    def edit(schedule):
+        sizes = {axis: tiles.get(axis, 1) for axis in schedule.tiles}
+        return replace(schedule, layout="wgmma", tiles=sizes, options=schedule.options | options, parts=parts)
+
+    return name, case, edit, H100, dtype.epsilon * 3

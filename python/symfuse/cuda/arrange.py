@@ -167,7 +167,7 @@ class Arranger:
         innermost = {store.axes[-1] for store in (*self.program.stores, *self.loop.stores) if store.axes}
 
         def suits_registers(factor: Term) -> tuple[bool, ...]:
-            """What makes a factor the better A, the weightiest first. Lanes reduce and store along columns."""
+            """What makes a factor the better A, in order. Lanes reduce and store along columns."""
             axis, is_fed = own[factor], self.natural(factor) is not None
             is_tall = space.sizes[axis] >= 16 * self.settings.warps
             return (

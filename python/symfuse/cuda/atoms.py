@@ -39,7 +39,8 @@ class Atom:
 # fmt: off
 ATOMS = [
     Atom("wgmma.mma_async.sync.aligned.m64n{columns}k16.f32.f16.f16", 16, DType.F16, DType.F32, 90, warps=4),
-    Atom("wgmma.mma_async.sync.aligned.m64n{columns}k16.f32.bf16.bf16", 16, DType.BF16, DType.F32, 90, warps=4),
+    Atom("wgmma.mma_async.sync.aligned.m64n{columns}k16.f32.bf16.bf16", 16, DType.BF16, DType.F32, 90,
+         warps=4),
     Atom("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32", 16, DType.F16, DType.F32, 80),
     Atom("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32", 16, DType.BF16, DType.F32, 80),
     Atom("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32", 8, DType.F32, DType.F32, 80,

@@ -179,8 +179,8 @@ class _Emitter:
 
     def _held(self) -> list[tuple[nodes.Carried, int]]:
         """The elements that a thread carries from step to step."""
-        live = self.space.live_points
-        return [(carry, point) for carry in self.phase.carried for point in live(carry.during.registers)]
+        points = self.unroller.held_points
+        return [(carry, point) for carry in self.phase.carried for point in points(carry.update)]
 
     def _slot(self, register: Register) -> Linear:
         return Linear.of(register, (0, self.slots - 1)) if self.slots > 1 else _ZERO

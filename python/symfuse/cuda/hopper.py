@@ -97,7 +97,8 @@ def fill_map(
 
 def publish_map(code: Code, target: Linear, staging: Linear) -> None:
     """The whole warp copies a map to global memory."""
-    text = "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [$0], [$1], 128;"
+    name = "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned"
+    text = f"{name} [$0], [$1], 128;"
     _do(code, text, [linear.value(code, address, DType.I64) for address in (target, staging)])
 
 

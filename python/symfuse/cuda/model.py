@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from symfuse.cuda import resources
+from symfuse.cuda import resources, target
 from symfuse.cuda.access import SECTOR_BYTES
 from symfuse.cuda.atoms import LEAST_DEPTH
 from symfuse.cuda.candidates import Candidates
@@ -241,7 +241,7 @@ def predict(
     memory, cache, from_memory = traffic(pool, device, requested, resident, load)
     # While one block stalls the others on its multiprocessor can work, but it must sit the stall out.
     busy = np.maximum(overlapped(*units.values()), np.hypot(units["issue"], units.get("tensor cores", 0)))
-    arithmetic = np.maximum(busy, busy / resident + stalls) / float(device.details["warp_share"])
+    arithmetic = np.maximum(busy, busy / resident + stalls) / target.share(device, "warp_share")
     latency = float(device.details["memory_latency"])
     # A tile arrives after the latency, which is half for L2, and the time of its own bytes.
     arrival = latency * (0.5 + 0.5 * np.minimum(1, from_memory / requested))

@@ -153,6 +153,11 @@ class Fold(Distributed):
     fragments: Fragments | None
     ring: Ring | None = None
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether `wgmma` does it."""
+        return self.fragments is not None and self.fragments.atom.warps > 1
+
 
 @dataclass(eq=False)
 class Shuffle(Distributed):

@@ -26,7 +26,7 @@ class OutOfSharedMemory(TooLarge):
 
 @dataclass(frozen=True)
 class ThreadPlan:
-    """It has one of `pipelines` for each of its `phases`. Tensor maps are built from the byte `staging` on."""
+    """It has one of `pipelines` for each of its `phases`. Tensor maps are built at the byte `staging`."""
 
     program: TileProgram
     settings: settings.Settings

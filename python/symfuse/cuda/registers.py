@@ -106,7 +106,7 @@ def _in_transit(load: nodes.GlobalLoad, space: BitSpace, is_copy: bool) -> int:
 def _fragments(fold: nodes.Fold, phase: Phase) -> int:
     """The operands of one step along the depth that are not in registers already."""
     total, is_mma = 0.0, fold.fragments is not None
-    if fold.fragments and fold.fragments.atom.warps > 1:
+    if fold.is_wide:
         # All of A must be in registers before the first instruction.
         return sum(operand.words for operand in fold.operands if not _is_resident(operand, fold, phase))
     results = [(node.mask, node.layout) for node in phase.nodes if isinstance(node, nodes.Fold)]

@@ -33,6 +33,8 @@ ARCHITECTURES = {
 RESERVED_SHARED_BYTES = 1 << 10
 # Before this version of PTX, ptxas took the strides of a tensor map in other units.
 _TENSOR_MAP_VERSION = 85
+# The part of the modelled pace of arithmetic that kernels keep, without `wgmma` and with it.
+_SHARES = {"warp_share": 1.0, "wgmma_share": 0.9}
 _TARGET = re.compile(r'arch = "sm_(\d+)(\w*)", features = "\+ptx(\d+)(.*?max_workgroup_memory_bytes = )(\d+)')
 
 
@@ -61,8 +63,7 @@ def default_details(figures: Mapping[str, Any]) -> dict[str, float]:
         "blocks": 16,
         "memory_latency": 6e-7,
         "mma_share": 1.0,
-        "warp_share": 1.0,
-        "wgmma_share": 0.9,
+        **_SHARES,
     }
 
 
@@ -72,7 +73,13 @@ def checked(device: Device) -> Device:
         raise UsageError(f"`details.architecture` must be one of {known}, not {architecture}")
     if int(device.details["shared_bytes"]) < device.block_bytes:
         raise UsageError("`block_bytes` exceeds `details.shared_bytes`, a whole multiprocessor's")
-    return fitted(device)
+    # A device's figures are in the key of each tuning record, and only a calibration changes these.
+    details = {key: value for key, value in device.details.items() if _SHARES.get(key) != value}
+    return fitted(replace(device, details=details))
+
+
+def share(device: Device, name: str) -> float:
+    return float(device.details.get(name, _SHARES[name]))
 
 
 def retargeted(text: str, device: Device) -> str:

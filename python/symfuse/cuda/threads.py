@@ -31,8 +31,8 @@ class Frame:
     """The block itself, or one step of a walk along `axis`. It remembers the elements that were made for it.
 
     `slot` is the stage of the pipeline that the step reads. `marker` keeps a read inside the step. `assumed`
-    are comparisons whose value is known for all of it. `turn` counts the frames like it that the block has had
-    before, and `landed` has the token and the slot of each tile that TMA has brought for it.
+    are comparisons whose value is known for all of it. `turn` counts the frames like it that the block has
+    had before, and `landed` has the token and the slot of each tile that TMA has brought for it.
     """
 
     parent: Frame | None

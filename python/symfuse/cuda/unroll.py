@@ -7,7 +7,7 @@ from symfuse.algebra import Axis, DType, Term
 from symfuse.cuda import elements, instructions, linear, nodes, rings, warpgroups
 from symfuse.cuda.code import Register, Registers
 from symfuse.cuda.distribute import Fragments
-from symfuse.cuda.layout import bits_of, log2, spanned
+from symfuse.cuda.layout import bits_of, log2, points, spanned
 from symfuse.cuda.linear import Linear
 from symfuse.cuda.memory import Memory
 from symfuse.cuda.nodes import Distributed
@@ -163,8 +163,13 @@ class Unroller(Memory):
         values = elements.unpack(code, words, node.dtype, 2 * len(word))
         return dict(zip((point | side | at for side in (0, freed) for at in word), values, strict=True))
 
+    def held_points(self, node: Distributed) -> Sequence[int]:
+        """Totals of `wgmma` that are padding are kept too: ptxas serializes it if any must be set anew."""
+        is_wide = isinstance(node, nodes.Fold) and node.is_wide
+        return points(node.registers) if is_wide else self.space.live_points(node.registers)
+
     def _fold(self, frame: Frame, node: nodes.Fold) -> States:
-        results = self.space.live_points(node.registers)
+        results = self.held_points(node)
         empty = tuple(elements.constant(self.code, part.attr, part.dtype) for part in node.reduce.empty)
         start = [(self.element(frame, node.initial, point),) if node.initial else empty for point in results]
 
@@ -175,7 +180,7 @@ class Unroller(Memory):
             totals = by_point(carried)
             if node.ring:
                 rings.take(self.thread, node.ring, inner)
-            if node.fragments and node.fragments.atom.warps > 1:
+            if node.fragments and node.is_wide:
                 warpgroups.multiply(self, inner, node, node.fragments, totals)
             elif node.fragments:
                 self._multiply(inner, node, node.fragments, totals)

@@ -36,7 +36,7 @@ def multiply(
         for depth in depths
         for corner in corners
     }
-    held = [totals.get(corner | offset, (zero,))[0] for corner in corners for offset in order]
+    held = [totals[corner | offset][0] for corner in corners for offset in order]
     is_fresh = all(total is zero for total in held)
     words = [word for words, _ in factors.values() for word in words if len(words) > 1]
     held = [*hopper.pinning(code, "wgmma.fence.sync.aligned;", [] if is_fresh else held, words)]
@@ -52,8 +52,7 @@ def multiply(
         code, "wgmma.wait_group.sync.aligned 0;", [it for row in sums.values() for it in row]
     )
     for point, total in zip((corner | offset for corner in corners for offset in order), done, strict=True):
-        if point in totals:
-            totals[point] = (total,)
+        totals[point] = (total,)
 
 
 def _descriptor(memory: Memory, frame: Frame, operand: nodes.Described, point: int) -> Register:

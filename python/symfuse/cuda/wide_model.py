@@ -10,7 +10,7 @@ from collections import defaultdict
 import numpy as np
 
 from symfuse.algebra import Axis
-from symfuse.cuda import access, model, resources, settings, wide_space
+from symfuse.cuda import access, model, resources, settings, target, wide_space
 from symfuse.cuda.candidates import Candidates
 from symfuse.cuda.model import Prediction
 from symfuse.cuda.wide_space import ATOM_ROWS
@@ -59,7 +59,7 @@ def predict(pool: Candidates, device: Device) -> Prediction:
     waves = np.ceil(tiles / device.processors)
     waves = np.where(longest > 1, np.maximum(tiles / device.processors + 0.25, longest), waves)
     memory, cache, _ = model.traffic(pool, device, (loaded + stored) * tiles, np.ones(pool.count), waves)
-    arithmetic = cycles * waves / (clock * float(device.details["wgmma_share"]))
+    arithmetic = cycles * waves / (clock * target.share(device, "wgmma_share"))
     # A ring holds so many bytes in flight, and each waits out the latency.
     trips = sum(model.steps_of(pool, phase)[0] for phase in pool.summary.phases if phase.loop)
     exposed = trips * waves * latency / (pool["stages"] - 0.5)
