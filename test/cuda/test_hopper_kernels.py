@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+import symfuse
 from support import cpu_kernels as kernels
 from support.cuda_kernels import BF16, F16, H100, attention, narrow, random_wide_case
 from support.cuda_runs import SM_80, check, edited, planned, scheduled
@@ -141,3 +142,16 @@ def test_rows_that_tma_cannot_reach_keep_mma():
 def test_a_schedule_that_cannot_work_is_refused(edit, message):
     with pytest.raises(Unsupported, match=message):
         planned(scheduled(product(128, 128, 512), H100, edit)[0], H100)
+
+
+@pytest.mark.slow
+def test_a_compile_proves_the_ptx_of_its_wgmma_kernel(tmp_path):
+    x, w, y = "tensor<1000x512xbf16>", "tensor<512x2048xbf16>", "tensor<1000x2048x"
+    source = f"""func.func @main(%x: {x}, %w: {w}) -> {y}bf16> {{
+      %zero = arith.constant dense<0.0> : {y}f32>
+      %sums = linalg.matmul ins(%x, %w : {x}, {w}) outs(%zero : {y}f32>) -> {y}f32>
+      %y = arith.truncf %sums : {y}f32> to {y}bf16>
+      return %y : {y}bf16>
+    }}"""
+    symfuse.compile(source, target="sm_90", check=True, save_tuned=tmp_path / "tuned.mlir")
+    assert 'layout = "wgmma"' in (tmp_path / "tuned.mlir").read_text()

@@ -8,7 +8,7 @@ from typing import Any
 from iree.compiler import ir
 
 from symfuse import ptx
-from symfuse.algebra import Definition, Program, Tensor, tensors_of
+from symfuse.algebra import Definition, DType, Program, Tensor, tensors_of
 from symfuse.algebra.precision import unmarked
 from symfuse.check.api import DEFAULT_SECONDS, compare
 from symfuse.check.frontends.launches import launch_of
@@ -123,7 +123,7 @@ _Places = dict[Tensor, tuple[int, int]]
 
 
 def _places(module: Any, kernel: Kernel, dispatch: Dispatch) -> _Places:
-    subspans = []
+    subspans, types = [], []
 
     def value(of: Any) -> int:
         op = of.owner.operation
@@ -137,6 +137,7 @@ def _places(module: Any, kernel: Kernel, dispatch: Dispatch) -> _Places:
         if op.name == "func.func" and op.attributes["sym_name"].value == dispatch.kernel:
             for inner in op.regions[0].blocks[0].operations:
                 if inner.operation.name == "hal.interface.binding.subspan":
+                    types.append(inner.results[0].type)
                     subspans.append(
                         (
                             inner.attributes["binding"].value,
@@ -147,6 +148,8 @@ def _places(module: Any, kernel: Kernel, dispatch: Dispatch) -> _Places:
 
     module.walk(visit)
     tensors = (*kernel.inputs, *kernel.outputs)
+    if kernel.schedule and kernel.schedule.layout == "wgmma":  # Its last binding holds its tensor maps.
+        tensors += (Tensor(f"the scratch of {dispatch.kernel}", tuple(types[-1].shape), DType.U8),)
     if len(subspans) != len(tensors):
         raise Unsupported("IREE merged or dropped some of the kernel's buffers")
     return dict(zip(tensors, subspans, strict=True))
