@@ -60,6 +60,11 @@ class Candidates:
     def threads(self) -> np.ndarray:
         return 32 * self["warps"]
 
+    @property
+    def block_threads(self) -> np.ndarray:
+        """Where a cluster shares a tile, `warps`, `threads` and `blocks` take it for one block."""
+        return self.threads / self["cluster"]
+
     def extent(self, axis: Axis) -> np.ndarray | int:
         split = self.summary.program.split
         return self["parts"] if split and axis == split.part else self.summary.extent(axis.extent)

@@ -38,7 +38,7 @@ def emit(program: TileProgram, schedule: Schedule, name: str, device: Device) ->
     def blocks(extents: Mapping[Axis, Index]) -> list[Index]:
         # CUDA refuses an empty grid. The block that takes its place finds all its elements masked.
         tiles = (builder.ceil_div(extents[axis], planned.space.sizes[axis]) for axis in program.grid)
-        count = math.prod(builder.maximum(along, 1) for along in tiles)
+        count = math.prod(builder.maximum(along, 1) for along in tiles) * settings.sharing
         if isinstance(count, int) and count > MOST_BLOCKS:
             raise Unsupported(f"the grid has {count} blocks, more than CUDA launches; use larger tiles")
         return [builder.minimum(count, settings.blocks) if settings.blocks else count]
@@ -49,6 +49,9 @@ def emit(program: TileProgram, schedule: Schedule, name: str, device: Device) ->
     with executable(program, name, blocks, threads, space, _storage, scratch) as entry:
         resident = registers.assured_blocks(planned, device)
         entry.function.attributes["nvvm.minctasm"] = ir.Attribute.parse(f"{resident} : i32")
+        if settings.cluster > 1:
+            sizes = ir.Attribute.parse(f"array<i32: {settings.cluster}, 1, 1>")
+            entry.function.attributes["nvvm.cluster_dim"] = sizes
         shared = allocate(planned.shared_bytes, is_swizzled=bool(settings.blocks))
 
         @contextmanager
@@ -62,6 +65,8 @@ def emit(program: TileProgram, schedule: Schedule, name: str, device: Device) ->
         if settings.blocks:
             return _emit_roles(planned, entry, piece)
         with piece() as unroller:
+            if settings.sharing > 1:  # A block must have started before another writes to it.
+                unroller.thread.barrier()
             _compute(planned, unroller)
 
 
@@ -70,9 +75,7 @@ def _emit_roles(
 ) -> None:
     """The warps that compute come first. Of the last warpgroup, one warp feeds them."""
     settings, attributes = planned.settings, entry.function.attributes
-    meeting = "barrier.cluster.arrive;\n\tbarrier.cluster.wait;" if settings.paired else "bar.sync 0;"
-    if settings.paired:
-        attributes["nvvm.cluster_dim"] = ir.Attribute.parse(f"array<i32: {settings.cluster}, 1, 1>")
+    meeting = hopper.CLUSTER_BARRIER if settings.paired else "bar.sync 0;"
     at_start, feeding, computing = registers.by_role(settings)
     attributes["nvvm.maxnreg"] = ir.Attribute.parse(f"{at_start} : i32")
 

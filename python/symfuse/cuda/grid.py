@@ -39,7 +39,9 @@ def for_each_tile(
         return Frame(None, None, origins, code.current, code.register(DType.BOOL), turn=turn)
 
     if not settings.blocks:
-        body(frame(thread.block_number(), _ZERO), carried)
+        body(
+            frame(linear.divide(code, thread.block_number(), Linear.of(settings.cluster))[0], _ZERO), carried
+        )
         return
     teams = settings.blocks // settings.cluster
     own, _ = linear.divide(code, thread.block_number(settings.blocks), Linear.of(settings.cluster))

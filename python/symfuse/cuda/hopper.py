@@ -10,6 +10,7 @@ from symfuse.cuda.linear import Linear
 from symfuse.lower.builder import Value
 
 BARRIER_BYTES = 8
+CLUSTER_BARRIER = "barrier.cluster.arrive;\n\tbarrier.cluster.wait;"
 _ELEMENT_TYPES = {1: 0, 2: 1, 4: 2}
 _MAP_SWIZZLES = {0: 0, 32: 1, 64: 2, 128: 3}
 _DESCRIPTOR_SWIZZLES = {128: 1, 64: 2, 32: 3}
@@ -33,6 +34,12 @@ def uniform(value: Value) -> Value:
     return assembly(text, [value.dtype], pinned=True)(value)[0]
 
 
+def in_block(code: Code, address: Linear, rank: Register) -> Register:
+    """The same place in the shared memory of a block of the cluster."""
+    text, operands = "mapa.shared::cluster.u32 $0, $1, $2;", [linear.value(code, address, DType.I32), rank]
+    return code.pure(text, operands, DType.I32, assembly(text, [DType.I32], pinned=False))
+
+
 def initialize(code: Code, barrier: Linear, count: int, when: Register) -> None:
     base, at = place(code, barrier, DType.I32, 0)
     _do(code, f"mbarrier.init.shared::cta.b64 {at}, {count};", [base], when)
@@ -54,10 +61,7 @@ def expect(code: Code, barrier: Linear, size: int) -> None:
 
 def arrive(code: Code, barrier: Linear, when: Register, rank: Register | None = None) -> None:
     """With a `rank`, at the barrier of that block of the cluster."""
-    address = linear.value(code, barrier, DType.I32)
-    if rank is not None:
-        text = "mapa.shared::cluster.u32 $0, $1, $2;"
-        address = code.pure(text, [address, rank], DType.I32, assembly(text, [DType.I32], pinned=False))
+    address = linear.value(code, barrier, DType.I32) if rank is None else in_block(code, barrier, rank)
     _do(code, f"mbarrier.arrive.shared::{'cta' if rank is None else 'cluster'}.b64 _, [$0];", [address], when)
 
 

@@ -121,7 +121,7 @@ class Memory(ABC):
                     values = [self.element(frame, write.source, point | at, write.part) for at in vector]
                     address = self.thread.shared_address(tile, write.layout, point) + copy
                     words = elements.pack(code, values, tile.dtype)
-                    instructions.store(code, "shared", address, _bytes(tile.dtype, bits), words, first)
+                    self.thread.store_shared(address, _bytes(tile.dtype, bits), words, first)
                 if isinstance(tile, PanelTile):
                     instructions.statement(code, "fence.proxy.async.shared::cta;")
                 frame.tokens[write] = self.thread.barrier()

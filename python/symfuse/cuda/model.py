@@ -28,6 +28,7 @@ _SUSTAINED_BANDWIDTH = 0.93
 _BURST_OVERHEAD = 12
 # A barrier, and the first read of shared memory behind it.
 _BARRIER_CYCLES = 80
+_CLUSTER_BARRIER_CYCLES = 200
 _DEPENDENT_STALLS = 3
 _STEP_INSTRUCTIONS = 12
 _BLOCK_INSTRUCTIONS = 60
@@ -106,7 +107,10 @@ def traffic(
     # What does not fit L2 comes again from memory, once for each patch of blocks that run together.
     overflows = compulsory > device.cache_bytes / 2
     missed = np.where(overflows, requested / np.sqrt(resident * device.processors), 0)
-    from_memory = np.maximum(compulsory, missed)
+    # A block's second pass finds its rows in L2 only if that holds those of all the blocks that are running.
+    running = requested * np.minimum(1, resident * device.processors / pool.blocks)
+    evicted = np.clip(1 - device.cache_bytes / np.maximum(running, 1), 0, 1)
+    from_memory = np.maximum(compulsory + evicted * _read_again(pool), missed)
     through_ports = load / (pool.blocks * _L2_BYTES_PER_CYCLE * float(device.details["cycles_per_second"]))
     cache = requested * np.maximum(1 / device.cache_bandwidth, through_ports)
     return from_memory / (device.memory_bandwidth * _SUSTAINED_BANDWIDTH), cache, from_memory
@@ -226,19 +230,23 @@ def predict(
     registers = resources.registers(pool, shares) if registers is None else registers
     shared = resources.shared_bytes(pool, shares) if shared is None else shared
     block, blocks = _Tally(pool, device, shares), pool.blocks
-    queued = np.ceil(blocks / device.processors)
-    resident = np.minimum(occupancy(device, pool.threads, registers, shared), queued)
+    queued = np.ceil(blocks * (cluster := pool["cluster"]) / device.processors)
+    resident = np.minimum(occupancy(device, pool.block_threads, registers, shared), queued)
     waves = np.ceil(queued / resident)
     # Blocks of unequal length even out, but the longest cannot be shared.
     load = np.where(block.longest > 1, np.maximum(blocks / device.processors + 0.25, block.longest), queued)
+    load = load / cluster
 
-    warps = resident * pool["warps"]
+    warps = resident * pool["warps"] / cluster
     used = np.minimum(1, warps / SCHEDULERS) * (1 - 0.35 * np.minimum(1, SCHEDULERS / warps))
     units = {name: cycles * load / (used * block.clock) for name, cycles in block.cycles.items()}
-    stalls = block.barriers * _BARRIER_CYCLES / block.clock * waves * block.longest
+    barriers = (block.barriers + (cluster > 1)) * np.where(
+        cluster > 1, _CLUSTER_BARRIER_CYCLES, _BARRIER_CYCLES
+    )
+    stalls = barriers / block.clock * waves * block.longest
 
     requested = (block.loaded + block.stored) * blocks
-    memory, cache, from_memory = traffic(pool, device, requested, resident, load)
+    memory, cache, from_memory = traffic(pool, device, requested, resident / cluster, load)
     # While one block stalls the others on its multiprocessor can work, but it must sit the stall out.
     busy = np.maximum(overlapped(*units.values()), np.hypot(units["issue"], units.get("tensor cores", 0)))
     arithmetic = np.maximum(busy, busy / resident + stalls) / target.share(device, "warp_share")
@@ -261,6 +269,17 @@ def predict(
     # Between equals, take the one that leaves most room on a device that is not quite as described.
     seconds = seconds * (1 + 0.02 * shared / device.block_bytes + 0.01 * registers / 255)
     return Prediction(seconds, {**fixed, **streaming, **units}, block.loaded * blocks, registers, shared)
+
+
+def _read_again(pool: Candidates) -> np.ndarray:
+    """The bytes that blocks load in a later walk, having loaded them in an earlier one."""
+    by_walk, once = dict[object, np.ndarray](), dict[object, np.ndarray]()
+    for phase in pool.summary.phases:
+        for load in (transfer for transfer in phase.transfers if not transfer.is_store):
+            size, tensor = distinct_bytes(pool, load) * resources.is_fresh(pool, load), load.access.tensor
+            for sums, key in ((by_walk, (tensor, phase.axis, load.again)), (once, tensor)):
+                sums[key] = np.minimum(sums.get(key, 0) + size, pool.summary.tensor_bytes(load))
+    return sum(by_walk.values(), np.zeros(pool.count)) - sum(once.values())
 
 
 def _compulsory(pool: Candidates) -> np.ndarray:

@@ -70,7 +70,7 @@ def _with_room(
     kernel: Kernel, summary: WorkSummary, one: Candidates, device: Device, chunked: list[Axis]
 ) -> Schedule | None:
     """The schedule with as many stages as fit, if it runs as the model took it to."""
-    base = _schedule(one, device, chunked)
+    base = _schedule(one, device, chunked, for_warpgroups=True)
     for stages in range(int(one["stages"][0]), 1, -1):
         options = {**base.options, "stages": stages, "cluster": int(one["cluster"][0])}
         schedule = replace(base, layout="wgmma", options=options)
@@ -144,9 +144,11 @@ def _ranking(
     return Ranking(tuple(schedules), funnel, explanation)
 
 
-def _schedule(one: Candidates, device: Device, chunked: list[Axis]) -> Schedule:
+def _schedule(one: Candidates, device: Device, chunked: list[Axis], for_warpgroups: bool = False) -> Schedule:
     tiles = {axis.name: int(one[axis][0]) for axis in one.summary.program.tiled}
     options = {name: int(one[name][0]) for name in ("warps", "stages", "slices")}
+    if not for_warpgroups and (cluster := int(one["cluster"][0])) > 1:
+        options |= {"warps": options["warps"] // cluster, "cluster": cluster}
     options["group"] = _group(one, device)
     options |= {CHUNK_PREFIX + axis.name: int(one[axis][0]) for axis in chunked}
     return Schedule(tiles, "mma" if one["mma"][0] else "simt", options, int(one["parts"][0]))

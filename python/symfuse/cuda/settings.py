@@ -21,15 +21,17 @@ MOST_STAGES = 8
 _MOST_PERSISTENT = 4096
 _LONGEST_HELD = 1 << 16
 _DEFAULTS = {"warps": 4, "stages": 0, "slices": 1, "group": 1}
-_OF_WARPGROUPS = ("blocks", "cluster")
+_OWN_OPTIONS = {"wgmma": ("blocks", "cluster"), "simt": ("cluster",), "mma": ()}
+MOST_CLUSTER = 8
+_FIRST_WITH_CLUSTERS = 90
 
 
 @dataclass(frozen=True)
 class Settings:
     """`sizes` has every axis's tile. The options are described in docs/cuda.md.
 
-    Only the `wgmma` layout has `wide_atoms` and persistent `blocks`. The two blocks of a cluster take
-    neighbouring tiles of the axis `paired`.
+    Only the `wgmma` layout has `wide_atoms` and persistent `blocks`. There the two blocks of a cluster take
+    neighbouring tiles of the axis `paired`. With `simt`, so many blocks `sharing` one tile are a cluster.
     """
 
     sizes: Sizes
@@ -41,10 +43,11 @@ class Settings:
     wide_atoms: tuple[Atom, ...] = ()
     blocks: int = 0
     paired: Axis | None = None
+    sharing: int = 1
 
     @property
     def cluster(self) -> int:
-        return 2 if self.paired else 1
+        return 2 if self.paired else self.sharing
 
     @property
     def threads(self) -> int:
@@ -79,7 +82,7 @@ def read(program: TileProgram, schedule: Schedule, device: Device) -> Settings:
     if schedule.layout not in LAYOUTS:
         raise Unsupported(f"unknown CUDA layout '{schedule.layout}'; choose one of {', '.join(LAYOUTS)}")
     options: dict[str, object] = {**_DEFAULTS, **schedule.options}
-    names = [*_DEFAULTS, *_OF_WARPGROUPS * (schedule.layout == "wgmma")]
+    names = [*_DEFAULTS, *_OWN_OPTIONS[schedule.layout]]
     for name in options:
         if name not in names and not name.startswith(CHUNK_PREFIX):
             known = ", ".join([*names, CHUNK_PREFIX + "AXIS"])
@@ -104,7 +107,16 @@ def read(program: TileProgram, schedule: Schedule, device: Device) -> Settings:
     warps = _power_of_two(options["warps"], "warps", 32)
     slices = _power_of_two(options["slices"], "slices", 1024)
     found = Settings(sizes, usable, warps, stages, slices, _power_of_two(options["group"], "group"))
-    return _with_warpgroups(found, program, options, device) if schedule.layout == "wgmma" else found
+    if schedule.layout == "wgmma":
+        return _with_warpgroups(found, program, options, device)
+    sharing = _power_of_two(options.get("cluster", 1), "cluster", MOST_CLUSTER)
+    if sharing > 1 and (stages or not has_clusters(device)):
+        raise Unsupported("blocks that share a tile need sm_90 or later, and no stages")
+    return replace(found, sharing=sharing)
+
+
+def has_clusters(device: Device) -> bool:
+    return int(device.details["architecture"]) >= _FIRST_WITH_CLUSTERS
 
 
 def _with_warpgroups(

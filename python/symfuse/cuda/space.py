@@ -21,6 +21,7 @@ from symfuse.sgraph.device import Device
 from symfuse.tile.program import covers
 
 TILES = [1 << power for power in range(15)]
+CLUSTERS = [2, 4, 8]
 WARPS = [1, 2, 4, 8, 16]
 SLICES = [1 << power for power in range(8)]
 STAGES = [0, 1, 2, 3, 4, 6, 8]
@@ -55,7 +56,8 @@ def survivors(summary: WorkSummary, device: Device, chunked: list[Axis]) -> tupl
     program = summary.program
     part = program.split.part if program.split else None
     free = [axis for axis in (*program.tiled, *chunked) if axis != part]
-    pool = _threads(_tiles(summary, free))
+    clusters = CLUSTERS if settings.has_clusters(device) and _reduces_rows(summary) else []
+    pool = _threads(_tiles(summary, free, max([1, *clusters])), clusters)
     pool = pool.where(_fits(pool, device))
 
     stageable = any(map(resources.is_stageable, summary.transfers))
@@ -84,7 +86,12 @@ def survivors(summary: WorkSummary, device: Device, chunked: list[Axis]) -> tupl
     return pool, {**funnel, "efficient": pool.count}
 
 
-def _tiles(summary: WorkSummary, free: list[Axis]) -> Candidates:
+def _reduces_rows(summary: WorkSummary) -> bool:
+    """Whether threads have nothing to tell each other but the states of reductions."""
+    return bool(summary.reductions) and not any(fold.left or fold.right for fold in summary.reductions)
+
+
+def _tiles(summary: WorkSummary, free: list[Axis], cluster: int) -> Candidates:
     whole = [axis for axis in summary.program.whole if axis not in free]
     fixed = {axis: settings.held_size(axis) for axis in (*whole, *summary.program.held)}
     pool = Candidates(summary, {axis: np.array([float(size)]) for axis, size in fixed.items()})
@@ -92,19 +99,22 @@ def _tiles(summary: WorkSummary, free: list[Axis]) -> Candidates:
     for axis in free:
         if axis not in fixed:
             # Every tile that covers the axis is the same tile.
-            sizes = [size for size in TILES if size <= next_power_of_two(summary.extent(axis.extent))]
-            pool = pool.times(axis, sizes, [1] * (len(sizes) - 1) + [len(TILES) - len(sizes) + 1])
+            longest = min(next_power_of_two(summary.extent(axis.extent)), TILES[-1] * cluster**2)
+            sizes = [1 << power for power in range(longest.bit_length())]
+            pool = pool.times(axis, sizes, [1] * (len(sizes) - 1) + [max(0, len(TILES) - len(sizes)) + 1])
             largest = np.max([pool.volume(axes) for axes in values], axis=0)
-            pool = pool.where(largest <= _MOST_ELEMENTS * 32 * 8)
+            pool = pool.where(largest <= _MOST_ELEMENTS * 32 * 8 * cluster)
     return pool
 
 
-def _threads(pool: Candidates) -> Candidates:
+def _threads(pool: Candidates, clusters: list[int]) -> Candidates:
     """Add the warps, the layout and the slices, each only where it changes the kernel."""
     reductions = pool.summary.reductions
     bodies = {transfer.axes for transfer in pool.summary.transfers}
     bodies |= {fold.result | fold.depth for fold in reductions}
     pool = pool.times("warps", WARPS)
+    if clusters:
+        pool = _shared_rows(pool.times("cluster", [1, *clusters]))
     largest = np.max([pool.volume(axes) for axes in bodies], axis=0)
     pool = pool.where((largest >= pool.threads) | (pool["warps"] == 1))
     if any(fold.atom for fold in reductions):
@@ -128,6 +138,16 @@ def _threads(pool: Candidates) -> Candidates:
     return pool.where((pool["slices"] == 1) | ((pool["slices"] > forced) & (pool["slices"] <= most)))
 
 
+def _shared_rows(pool: Candidates) -> Candidates:
+    """A cluster is for a single long row that it holds whole."""
+    reductions = pool.summary.reductions
+    is_one_row = np.all([pool.volume(fold.result) == 1 for fold in reductions], axis=0)
+    is_held = np.all([pool.trips(move.axes) == 1 for move in pool.summary.transfers], axis=0)
+    is_long = np.max([pool.volume(fold.depth) for fold in reductions], axis=0) >= TILES[-1]
+    pool = pool.where((pool["cluster"] == 1) | (is_one_row & is_held & is_long & (pool["warps"] >= 4)))
+    return Candidates(pool.summary, {**pool.columns, "warps": pool["warps"] * pool["cluster"]}, pool.count)
+
+
 def _is_short(pool: Candidates, shares: dict) -> np.ndarray:
     """Whether the unrolled code of a step stays in the instruction cache, and quick to compile."""
     total = np.zeros(pool.count)
@@ -145,7 +165,7 @@ def _fits(pool: Candidates, device: Device, complete: bool = False) -> np.ndarra
     """Until the stages are chosen, count registers as with a pipeline, and shared memory as without."""
     shares = resources.partition_all(pool)
     piped = pool if complete else pool.times("stages", [1])
-    most = register_limit(pool.summary, pool.threads) + _REGISTER_SLACK
+    most = register_limit(pool.summary, pool.block_threads) + _REGISTER_SLACK
     enough = resources.registers(piped, shares) <= most
     return enough & (resources.shared_bytes(pool, shares) <= device.block_bytes)
 
@@ -191,7 +211,7 @@ def _filling(pool: Candidates, device: Device) -> Iterator[np.ndarray]:
         seconds += 2 * points / (device.tensor_flops if fold.atom else device.flops)
     if sum(sizes) < _LARGE_BYTES:
         return
-    yield pool.blocks >= 0.9 * device.processors
+    yield pool.blocks * pool["cluster"] >= 0.9 * device.processors
     if seconds < 0.5 * sum(sizes) / device.memory_bandwidth:
         large = [load for load, size in zip(summary.loads, sizes) if size >= max(sizes) / 4]
         yield np.all([model.repeats(pool, load) == 1 for load in large], axis=0)

@@ -11,7 +11,7 @@ from iree.compiler.dialects import gpu
 from symfuse.algebra import Axis, DType, Tensor, Term
 from symfuse.cuda import hopper, instructions, linear
 from symfuse.cuda.boxes import MAP_BYTES
-from symfuse.cuda.code import Code, Register, Scope
+from symfuse.cuda.code import Code, Register, Registers, Scope
 from symfuse.cuda.elements import held
 from symfuse.cuda.layout import WARPGROUP_BITS, BitSpace, Layout
 from symfuse.cuda.linear import Linear
@@ -87,13 +87,18 @@ def allocate(size: int, is_swizzled: bool) -> Value:
 
 
 class Thread:
-    """`maps` is the number of tensor maps that a block has."""
+    """`maps` is the number of tensor maps that a block has. Blocks that share a tile number their threads
+    through, as one block would."""
 
     def __init__(
         self, code: Code, space: BitSpace, settings: Settings, entry: Entry, shared: Value, maps: int
     ) -> None:
         self.code, self.space, self.settings, self.entry, self.maps = code, space, settings, entry, maps
         self.number = code.pure("thread", [], DType.I32, lambda: thread_number(settings.threads))
+        if settings.sharing > 1:
+            self.number = linear.value(
+                code, self.rank() * settings.threads + Linear.of(self.number), DType.I32
+            )
         shifted = (code.apply("shr", self.number, at) for at in range(space.thread_bits))
         self.bits = [code.apply("and", number, 1) for number in shifted]
         self.shared = Linear.of(code.pure("shared memory", [], DType.I32, lambda: shared), (0, 1 << 24))
@@ -118,9 +123,19 @@ class Thread:
         """Wait for all the threads that compute. Reads of what was written before come `after` the token."""
         if self.settings.blocks:
             instructions.statement(self.code, f"bar.sync 1, {1 << self.space.thread_bits};")
+        elif self.settings.sharing > 1:
+            instructions.statement(self.code, hopper.CLUSTER_BARRIER)
         else:
             instructions.barrier(self.code)
         return self.code.register(DType.BOOL)
+
+    def store_shared(self, address: Linear, size: int, words: Registers, when: Register) -> None:
+        """Each block that shares the tile gets a copy."""
+        if self.settings.sharing == 1:
+            return instructions.store(self.code, "shared", address, size, words, when)
+        for rank in map(self.code.constant, range(self.settings.sharing)):
+            remote = Linear.of(hopper.in_block(self.code, address.moving, rank)) + address.constant
+            instructions.store(self.code, "shared::cluster", remote, size, words, when)
 
     def by_warpgroup(self, weights: Sequence[int]) -> Linear:
         """As `weighted`, for the bits above a warpgroup's own, in a form that ptxas sees is uniform."""

@@ -58,7 +58,7 @@ class Values:
 
     def __init__(self, program: TileProgram, chosen: Settings) -> None:
         self.program, self.settings = program, chosen
-        self.space = BitSpace(chosen.sizes, chosen.warps)
+        self.space = BitSpace(chosen.sizes, chosen.warps * chosen.sharing)
         self.arranger = Arranger(program, chosen, self.space)
         self.phase = Phase(None)
         self.scope: list[Axis] = []
