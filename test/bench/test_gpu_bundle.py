@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import types
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,12 +16,13 @@ from support import stand_in_gpu
 from support.workloads import BENCHMARKS, with_weights, workload
 from symfuse import ptx
 from symfuse.cli.main import main
-from symfuse.runner import table
+from symfuse.runner import peers, table
 from symfuse.runner.arguments import Argument
 from symfuse.runner.gpu import ceilings, torch_peers
 from symfuse.runner.manifest import Manifest
 from symfuse.runtime import cuda as driver
 from symfuse.toolkit import find_tool
+from symfuse.tune import devices
 
 DOUBLE = """
 func.func @main(%x: tensor<96xbf16>) -> tensor<96xbf16> {
@@ -66,6 +68,36 @@ def test_values_kernels_and_whole_calls(tmp_path):
     assert [kernel["seconds"] for kernel in ours["kernels"]] == pytest.approx([1e-6] * ours["dispatches"])
     assert all(schedule["predicted_seconds"] > 0 for schedule in ours["schedules"])
     assert "Whole call" in finished.stdout
+    assert main(["calibrate", str(tmp_path / "results.json"), "-o", str(tmp_path / "fitted.toml")]) == 0
+    assert devices.load(tmp_path / "fitted.toml").launch_seconds < devices.load("h100").launch_seconds
+
+
+@pytest.mark.slow
+@pytest.mark.cuda_toolkit
+def test_wgmma_runs_through_irees_runtime_beside_the_older_instructions(tmp_path):
+    write(
+        tmp_path,
+        BENCHMARKS / "bf16/attention_prefill.torch.bf16.mlir",
+        "--only",
+        "symfuse",
+        "--candidates",
+        2,
+    )
+    (case,) = Manifest.load(tmp_path).cases
+    layouts = {contender.name: contender.notes["schedules"][0]["layout"] for contender in case.contenders}
+    assert (layouts["symfuse"], layouts["no wgmma"]) == ("wgmma", "mma")
+    replace(Manifest.load(tmp_path), cases=[replace(case, contenders=case.contenders[:1])]).save(tmp_path)
+    (found,) = run(tmp_path)[1]["cases"].values()
+    assert found["contenders"]["symfuse"]["status"] == "right"
+
+
+@pytest.mark.parametrize("peer", peers.ATTENTION_KERNELS)
+def test_an_attention_peer_enables_only_its_own_back_end(peer):
+    torch = pytest.importorskip("torch")
+    cuda = torch.backends.cuda
+    with torch.enable_grad():  # A peer turns it off.
+        enabled = peers.torch_function(peer, lambda: (cuda.cudnn_sdp_enabled(), cuda.flash_sdp_enabled()))
+    assert enabled() == enabled() == (peer == "cuDNN", peer == "FlashAttention")
 
 
 @pytest.mark.cuda_toolkit

@@ -23,7 +23,7 @@ class Build:
     """A `.vmfb`. `dispatches` counts the kernel launches in its code, and `transfers` its copies and fills.
 
     For CUDA, `hal` is the module's IR just before it became bytecode, from which its launches can be read.
-    `report` is the optimizer's.
+    `report` is the optimizer's, and `tuned` its IR once each kernel has a schedule.
     """
 
     module: bytes
@@ -31,6 +31,7 @@ class Build:
     transfers: int
     hal: str | None
     report: dict[str, Any] | None = None
+    tuned: bytes | None = None
 
     @property
     def kernels(self) -> list[dict[str, Any]]:
@@ -42,8 +43,11 @@ class Build:
 def build_ours(source: Source, target: str = "cpu", iree_flags: Sequence[str] = (), **options: Any) -> Build:
     with tempfile.TemporaryDirectory(prefix="symfuse-") as folder:
         path = Path(folder, "report.json")
-        build = _build(functools.partial(compile, source, **{**options, "report": path}), target, iree_flags)
-        return replace(build, report=json.loads(path.read_text(encoding="utf-8")))
+        tuned = Path(options.get("save_tuned") or Path(folder, "tuned.mlir"))
+        options |= {"report": path} | ({} if target == "cpu" else {"save_tuned": tuned})
+        build = _build(functools.partial(compile, source, **options), target, iree_flags)
+        saved = tuned.read_bytes() if target != "cpu" and tuned.exists() else None
+        return replace(build, report=json.loads(path.read_text(encoding="utf-8")), tuned=saved)
 
 
 def build_stock(

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from symfuse.bench.builds import STOCK_LEVELS, Build, build_ours, build_stock
+from symfuse.bench.predictions import predictions
 from symfuse.bench.reference import DEFAULT_SIZE, Expectation, expect
 from symfuse.bench.weights import without_weights
 from symfuse.bench.workloads import Workload
@@ -22,6 +23,7 @@ from symfuse.runner import calls
 from symfuse.runner.accuracy import Reference
 from symfuse.runner.isolation import JobFailed, Worker
 from symfuse.runner.manifest import OURS, Case, Contender, Problem, read_file
+from symfuse.runner.peers import ATTENTION_KERNELS
 from symfuse.runtime.hal import plan_of
 from symfuse.runtime.replay import plan_as_json
 
@@ -33,7 +35,9 @@ _CPU_PEERS = {
     "xla": ("jax",),
     "onnxruntime": ("onnx", "torch"),
 }
-_GPU_PEERS = dict.fromkeys(("torch-eager", "torch-sdpa", "torch.compile", "cuBLAS"), ("torch",))
+_GPU_PEERS = dict.fromkeys(
+    ("torch-eager", "torch-sdpa", *ATTENTION_KERNELS, "torch.compile", "cuBLAS"), ("torch",)
+)
 _SAMPLE_ELEMENTS = 1 << 14
 
 
@@ -115,6 +119,10 @@ class CaseWriter:
         if OURS not in request.contenders:
             return
         yield (last := self._built(Contender(OURS, "ours", problem), build))
+        if request.candidates > 1 and any(it["layout"] == "wgmma" for it in last.notes.get("schedules", ())):
+            yield self._built(
+                Contender("no wgmma", "candidate", problem), functools.partial(build, portable=True)
+            )
         for rank in range(1, request.candidates):
             named = Contender(f"candidate {rank + 1}", "candidate", problem)
             candidate = self._built(named, functools.partial(build, rank=rank))
@@ -146,6 +154,8 @@ class CaseWriter:
         notes: dict[str, Any] = {"transfers": build.transfers}
         if build.kernels:
             notes["schedules"] = [kernel["schedule"] for kernel in build.kernels]
+        if build.tuned:
+            notes["predictions"] = predictions(build.tuned)
         try:
             plan = None if build.hal is None else self._plan(build.hal, contender.problem, compress)
         except Unsupported as error:
@@ -168,7 +178,7 @@ class CaseWriter:
             ]
             if name not in self.request.contenders or not exports or (source := exports[0].source) is None:
                 continue
-            if entry := exports[0].sdpa if name == "torch-sdpa" else source[1]:
+            if entry := exports[0].sdpa if name in ("torch-sdpa", *ATTENTION_KERNELS) else source[1]:
                 problem, file = self._problem(self._expect(exports[0])), self._copy("models", source[0])
                 yield Contender(name, "part" if name == "cuBLAS" else "peer", problem, file, entry)
 

@@ -15,6 +15,7 @@ COMMANDS = {
     "opt": "run passes on MLIR text, as mlir-opt does",
     "show": "print the kernels in sgraph IR as loop nests",
     "bench": "time symfuse beside stock IREE",
+    "calibrate": "fit a GPU's cost model to the results of a bundle",
     "check": "prove two programs equal, or find where they differ",
     "lift": "turn sequential loops into a tensor program",
     "cache": "export, import or clear the tuning records",

@@ -8,7 +8,7 @@ import numpy as np
 from symfuse.algebra import Axis, Term, size
 from symfuse.backends import Ranking
 from symfuse.cuda import atoms, model, registers, space, wide_model, wide_space
-from symfuse.cuda.candidates import Candidates
+from symfuse.cuda.candidates import Candidates, Choice
 from symfuse.cuda.grid import launch_order
 from symfuse.cuda.nodes import Fetch, Fold
 from symfuse.cuda.plan import OutOfSharedMemory, ThreadPlan, plan
@@ -44,6 +44,26 @@ def rank(kernel: Kernel, device: Device, sizes: Mapping[str, int], keep: int) ->
     both = sorted((*ranking.schedules, *wide.schedules), key=lambda schedule: schedule.predicted_seconds or 0)
     funnel = {stage: count + wide.funnel["efficient"] for stage, count in ranking.funnel.items()}
     return Ranking(tuple(both[:keep]), funnel, (wide if both[0].layout == "wgmma" else ranking).explanation)
+
+
+def explain(kernel: Kernel, device: Device) -> dict[str, float]:
+    """The terms of the prediction for an instantiated kernel with a schedule, in seconds."""
+    assert kernel.schedule is not None
+    summary, schedule = WorkSummary(tile(kernel), {}, atoms.available(device)), kernel.schedule
+    planned = plan(summary.program, schedule, device)
+    chosen = planned.settings
+    row: dict[Choice, int] = {}
+    row.update(chosen.sizes.items())
+    row |= {"warps": chosen.warps * chosen.sharing, "stages": chosen.stages, "slices": chosen.slices}
+    row |= {"cluster": chosen.cluster, "parts": schedule.parts, "mma": schedule.layout == "mma"}
+    one = Candidates(summary, {choice: np.array([float(value)]) for choice, value in row.items()})
+    needs = np.array([[registers.estimate(planned)], [planned.shared_bytes]], float)
+    prediction = wide_model.predict(one, device) if chosen.blocks else model.predict(one, device, *needs)
+    return _terms(prediction, 0)
+
+
+def _terms(prediction: model.Prediction, row: int) -> dict[str, float]:
+    return {name: float(f"{values[row]:.4g}") for name, values in prediction.terms.items()}
 
 
 def _rank_by_warpgroups(kernel: Kernel, summary: WorkSummary, device: Device, keep: int) -> Ranking | None:
@@ -140,8 +160,7 @@ def _ranking(
     # Six digits hide the last bits, which differ between NumPy's vector paths.
     seconds = {row: float(f"{prediction.seconds[row]:.6g}") for row in order}
     schedules = (replace(planned[row], predicted_seconds=seconds[row]) for row in order)
-    explanation = {name: float(f"{values[order[0]]:.4g}") for name, values in prediction.terms.items()}
-    return Ranking(tuple(schedules), funnel, explanation)
+    return Ranking(tuple(schedules), funnel, _terms(prediction, order[0]))
 
 
 def _schedule(one: Candidates, device: Device, chunked: list[Axis], for_warpgroups: bool = False) -> Schedule:

@@ -22,12 +22,15 @@ class Ready:
     outputs: Callable[[], list[np.ndarray]]
 
 
+# The peers that hold `scaled_dot_product_attention` to one of its back ends.
+ATTENTION_KERNELS = {"cuDNN": "CUDNN_ATTENTION", "FlashAttention": "FLASH_ATTENTION"}
 # The modules that each peer needs.
 REQUIREMENTS = {
     "torch-eager": ("torch",),
     "torch.compile": ("torch",),
     "torch-sdpa": ("torch",),
     "cuBLAS": ("torch",),
+    **dict.fromkeys(ATTENTION_KERNELS, ("torch",)),
     "xla": ("jax",),
     "onnxruntime": ("onnxruntime", "onnx"),
 }
@@ -56,6 +59,11 @@ def torch_function(peer: str, model: Callable[..., Any]) -> Callable[..., Any]:
     import torch
 
     torch.set_grad_enabled(False)
+    if peer in ATTENTION_KERNELS:
+        from torch.nn.attention import SDPBackend, sdpa_kernel
+
+        # As a decorator, it chooses the back end anew for each call.
+        return sdpa_kernel(getattr(SDPBackend, ATTENTION_KERNELS[peer]))(model)
     if peer != "torch.compile":
         return model
     torch.compiler.reset()

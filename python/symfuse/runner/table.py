@@ -8,6 +8,8 @@ from .manifest import OURS
 
 Record = Mapping[str, Any]
 
+_NOTABLE_GAIN = 1.05
+
 
 def markdown(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     """The first column is flush left, the others flush right."""
@@ -136,6 +138,10 @@ def _remarks(results: Record) -> Iterable[str]:
     if not results["complete"]:
         yield "The run was cut short."
     for name, case in results["cases"].items():
+        other = fastest(case, "candidate")
+        if (gain := _ratio(fastest(case, "ours"), other)) and gain > _NOTABLE_GAIN:
+            winner = next(key for key, entry in case["contenders"].items() if entry.get("seconds") == other)
+            yield f"{name}: {winner} is {_times(gain)} as fast as the cost model's choice."
         if case["reference"] != "float64":
             yield f"{name}: no float64 reference; {_OTHER_REFERENCES[case['reference']]}."
         for contender, entry in case["contenders"].items():

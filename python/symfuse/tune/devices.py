@@ -1,6 +1,7 @@
 """Devices as data: the descriptions that ship with symfuse, and users' own files."""
 
 import contextlib
+import json
 import math
 import tomllib
 from collections.abc import Mapping
@@ -34,6 +35,16 @@ def load(name_or_path: str | Path) -> Device:
     """A shipped device by its name, such as `h100`, or the device that a TOML file describes."""
     path = _path(name_or_path, Path())
     return _device(_table(path, []), path)
+
+
+def as_text(device: Device) -> str:
+    """A file that `load` reads as this device."""
+
+    def lines(table: Mapping[str, Any]) -> str:
+        return "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in table.items())
+
+    own = {key: getattr(device, key) for key in ("name", "kind", *_FIGURES)}
+    return f"{lines({'version': VERSION, **own})}\n[details]\n{lines(device.details)}"
 
 
 def files_of(name_or_path: str | Path | None) -> list[Path]:
