@@ -29,21 +29,20 @@ def c_loop(statement):
 
 
 REFUSALS = [
-    ("f.c", c_loop("y[i] = y[i - 1] + x[i];"), 4, "recurrence"),
-    ("f.c", c_loop("s += x[i]; y[i] = s;"), 4, "running value of 's'"),
+    ("f.c", c_loop("y[i] = y[i - 1] * y[i - 1] + x[i];"), 4, "recurrence"),
+    ("f.c", c_loop("s = s > x[i] ? s : x[i]; y[i] = s;"), 4, "running value of 's'"),
     ("f.c", c_loop("y[at[i]] = x[i];"), 4, "same element of 'y'"),
     ("f.c", c_loop("s = y[at[i]]; y[0] += 1; y[at[i]] = s + 1;"), 4, "same element of 'y'"),
-    ("f.c", c_loop("if (x[i] < 0) return; y[i] = 1;"), 4, "depends on the data"),
     ("f.c", c_loop("while (x[i] > 1) x[i] /= 2;"), 4, "depends on the data"),
     ("f.c", c_loop("y[i] = rand();"), 4, "'rand'"),
     ("f.c", c_loop("goto done; done: y[i] = 0;"), 4, "goto"),
     ("f.c", c_loop("static int calls; y[i] = calls++;"), 4, "between calls"),
     ("f.c", c_loop("((int *)y)[i] = 0;"), 4, "another type"),
-    ("f.c", c_loop("float *t = x; x = y; y = t;"), 4, "from one array to another"),
+    ("f.c", c_loop("float *t = i ? x : y; y[0] = !t;"), 4, "tested for null"),
     ("f.c", c_loop('printf("%f", x[i]);'), 4, "print"),
     ("f.c", c_loop("y[i] = x[i] +;"), 4, "syntax"),
     ("f.c", "int f(int n) {\n  return n ? n * f(n - 1) : 1;\n}", 2, "recursion"),
-    ("f.py", "def f(x):\n    return [v for v in x if v > 0]", 2, "recurrence"),
+    ("f.py", "def f(x):\n    return [v for v in x if v > 0]", 2, "same element"),
     ("f.py", "def f(x, n):\n    m = [[0.0] * n] * n\n    m[0][0] = x\n    return m", 3, "shared"),
     ("f.py", "def f(x):\n r, m = [0], []\n for v in x:\n  r[0] = v\n  m.append(r)\n return m", 4, "shared"),
     ("f.py", "def f(x):\n    for v in x:\n        x.append(v)", 3, "iterated"),
@@ -62,10 +61,9 @@ def test_a_refusal_names_the_line_and_writes_nothing(tmp_path, capfd, name, text
     assert not printed.out and not output.exists()
 
 
-@pytest.mark.parametrize(("name", "line"), [("refuse_feedback.cpp", 8), ("refuse_sum_to_sentinel.c", 5)])
-def test_the_samples_that_must_be_refused(capfd, name, line):
-    assert main(["lift", str(LOOPS / name), "--to", "numpy"]) == 1
-    assert f"{name}:{line}: error" in capfd.readouterr().err
+def test_a_function_with_nothing_parallel_is_refused(capfd):
+    assert main(["lift", str(LOOPS / "refuse_feedback.cpp"), "--to", "numpy"]) == 1
+    assert "refuse_feedback.cpp:8: error" in capfd.readouterr().err
 
 
 @pytest.mark.parametrize(

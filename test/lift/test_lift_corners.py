@@ -38,16 +38,18 @@ REFUSED = {
         ".py",
         "def g(x, i):\n x[i] += 1\n return x[i] > 0\ndef f(x):\n return any(g(x, i) for i in range(9))",
     ),
-    "may return None": (".py", "def f(x):\n if x[0] > 0:\n  return x[1]"),
     "numbers of values": (".py", "def f(n: int):\n if n:\n  return 1, 2\n return 1, 2, 3"),
     "shared": (".py", "def g(v, all=[]):\n all.append(v)\n return len(all)\ndef f(n):\n return g(n) + g(n)"),
     "'T' is not a constant": (".py", "T = [1]\nT.append(2)\ndef f():\n return len(T)"),
     "'M' is not a constant": (".py", "M = [[1]]\nM[0][0] = 2\ndef f():\n return M[0][0]"),
     "'A' is not a constant": (".py", "A = [1]\nB = A\nB[0] = 2\ndef f():\n return A[0]"),
     "'g' is not a constant": (".py", "def g(): return 1\nif True:\n def g(): return 2\ndef f(): return g()"),
-    "whole arrays": (".py", NUMPY + "def f(x: np.ndarray):\n return x[1:] + x[:-1]"),
-    "on whole arrays": (".py", NUMPY + "def f(n):\n return np.ones(n).copy() * 2"),
-    "slice of it": (".py", NUMPY + "def f(x: np.ndarray):\n tail = x[1:]\n x[1] = 5\n return tail[0]"),
+    "whole lists": (".py", "def f(x: list[float]):\n return x - 1"),
+    "a mask selects": (".py", NUMPY + "def f(x: np.ndarray):\n return x[x > 0]"),
+    "slice of it": (".py", NUMPY + "def f(x: np.ndarray):\n flat = x.ravel()\n x[1] = 5\n return flat[1]"),
+    "shared with another": (
+        ".py", NUMPY + "def f(x: np.ndarray, n):\n for t in range(n):\n  x[0] = t\n  x = x * 2\n return x",
+    ),
 }  # fmt: skip
 
 

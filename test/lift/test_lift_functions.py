@@ -18,7 +18,6 @@ from support.loops import (
 )
 from symfuse.driver.compile import compile as compile_optimized
 from symfuse.lift.api import analyze, emit
-from symfuse.lift.statements import Refusal
 
 HERE = Path(__file__).parent
 SAMPLES = [
@@ -28,10 +27,10 @@ SAMPLES = [
     Case(HERE / "loops" / "matvec_bias.cpp", "matvec_bias", "bias=m"),
     Case(HERE / "loops" / "rms_scale.c", "rms_scale"),
     Case(HERE / "loops" / "softmax.py", "softmax"),
+    Case(HERE / "loops" / "sum_to_sentinel.c", "sum_to_sentinel"),
 ]
 WRITTEN = cases_in(*sorted((HERE / "cases").glob("*.*")))
-REFUSED = {"best_class"}
-CASES = SAMPLES + [case for case in WRITTEN if case.name not in REFUSED]
+CASES = SAMPLES + WRITTEN
 BY_NAME = {case.name: case for case in CASES}
 
 
@@ -98,8 +97,3 @@ def test_compile_lifts_and_optimizes_in_one_step(name, sizes):
 )
 def test_a_contraction_is_a_library_call(name, call):
     assert call in emit(summary_of(BY_NAME[name]), "numpy")
-
-
-def test_the_position_of_a_maximum_is_refused():
-    with pytest.raises(Refusal, match="running value of 'top'"):
-        analyze(HERE / "cases" / "layers.c", function="best_class")

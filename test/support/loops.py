@@ -241,9 +241,9 @@ def _converter(target):
 def run_lifted(case, target, arguments):
     """As `run_original`. What is returned because it cannot be written in place is put back."""
     summary = summary_of(case)
-    if target == "mlir":
+    if target in ("mlir", "kernels"):
         after, mutable = dict(arguments), False
-        returned = list(iree_function(case)(arguments))
+        returned = list((iree_function if target == "mlir" else kernels_function)(case)(arguments))
     else:
         convert, mutable = _converter(target), target in ("numpy", "torch", "mlx")
         after = {k: convert(v.copy()) if isinstance(v, np.ndarray) else v for k, v in arguments.items()}
@@ -257,7 +257,7 @@ def run_lifted(case, target, arguments):
     return returned[: len(summary.results)], after
 
 
-def iree_caller(module_bytes, summary):
+def iree_caller(module_bytes, summary, has_doubles=False):
     """A function from arguments by name to a compiled module's results."""
     from iree import runtime
 
@@ -270,7 +270,7 @@ def iree_caller(module_bytes, summary):
 
     def held(dtype):
         """IREE computes f64 in f32, at the interface too, unless it is told otherwise."""
-        return np.float32 if dtype.is_float else dtype.numpy
+        return np.float32 if dtype.is_float and not has_doubles else dtype.numpy
 
     def call(arguments):
         results = module[summary.function.name](
@@ -288,6 +288,15 @@ def iree_function(case):
 
     module = compile_stock(emit(summary_of(case), "mlir"), iree_flags=["--iree-input-demote-f64-to-f32"])
     return iree_caller(module, summary_of(case))
+
+
+@functools.cache
+def kernels_function(case):
+    """Through the lifter's own CPU kernels, whether or not `symfuse compile` would choose them."""
+    from symfuse.lift.kernels.choice import print_kernels
+    from symfuse.toolchain.stock import compile_stock
+
+    return iree_caller(compile_stock(print_kernels(summary_of(case))), summary_of(case), has_doubles=True)
 
 
 def assert_same(expected, actual):

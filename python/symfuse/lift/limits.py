@@ -22,7 +22,9 @@ EXPRESSIONS = 50_000
 CALL_DEPTH = 16
 LOOP_DEPTH = 12
 RANK = 8
-SOLVER_QUERIES = 5_000
+SOLVER_QUERIES = 20_000
+QUERIES_AT_ONCE = 2_000
+"""For one closed form. What needs more is lifted in smaller pieces."""
 STEPS = 1_000_000
 """Terms visited while simplifying."""
 FACTORS = 500

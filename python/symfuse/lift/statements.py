@@ -6,14 +6,17 @@ current values. Pointers, vectors, calls and `for` loops are gone: they are offs
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
-from symfuse.algebra import DType, Tensor, Term, scalar, size, tensors_of
+from symfuse.algebra import DType, Tensor, Term, as_size, scalar, size, tensors_of
 from symfuse.errors import SymfuseError
 
 UNBOUNDED = size("#unbounded")
 """The extent of what has no known end. A '#' keeps a name of ours apart from every name in the source."""
+ROW = "a row"
+"""The name of a variable that says which array or row a pointer points into."""
 
 
 class Refusal(SymfuseError):
@@ -37,6 +40,14 @@ class Store:
     subscripts: tuple[Term, ...]
     value: Term
     location: str
+
+
+@dataclass(frozen=True)
+class Fill:
+    """Every element of an array takes one value."""
+
+    target: Tensor
+    value: Term
 
 
 @dataclass(frozen=True)
@@ -92,16 +103,23 @@ class Abort:
     location: str
     may_continue: bool = False
     reason: str = "the function may print or stop with an error here"
+    prints: bool = False
 
 
 @dataclass(frozen=True)
 class Expect:
-    """A hint: the condition is almost surely meant to hold, if need be by parameters not being negative."""
+    """A hint: the condition is almost surely meant to hold, if need be by parameters not being negative.
+
+    One `about_lengths` may also ask of arrays that they be long enough. With a `refusal` it is no hint: the
+    lifted function checks the condition, or is refused.
+    """
 
     condition: Term
+    about_lengths: bool = False
+    refusal: Refusal | None = None
 
 
-Statement = Declare | Store | Copy | If | While | Labelled | Jump | Abort | Expect
+Statement = Declare | Store | Fill | Copy | If | While | Labelled | Jump | Abort | Expect
 Body = tuple[Statement, ...]
 
 
@@ -123,6 +141,8 @@ class Parameter:
 
     An `optional` one is an array whose default is None. Where its type was guessed, it `rejects` the kinds of
     argument that the source treats otherwise, and `may_wrap` if the source would compute on integers in it.
+
+    What one stage hands to the next is a parameter too, with an '@' in its name and known `lengths`.
     """
 
     name: str
@@ -134,15 +154,18 @@ class Parameter:
     is_pointer: bool = False
     rejects: frozenset[str] = frozenset()
     may_wrap: bool = False
+    lengths: tuple[Term, ...] = ()
 
     @property
     def shape(self) -> tuple[Term, ...]:
-        return tuple(size(f"{self.name}.shape[{place}]") for place in range(self.variable.rank))
+        return self.lengths or tuple(
+            size(f"{self.name}.shape[{place}]") for place in range(self.variable.rank)
+        )
 
     @property
     def tensor(self) -> Tensor:
         """The array as it is on entry."""
-        return Tensor(self.name, self.shape, self.dtype)
+        return Tensor(self.name, tuple(map(as_size, self.shape)), self.dtype)
 
     @property
     def given(self) -> Term:
@@ -152,7 +175,12 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Function:
-    """`signature` names the source's own parameters, and `integer` is its language's `int`."""
+    """`signature` names the source's own parameters, and `integer` is its language's `int`.
+
+    `arrays` are all the variables that have elements. Python's variables in `whole` hold integers if the
+    named parameters do, whose types were guessed. `declared` has the shapes that the source writes down, and
+    `files` were read for it.
+    """
 
     name: str
     location: str
@@ -162,6 +190,10 @@ class Function:
     assumptions: tuple[str, ...]
     signature: tuple[str, ...]
     integer: DType
+    arrays: tuple[Variable, ...] = ()
+    whole: Mapping[Tensor, frozenset[str]] = field(default_factory=dict)
+    declared: Mapping[str, tuple[Term | None, ...]] = field(default_factory=dict)
+    files: frozenset[Path] = frozenset()
 
     @property
     def is_python(self) -> bool:
@@ -172,6 +204,11 @@ class Function:
 def source_name(variable: Tensor) -> str:
     """What the user calls a variable."""
     return variable.name.partition("#")[0]
+
+
+def is_intermediate(name: str) -> bool:
+    """Whether an array or a number is made by the lifted function, for a later stage."""
+    return "@" in name
 
 
 def flatten(body: Body) -> Iterator[Statement]:
@@ -190,6 +227,8 @@ def terms_of(statement: Statement) -> tuple[Term, ...]:
     """The expressions of the statement itself, not of those nested in it."""
     if isinstance(statement, Store):
         return (*statement.subscripts, statement.value)
+    if isinstance(statement, Fill):
+        return (statement.value,)
     return (statement.condition,) if isinstance(statement, If | While | Expect) else ()
 
 
@@ -200,8 +239,10 @@ def reads(body: Body) -> Iterator[Tensor]:
 
 
 def modified(body: Body) -> list[Tensor]:
-    found = (statement.target for statement in flatten(body) if isinstance(statement, Store | Copy | Declare))
-    return list(dict.fromkeys(found))
+    writes = (
+        statement for statement in flatten(body) if isinstance(statement, Store | Fill | Copy | Declare)
+    )
+    return list(dict.fromkeys(write.target for write in writes))
 
 
 def map_bodies(statement: Statement, change: Callable[[Body], Body]) -> Statement:

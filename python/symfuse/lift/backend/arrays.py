@@ -7,7 +7,7 @@ import string
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from symfuse.algebra import Axis, DType, Tensor, Term, cast, identity, index, indices, ordered, select
+from symfuse.algebra import Axis, DType, Tensor, Term, apply, cast, identity, index, indices, ordered, select
 from symfuse.lift.backend import code
 from symfuse.lift.backend.code import Code, fill, infix, listing, literal
 from symfuse.lift.backend.elements import Array, Elements, union
@@ -15,6 +15,7 @@ from symfuse.lift.backend.prepare import is_padded, parameter_name
 from symfuse.lift.synthesis.extremes import is_number
 from symfuse.lift.synthesis.facts import all_of
 from symfuse.lift.synthesis.layout import Digit, Layout, layout_of
+from symfuse.lift.synthesis.prefixes import Prefix, as_prefix
 from symfuse.lift.synthesis.simplify import simplify
 
 _ALL = literal(":")
@@ -135,6 +136,8 @@ class Arrays(Elements):
         return Array(self.call("take", array, positions.code), positions.axes, view=not positions.axes)
 
     def reduction(self, term: Term) -> Array:
+        if (prefix := as_prefix(term)) is not None:
+            return self._prefix_sum(prefix)
         axes, body = [term.attr], term.args[0]
         while term.op == body.op == "sum":
             axes, body = [*axes, body.attr], body.args[0]
@@ -153,6 +156,18 @@ class Arrays(Elements):
         literally = self.ordered(self._reduced(term, body, axes), total.axes)
         return Array(code.choice(fill("is_finite({0})", total.code), total.code, literally), total.axes)
 
+    def _prefix_sum(self, prefix: Prefix) -> Array:
+        """The totals of the first 0, 1, 2 ... elements are an array, which is read at the count."""
+        axis, element = prefix.axis, self.array(prefix.element)
+        kept = tuple(other for other in element.axes if other != axis)
+        totals = fill("prefix_sums({0})", self.full(element, (*kept, axis)), hint="totals")
+        inside = self.facts.within(*ordered(prefix.count.free))
+        count = simplify(apply("minimum", apply("maximum", prefix.count, 0), self.length(axis)), inside)
+        shape = (*map(self.length, kept), self.length(axis) + 1)
+        return self.elements(
+            totals, Tensor("totals", shape, prefix.element.dtype), (*map(index, kept), count)
+        )
+
     def _reduced(self, term: Term, body: Term, axes: list[Axis]) -> Array:
         name = f"{term.op} of numbers"
         skips_nan = bool(self.framework.spelling(name)) and body.op == "select" and body.dtype.is_float
@@ -166,7 +181,7 @@ class Arrays(Elements):
             operation = term.op if term.dtype.is_float else f"integer {term.op}"
             return Array(self.call(operation, *arguments, self.dtype(term.dtype), hint="total"), kept)
         some = simplify(index(term.attr.extent) > 0, self.facts)
-        hint = "largest" if term.op == "max" else "smallest"
+        hint = {"max": "largest", "min": "smallest"}.get(term.op, "position")
         extreme = self.call(name if skips_nan else term.op, *arguments, hint=hint)
         if skips_nan or (some.op == "const" and some.attr):
             return Array(extreme, kept)
@@ -184,6 +199,7 @@ class Arrays(Elements):
         ranks = {len(array.axes) for array in arrays}
         if (
             len(arrays) == 2
+            and len(summed) == 1
             and [*set(arrays[0].axes) & set(arrays[1].axes)] == summed
             and ranks <= {1, 2}
             and (self.framework.vector_matmul or ranks == {2})

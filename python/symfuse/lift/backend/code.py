@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections import ChainMap, Counter
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 _LONG = 64
@@ -83,6 +83,11 @@ def prefix(symbol: str, operand: Code, cheap: bool = False) -> Code:
 
 def choice(condition: Code, a: Code, b: Code) -> Code:
     return Code(CHOICE, (condition, a, b), (OR, OR, CONDITIONAL), CONDITIONAL)
+
+
+def unshared(array: Code, owner: Code) -> Code:
+    """The same expression, computed anew for its owner: two arrays that are equal now may not stay so."""
+    return replace(array, needs=(*array.needs, owner.key))
 
 
 def listing(parts: Iterable[Code], brackets: str = "") -> Code:

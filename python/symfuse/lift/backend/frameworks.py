@@ -36,6 +36,8 @@ _COMMON = {
     "integer prod": "xp.prod({0}, axis={1}, dtype={2})",
     "max": "xp.max({0}, axis={1})",
     "min": "xp.min({0}, axis={1})",
+    "argmax": "xp.argmax({0}, axis={1})",
+    "cumulative sum": "xp.cumsum(x, -1, dtype=x.dtype)",
     "select": "xp.where({0}, {1}, {2})",
     "pow": "xp.power({0}, {1})",
     "atan2": "xp.arctan2({0}, {1})",
@@ -53,6 +55,12 @@ def padded(x, axis, start, stop):
     before, after = max(0, -start), max(0, stop - x.shape[axis])
     x = PAD if before or after else x
     return x[(slice(None),) * axis + (slice(start + before, max(start, stop) + before),)]
+'''
+
+_PREFIX_SUMS = '''
+def prefix_sums(x):
+    """Along the last axis, the totals of the first 0, 1, 2 ... elements."""
+    return padded(TOTALS, x.ndim - 1, -1, x.shape[-1])
 '''
 
 _QUOTIENT = '''
@@ -95,6 +103,7 @@ class Framework:
     def all_helpers(self) -> dict[str, str]:
         return {
             "padded": _PADDED.replace("PAD", self.spelling("pad") or ""),
+            "prefix_sums": _PREFIX_SUMS.replace("TOTALS", self.spelling("cumulative sum") or ""),
             "quotient": _QUOTIENT,
             **self.helpers,
         }
@@ -169,6 +178,7 @@ TORCH = Framework(
         "prod": "{0}.prod({1})",
         "integer prod": "{0}.prod({1}, dtype={2})",
         "max": "{0}.amax({1})",
+        "argmax": "{0}.argmax({1})",
         "min": "{0}.amin({1})",
         "pow": "xp.pow({0}, {1})",
         "quotient": 'xp.div({0}, {1}, rounding_mode="trunc")',
@@ -244,6 +254,7 @@ TENSORFLOW = Framework(
         "permute": "xp.transpose({0}, {1})",
         "flip": "xp.reverse({0}, {1})",
         "take": "xp.gather({0}, {1})",
+        "cumulative sum": "xp.cumsum(x, -1)",
         "clip": "xp.clip_by_value({0}, 0, {1})",
         "correlate": 'xp.nn.conv1d({0}[None, :, None], {1}[:, None, None], 1, "VALID")[0, :, 0]',
         **{name: f"xp.reduce_{name}({{0}}, axis={{1}})" for name in ("sum", "prod", "max", "min")},
@@ -288,6 +299,8 @@ MLX = Framework(
     {
         "scalar": "xp.array({0}, dtype={1})",
         "copy": "xp.array({0})",
+        "argmax": "xp.argmax({0}, axis={1}).astype(xp.int64)",
+        "cumulative sum": "xp.cumsum(x, -1).astype(x.dtype)",
         "arange": "xp.arange({0}, dtype=xp.int64)",
         "flip": "{0}[(slice(None),) * {2} + (slice(None, None, -1),)]",
         "correlate": "xp.conv1d({0}[None, :, None], {1}[None, :, None])[0, :, 0]",

@@ -9,11 +9,25 @@ from dataclasses import dataclass
 from iree.compiler import ir
 from iree.compiler.dialects import linalg, tensor
 
-from symfuse.algebra import REDUCTIONS, Axis, DType, Term, apply, canonical, cast, index, ordered, replace
+from symfuse.algebra import (
+    REDUCTIONS,
+    Axis,
+    DType,
+    Tensor,
+    Term,
+    apply,
+    canonical,
+    cast,
+    index,
+    ordered,
+    replace,
+)
+from symfuse.algebra.reductions import Reduction
 from symfuse.lift.backend.formulas import signed_power, written_out
-from symfuse.lift.backend.prepare import is_padded, parameter_name
+from symfuse.lift.backend.prepare import is_padded, padded, parameter_name
 from symfuse.lift.synthesis.facts import all_of, in_range, is_positional
 from symfuse.lift.synthesis.layout import Layout, layout_of
+from symfuse.lift.synthesis.prefixes import Prefix, as_prefix
 from symfuse.lower import builder
 from symfuse.lower.builder import Index, Value, constant, create
 
@@ -46,6 +60,22 @@ def _slice_arguments(*lists: Sequence[Index]) -> list[object]:
     return [*map(_dynamic, lists), *map(_static, lists)]
 
 
+def _storable(term: Term) -> Term:
+    """Tensors hold no indices."""
+    return Term("cast", (term,), DType.I64) if term.dtype is DType.INDEX else term
+
+
+def tied(array: ir.Value, shape: Sequence[Index]) -> ir.Value:
+    """The array, with its lengths known to IREE again."""
+    unknown = [builder.as_value(length) for at, length in enumerate(shape) if array.type.is_dynamic_dim(at)]
+    return create("flow.tensor.tie_shape", [array, *unknown], [array.type]).result if unknown else array
+
+
+def opaque(array: ir.Value, shape: Sequence[Index]) -> ir.Value:
+    """The array in a buffer of its own."""
+    return tied(create("util.optimization_barrier", [array], [array.type]).result, shape)
+
+
 def _groups(layouts: Sequence[Layout]) -> list[list[int]]:
     """Which dimensions of the unflattened tensor make up each of the flat one's."""
     places = iter(range(sum(max(1, len(layout.digits)) for layout in layouts)))
@@ -56,7 +86,7 @@ def is_slice(layout: Layout) -> bool:
     return layout.step is not None and not any(digit.backward for digit in layout.digits)
 
 
-class _Scalars(builder.Elementwise):
+class Scalars(builder.Elementwise):
     """Element-wise operators, with the math library's."""
 
     def operate(self, term: Term) -> Value:
@@ -72,7 +102,7 @@ class _Scalars(builder.Elementwise):
         return builder.compute(name, list(map(self, term.args)), term.dtype)
 
 
-class Tensors(_Scalars):
+class Tensors(Scalars):
     """Emits whole tensors. `arrays` holds each by name, and `fixed` the lengths that are known."""
 
     def __init__(
@@ -88,7 +118,8 @@ class Tensors(_Scalars):
 
     def leaf(self, term: Term) -> Value:
         """A load or a reduction that decides a size."""
-        return Value(tensor.extract(self.tabulate(term, ()), []), term.dtype)
+        stored = Value(tensor.extract(self.tabulate(term, ()), []), _storable(term).dtype)
+        return builder.cast(stored, term.dtype)
 
     def number(self, term: Term) -> Index:
         term = replace(term, self.fixed)
@@ -175,38 +206,79 @@ class Tensors(_Scalars):
         return array if array.type == wanted else tensor.cast(wanted, array)
 
     def insert(
-        self, array: ir.Value, layouts: Sequence[Layout], shape: Sequence[Term], value: Term
+        self,
+        array: ir.Value,
+        layouts: Sequence[Layout],
+        shape: Sequence[Term],
+        value: Term,
+        apart: bool = False,
     ) -> ir.Value:
-        """The array with the slice that the layouts name set to a term."""
-        padded = [
+        """The array with the slice that the layouts name set to a term, perhaps computed `apart` first."""
+        axes = [
             axis
             for n, layout in enumerate(layouts)
             for axis in [d.axis for d in layout.digits] or [Axis(f"unit {n}", 1)]
         ]
-        piece, (offsets, sizes, strides) = self.tabulate(value, padded), self._window(layouts)
-        if len(padded) > len(layouts):
+        piece, (offsets, sizes, strides) = self.tabulate(value, axes), self._window(layouts)
+        if len(axes) > len(layouts):
             piece = tensor.collapse_shape(tensor_type(sizes, value.dtype), piece, _groups(layouts))
         if self._is_whole(layouts, shape):
             return self._retyped(piece, array.type)
+        piece = opaque(piece, sizes) if apart else piece
         return tensor.insert_slice(piece, array, *_slice_arguments(offsets, sizes, strides))
 
     def tabulate(self, term: Term, axes: Sequence[Axis]) -> ir.Value:
         """A term's values over some axes."""
         if term.is_reduction and term.free == set(axes):
             return self._reduce(term, axes)
-        return self._generic(term, axes, (), self.empty(list(map(self.length, axes)), term.dtype), None)
+        term = _storable(term)
+        return self._generic([term], axes, (), [self.empty(list(map(self.length, axes)), term.dtype)], None)
 
     def _reduce(self, term: Term, kept: Sequence[Axis]) -> ir.Value:
         key = canonical(term, {axis: Axis(f"kept {place}", axis.extent) for place, axis in enumerate(kept)})
-        if key not in self._reduced:
+        if key in self._reduced:
+            return self._reduced[key]
+        if (prefix := as_prefix(term)) is not None:
+            self._reduced[key] = self._prefix_sum(prefix, kept)
+        else:
             reduction, axes, body = REDUCTIONS[term.op], [term.attr], term.args[0]
-            while body.op == term.op:
+            while body.op == term.op and reduction.operator:
                 axes, body = [*axes, body.attr], body.args[0]
-            start = self.filled(
-                list(map(self.length, kept)), constant(reduction.identity(term.dtype), term.dtype)
-            )
-            self._reduced[key] = self._generic(body, kept, axes, start, reduction.operator)
+            parts = list(map(_storable, reduction.enter(body, index(term.attr))))
+            shape = list(map(self.length, kept))
+            starts = [
+                self.filled(shape, constant(empty, part.dtype))
+                for empty, part in zip(reduction.empty(body.dtype), parts)
+            ]
+            self._reduced[key] = self._generic(parts, kept, axes, starts, reduction)
         return self._reduced[key]
+
+    def _named(self, term: Term, axes: Sequence[Axis], array: ir.Value) -> Tensor:
+        """A tensor of a term's values, so that a further term can load them."""
+        named = Tensor(f"values@{len(self.arrays)}", tuple(axis.extent for axis in axes), term.dtype)
+        self.arrays[named.name] = array
+        return named
+
+    def _prefix_sum(self, prefix: Prefix, kept: Sequence[Axis]) -> ir.Value:
+        others, dtype = _outermost_first(prefix.element.free - {prefix.axis}), prefix.element.dtype
+        axes = (*others, prefix.axis)
+        values, shape = self.tabulate(prefix.element, axes), list(map(self.length, axes))
+        operands = [values, self.empty(shape, dtype), self.filled(shape[:-1], constant(0, dtype))]
+        attributes = {
+            "dimension": ir.Attribute.parse(f"{len(others)} : i64"),
+            "inclusive": ir.BoolAttr.get(True),
+            "operandSegmentSizes": ir.DenseI32ArrayAttr.get([1, 2]),
+        }
+        scan = ir.Operation.create(
+            "iree_linalg_ext.scan", [v.type for v in operands[1:]], operands, attributes, regions=1
+        )
+        with ir.InsertionPoint(block := scan.regions[0].blocks.append(*[builder.element_type(dtype)] * 2)):
+            total, element = (Value(argument, dtype) for argument in block.arguments)
+            create("iree_linalg_ext.yield", [total + element])
+        totals = padded(self._named(prefix.element, axes, scan.results[0]))
+        return self.tabulate(
+            totals[*others, apply("minimum", prefix.count, index(prefix.axis.extent)) - 1], kept
+        )
 
     def _operands(self, term: Term, seen: set[Term]) -> Iterator[tuple[Term, Operand]]:
         if term in seen:
@@ -224,15 +296,22 @@ class Tensors(_Scalars):
                 yield from self._operands(arg, seen)
 
     def _generic(
-        self, term: Term, kept: Sequence[Axis], reduced: Sequence[Axis], start: ir.Value, combine: str | None
+        self,
+        terms: Sequence[Term],
+        kept: Sequence[Axis],
+        reduced: Sequence[Axis],
+        starts: Sequence[ir.Value],
+        reduction: Reduction | None,
     ) -> ir.Value:
-        loops, found = [*kept, *reduced], dict(self._operands(term, set()))
-        operands = list(found.values())
+        """The first of the results. There is one for each part of a reduction's state."""
+        loops, seen = [*kept, *reduced], set[Term]()
+        found = dict(operand for term in terms for operand in self._operands(term, seen))
+        inputs = list(found.values())
         for axis in reduced:
-            if not any(steps == {axis: 1} for operand in operands for steps in operand.steps):
+            if not any(steps == {axis: 1} for operand in inputs for steps in operand.steps):
                 # A loop takes its length from an operand.
-                operands.append(Operand(self.empty([self.length(axis)], term.dtype), ({axis: 1},)))
-        operands.append(Operand(start, tuple({axis: 1} for axis in kept)))
+                inputs.append(Operand(self.empty([self.length(axis)], terms[-1].dtype), ({axis: 1},)))
+        operands = [*inputs, *(Operand(start, tuple({axis: 1} for axis in kept)) for start in starts)]
 
         def indexing(operand: Operand) -> str:
             sums = (
@@ -246,17 +325,22 @@ class Tensors(_Scalars):
         maps, iterators = (
             ir.Attribute.parse(f"[{', '.join(items)}]") for items in (map(indexing, operands), kinds)
         )
-        op = linalg.GenericOp(
-            [start.type], [operand.tensor for operand in operands[:-1]], [start], maps, iterators
-        )
+        types = [start.type for start in starts]
+        op = linalg.GenericOp(types, [operand.tensor for operand in inputs], list(starts), maps, iterators)
         block = op.regions[0].blocks.append(*(operand.tensor.type.element_type for operand in operands))
         with ir.InsertionPoint(block):
-            given = {node: Value(argument, node.dtype) for node, argument in zip(found, block.arguments)}
+            given = {
+                node: builder.cast(Value(argument, _storable(node).dtype), node.dtype)
+                for node, argument in zip(found, block.arguments)
+            }
             leaves = {node: value for node, value in self.known.items() if not node.args}
-            value = _Body(leaves | given, self, loops)(term)
-            if combine is not None:
-                value = builder.apply(combine, Value(block.arguments[len(operands) - 1], term.dtype), value)
-            create("linalg.yield", [value])
+            values: Sequence[Value] = list(map(_Body(leaves | given, self, loops), terms))
+            if reduction is not None:
+                state = [
+                    Value(old, term.dtype) for old, term in zip(list(block.arguments)[len(inputs) :], terms)
+                ]
+                values = reduction.combine(builder.apply, state, values)
+            create("linalg.yield", values)
         return op.results[0]
 
 
@@ -264,7 +348,7 @@ def _outermost_first(axes: frozenset[Axis]) -> list[Axis]:
     return sorted(axes, key=lambda axis: (len(axis.name), axis.name), reverse=True)
 
 
-class _Body(_Scalars):
+class _Body(Scalars):
     """The region of one `linalg.generic`."""
 
     def __init__(self, known: Mapping[Term, Value], tensors: Tensors, loops: Sequence[Axis]) -> None:

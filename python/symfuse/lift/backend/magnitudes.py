@@ -109,6 +109,7 @@ def carried(term: Term) -> tuple[Term, ...]:
     return term.args if term.op in (*GROWING, *_BITWISE) else ()
 
 
+@lru_cache(maxsize=1 << 12)
 def grows(term: Term) -> bool:
     """Whether a term can be larger than its type, though all that it is computed from fits."""
     return term.op in GROWING or any(map(grows, carried(term)))

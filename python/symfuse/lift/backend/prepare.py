@@ -46,6 +46,14 @@ def is_padded(tensor: Tensor) -> bool:
     return tensor.name.endswith(_PADDED)
 
 
+def padded(tensor: Tensor) -> Tensor:
+    return replace(tensor, name=tensor.name + _PADDED)
+
+
+def unpadded(tensor: Tensor) -> Tensor:
+    return replace(tensor, name=parameter_name(tensor))
+
+
 def parameter_name(tensor: Tensor) -> str:
     return tensor.name.removesuffix(_PADDED)
 
@@ -120,7 +128,7 @@ def prepare(term: Term, facts: Facts, guard: Term = TRUE, lazy: bool = True) -> 
             if (skipped or from_data or node.free & narrowed) and not known.holds(
                 all_of(map(in_range, node.args, node.attr.shape))
             ):
-                return load(replace(node.attr, name=node.attr.name + _PADDED), args)
+                return load(padded(node.attr), args)
         if (
             node.op in _DIVISIONS
             and (guarded or (node.dtype is DType.INDEX and is_static(args[1])))

@@ -7,19 +7,14 @@ import re
 import textwrap
 from dataclasses import replace
 
-from symfuse.algebra import Tensor, Term, index, indices, walk
-from symfuse.lift.backend import code, helpers
-from symfuse.lift.backend.arrays import Arrays
-from symfuse.lift.backend.code import Code, Line, Names, fill, listing, literal
+from symfuse.algebra import Term
+from symfuse.lift.backend import code, helpers, notes
+from symfuse.lift.backend.code import Code, Line, Names, fill, listing
 from symfuse.lift.backend.frameworks import Framework
-from symfuse.lift.backend.prepare import is_switch, prepare, restricted_axes
-from symfuse.lift.backend.receiving import Receiver, guarded
-from symfuse.lift.statements import Parameter
-from symfuse.lift.synthesis.facts import TRUE, all_of, conjuncts, in_range, is_positional
-from symfuse.lift.synthesis.layout import is_injective
-from symfuse.lift.synthesis.memory import Write
-from symfuse.lift.synthesis.simplify import simplify
-from symfuse.lift.synthesis.summary import Output, Summary
+from symfuse.lift.backend.receiving import Receiver, quoted
+from symfuse.lift.backend.writes import Writer
+from symfuse.lift.synthesis.facts import Facts
+from symfuse.lift.synthesis.summary import Branch, Loop, Steps, Summary, overwritten
 
 _BUILTINS = frozenset(name for name in dir(builtins) if not name.startswith("_")) - {"True", "False", "None"}
 # A name that a template uses as a global: not an attribute, a keyword argument or part of a string.
@@ -59,22 +54,23 @@ class _Printer:
             )
             for place, length in enumerate(parameter.shape):
                 self.values[length.attr] = fill(f"{{0}}.shape[{place}]", local, cheap=True)
-        types = {parameter.name: parameter.dtype for parameter in function.parameters}
-        self.out = Arrays(framework, self.values, types, summary.facts)
         self.receiver = Receiver(summary, framework, self.values, code.name(self.names.fresh("arguments")))
+        self.optional = {
+            parameter.name for parameter in function.parameters if self.receiver.is_optional(parameter)
+        }
 
     def source(self) -> str:
         function, receiver = self.summary.function, self.receiver
-        copies = self._snapshots()
-        self.out.facts = self.summary.facts
+        steps = self._render(self._working_copies()) + self._steps(self.summary.steps)
         lines, returned = self._body()
-        checks = code.render(receiver.checks(self._spell), self.names, self._spell)
-        work = code.render([*copies, *lines], self.names, self._spell)
+        checks = self._render(receiver.checks(self._spell))
+        checks, work = ([], steps + checks + self._render(lines)) if steps else (checks, self._render(lines))
         mentioned = set(re.findall(r"(?<![\w.])\w+", re.sub(r'"[^"\n]*"', "", "\n".join(checks + work))))
         mentioned |= {self.locals[parameter.name] for parameter in receiver.written}
         used = [parameter for parameter in function.parameters if self.locals[parameter.name] in mentioned]
-        body = code.render(receiver.conversions(used, self.public), self.names, self._spell) + checks
-        body += code.render(receiver.overlaps(used), self.names, self._spell) + work
+        is_needed = bool(used) or receiver.call.template in mentioned
+        body = self._render(receiver.conversions(used, self.public) if is_needed else []) + checks
+        body += self._render(receiver.overlaps(used)) + work
         defaults = {
             parameter.name: f"={parameter.default!r}"
             for parameter in function.parameters
@@ -118,68 +114,34 @@ class _Printer:
         lines = ["Lifted by symfuse, and proved equal to its source for all lengths.", ""]
         if any(label != "the result" for label in returned):
             lines += [f"Returns {', '.join(returned)}.", ""]
+        lines += notes.sequential_loops(self.summary)
         lines += ["Assumptions:", *(f"- {assumption}" for assumption in self.summary.function.assumptions)]
         return textwrap.indent('"""' + "\n".join(lines) + '\n"""', "    ")
 
-    def values_on_entry(self, parameter: Parameter) -> Code:
-        return code.name(self.locals[parameter.name])
+    def _writer(self, stage: Summary) -> Writer:
+        return Writer(stage, self.framework, self.values, self.names, self.optional)
 
-    def _snapshots(self) -> list[Line]:
-        """Keep the old contents of an array that is read after it is written, or is copied onto itself."""
-        lines: list[Line] = []
-        written: set[str] = set()
-        for output in self.summary.updates:
-            for write in output.writes if output.in_place and output.parameter else ():
-                assert output.parameter is not None
-                copies = write.value.op in ("load", "select", "cast")
-                own = {output.parameter.name}
-                stale = {node.attr.name for node in write.nodes() if node.op == "load"} & (
-                    written | own if copies and _shifts(write) else written
-                )
-                for name in sorted(stale):
-                    if self.values[name] == code.name(self.locals[name]):
-                        old, self.values[name] = self.values[name], code.name(self.names.fresh(f"old_{name}"))
-                        copy = self._copy(old)
-                        if any(
-                            self.receiver.is_optional(parameter)
-                            for parameter in self.summary.function.parameters
-                            if parameter.name == name
-                        ):
-                            copy = code.choice(
-                                fill("{0} is None", old, cheap=True), old, replace(copy, cheap=True)
-                            )
-                        lines.append(Line(fill("{0} = {1}", self.values[name], copy)))
-                written |= own
-        return lines
-
-    def _copy(self, array: Code) -> Code:
-        return self.out.call("copy", array) if self.framework.is_mutable else array
+    def _render(self, lines: list[Line]) -> list[str]:
+        return code.render(lines, self.names, self._spell)
 
     def _body(self) -> tuple[list[Line], list[str]]:
         """New arrays come first, while the arguments are as they were."""
-        lines: list[Line] = []
+        writer = self._writer(self.summary)
+        lines = writer.snapshots()
         returned: list[tuple[Code, str]] = []
         late: list[Line] = []
-        for output in (
-            *self.summary.results,
-            *(update for update in self.summary.updates if not update.in_place),
-        ):
+        for output in sorted(self.summary.outputs, key=lambda output: output.in_place):
             parameter = output.parameter
-            target = code.name(self.names.fresh(f"new_{parameter.name}" if parameter else "result"))
-            lines += self._create(target, output)
-            returned.append((target, f"the new {parameter.name}" if parameter else "the result"))
+            if output.in_place and parameter:
+                target = self.values[parameter.name]
+            else:
+                target = code.name(self.names.fresh(f"new_{parameter.name}" if parameter else "result"))
+                lines += writer.create(target, output)
+            if not (output.in_place and self.framework.is_mutable):
+                returned.append((target, f"the new {parameter.name}" if parameter else "the result"))
             if parameter in self.receiver.written:
                 late.append(self.receiver.store(parameter, target))
-        stores = []
-        for output in self.summary.updates:
-            if output.in_place and output.parameter:
-                target = self.values_on_entry(output.parameter)
-                stores += [self._store(target, output.parameter.tensor, write) for write in output.writes]
-                if self.framework.is_mutable:
-                    late.append(self.receiver.store(output.parameter, target))
-                else:
-                    returned.append((target, f"the new {output.parameter.name}"))
-        lines += guarded(stores, self.out) + late
+        lines += writer.in_place() + late
         if (
             len(returned) == 1
             and lines
@@ -191,107 +153,81 @@ class _Printer:
             lines.append(Line(fill("return {0}", listing(value for value, _ in returned))))
         return lines, [description for _, description in returned]
 
-    def _create(self, target: Code, output: Output) -> list[Line]:
-        out, writes = self.out, output.writes
-        zeros = out.call("zeros", listing(map(out.plain, output.shape), "()"), out.dtype(output.dtype))
-        first = writes[0] if writes else None
-        is_whole = first and first.guard is TRUE and first.cells == tuple(map(index, first.axes))
-        if (
-            first
-            and is_whole
-            and len(writes) == 1
-            and tuple(index(a.extent) for a in first.axes) == output.shape
-        ):
-            condition = self._runs(first)
-            out.facts = self.summary.facts.given(condition)
-            value = out.array(prepare(first.value, out.facts.within(*first.axes)))
-            full = out.full(value, first.axes)
-            full = self._copy(full) if value.view or len(value.axes) < len(first.axes) else full
-            out.facts = self.summary.facts
-            if condition is TRUE:
-                return [Line(fill("{0} = {1}", target, full))]
-            return [
-                Line(fill("if {0}:", out.plain(condition)), (Line(fill("{0} = {1}", target, full)),)),
-                Line(fill("else:"), (Line(fill("{0} = {1}", target, zeros)),)),
-            ]
-        tensor = Tensor("result", output.shape, output.dtype)
+    def _steps(self, steps: Steps) -> list[str]:
+        """Each stage is rendered alone: the same expression has another value in the next."""
+        text: list[str] = []
+        for step in steps:
+            if isinstance(step, Summary):
+                text += self._stage(step.forked())
+            else:
+                text += self._loop(step) if isinstance(step, Loop) else self._branch(step)
+        return text
+
+    def _variable(self, name: str) -> Code:
+        self.values[name] = code.name(self.names.fresh(re.sub(r"^(an?|the) |@.*", "", name)))
+        return self.values[name]
+
+    def _stage(self, stage: Summary) -> list[str]:
+        writer = self._writer(stage)
+        lines = writer.snapshots()
+        for output in stage.updates:
+            if output.parameter and not output.in_place:
+                target = self._variable(output.parameter.name)
+                number = None if output.shape else writer.number(output.writes[0].value)
+                lines += (
+                    [Line(fill("{0} = {1}", target, number))] if number else writer.create(target, output)
+                )
+        lines += writer.in_place()
+        checks = Receiver(stage, self.framework, self.values, self.receiver.call).checks(self._spell)
+        return self._render(checks) + self._render(lines)
+
+    def _statement(self, template: str, *terms: Term) -> list[str]:
+        writer = self._writer(replace(self.summary, facts=Facts(self.summary.facts.session.unassuming())))
+        return self._render([Line(fill(template, *map(writer.number, terms)))])
+
+    def _assignment(self, symbols: list[Term], values: list[Term]) -> list[str]:
+        places = [f"{{{place}}}" for place in range(2 * len(symbols))]
+        template = f"{', '.join(places[: len(symbols)])} = {', '.join(places[len(symbols) :])}"
+        return self._statement(template, *symbols, *values) if symbols else []
+
+    def _loop(self, loop: Loop) -> list[str]:
+        merges = loop.merges
+        for symbol in dict.fromkeys((loop.iteration, *(merge.symbol for merge in merges))):
+            self._variable(symbol.attr)
+        symbols = [merge.symbol for merge in merges]
+        text = self._assignment(symbols, [merge.first for merge in merges])
+        text.append(f"    # {notes.sequential(loop, self.summary.function)}")
+        if loop.count is None:
+            text.append("    while True:")
+            inside = [*self._steps(loop.head), *self._statement("if {0}:", ~loop.condition), "        break"]
+        else:
+            text += self._statement("for {0} in range({1}):", loop.iteration, loop.count)
+            inside = []
+        inside += self._steps(loop.body) + self._assignment(symbols, [merge.second for merge in merges])
+        return text + _indented(inside)
+
+    def _branch(self, branch: Branch) -> list[str]:
+        symbols = [merge.symbol for merge in branch.merged]
+        for symbol in symbols:
+            self._variable(symbol.attr)
+        then = self._steps(branch.then) + self._assignment(symbols, [merge.first for merge in branch.merged])
+        otherwise = self._steps(branch.otherwise)
+        otherwise += self._assignment(symbols, [merge.second for merge in branch.merged])
+        text = self._statement("if {0}:", branch.condition) + _indented(then)
+        return text + ["    else:", *_indented(otherwise)] * bool(otherwise)
+
+    def _working_copies(self) -> list[Line]:
+        """A later stage may still raise an error, and the arguments must then be as they were."""
+        arrays = [array for array in overwritten(self.summary.steps) if array.name in self.locals]
         return [
-            Line(fill("{0} = {1}", target, zeros)),
-            *guarded([self._store(target, tensor, w) for w in writes], out),
+            Line(fill("{0} = {1}.copy({2})", self.values[array.name], self.receiver.call, quoted(array.name)))
+            for array in (arrays if self.framework.is_mutable else ())
         ]
 
-    def _runs(self, write: Write) -> Term:
-        """When a write does anything. The test is left out where empty slices need no care."""
-        switches = filter(is_switch, conjuncts(write.guard))
-        nodes = list(walk(*write.terms))
-        is_plain = write.cells == tuple(map(index, write.axes)) and all(
-            not node.is_reduction and (node.op != "load" or node.args == write.cells) for node in nodes
-        )
-        facts = self.summary.facts
-        some = (
-            index(axis.extent) > 0
-            for axis in write.axes
-            if not (is_plain and facts.holds(index(axis.extent) >= 0))
-        )
-        return simplify(all_of(dict.fromkeys((*switches, *some))), facts)
 
-    def _store(self, target: Code, tensor: Tensor, write: Write) -> tuple[Term, Line]:
-        condition, out = self._runs(write), self.out
-        out.facts = self.summary.facts.given(condition)
-        inside = out.facts.within(*write.axes)
-        guard = all_of(conjunct for conjunct in conjuncts(write.guard) if not is_switch(conjunct))
-        cells = [prepare(cell, inside, guard) for cell in write.cells]
-        value, mask = out.array(prepare(write.value, inside, guard)), prepare(guard, inside)
-        layouts, shape = out.layouts(cells), list(map(index, tensor.shape))
-        may_stray = restricted_axes(guard) or (guard is not TRUE and not all(map(is_positional, cells)))
-        assign = self.framework.spelling("assign in place") or self.framework.spelling("assign")
-        if (
-            not assign
-            or write.accumulates
-            or layouts is None
-            or (may_stray and not inside.holds(all_of(map(in_range, cells, shape))))
-            or (may_stray and not is_injective(cells, write.axes, out.facts))
-            or not out.has_windows(layouts)
-        ):
-            positions = out.array(indices.flatten(cells, tensor.shape))
-            where = literal(True) if mask is TRUE else out.along(out.array(mask), write.axes)
-            parts = out.full(positions, write.axes), out.along(value, write.axes), where
-            line = out.call("scatter", target, *parts, literal(write.accumulates))
-        else:
-            slicing = out.slicing(layouts, shape)
-            axes, backward = slicing.axes, any(digit.backward for digit in slicing.digits)
-            flattens = slicing.reshapes and out.is_sliced(layouts)
-            new = out.along(value, axes)
-            if mask is not TRUE:
-                # A name of its own keeps this read of the target apart from those of other statements.
-                current = replace(target, needs=(len(self.names.taken), id(write)))
-                old = out.flipped(out.view(current, layouts, shape).code, slicing.digits)
-                new = out.call("select", out.along(out.array(mask), axes), new, old)
-            elif flattens or backward:
-                new = out.full(value, axes)
-            new = out.flipped(new, slicing.digits)
-            if flattens:
-                lengths = [
-                    indices.volume([out.length(d.axis) for d in layout.digits])
-                    for layout in layouts
-                    if layout.digits
-                ]
-                new = out.call(
-                    "reshape",
-                    new,
-                    listing(map(out.plain, map(index, lengths)), "()") if lengths[1:] else literal((-1,)),
-                )
-            if out.is_sliced(layouts):
-                line = fill(assign, target, listing(slicing.subscripts), new)
-            else:
-                line = fill("{0}[...] = {1}", out.view(target, layouts, shape).code, new)
-        out.facts = self.summary.facts
-        return condition, Line(line)
+def _indented(lines: list[str]) -> list[str]:
+    return [f"    {line}" for line in lines or ["    pass"]]
 
 
 def _import(module: str, alias: str) -> str:
     return f"import {module}" + f" as {alias}" * (alias != module)
-
-
-def _shifts(write: Write) -> bool:
-    return any(node.op == "load" and node.args != write.cells for node in walk(write.value))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from dataclasses import replace
 from itertools import combinations, groupby
 
@@ -17,7 +18,7 @@ from symfuse.lift.backend.requirements import Failure, Reach, Requirements
 from symfuse.lift.statements import Parameter
 from symfuse.lift.synthesis.aliasing import safe_overlaps
 from symfuse.lift.synthesis.facts import TRUE
-from symfuse.lift.synthesis.summary import Summary
+from symfuse.lift.synthesis.summary import Summary, all_steps, terms_in
 
 
 def guarded(lines: list[tuple[Term, Line]], out: Arrays) -> list[Line]:
@@ -29,7 +30,7 @@ def guarded(lines: list[tuple[Term, Line]], out: Arrays) -> list[Line]:
     return result
 
 
-def _text(value: object) -> Code:
+def quoted(value: object) -> Code:
     return code.name(repr(value).replace("'", '"') if '"' not in repr(value) else repr(value))
 
 
@@ -37,18 +38,18 @@ class Receiver:
     """`call` names the `runtime.Arguments`, and `values` holds the code for each argument as it came."""
 
     def __init__(
-        self, summary: Summary, framework: Framework, values: Mapping[str, Code], call: Code
+        self, summary: Summary, framework: Framework, values: MutableMapping[str, Code], call: Code
     ) -> None:
         self.summary, self.framework, self.call = summary, framework, call
         self.parameters = summary.function.parameters
         self.requirements = Requirements(summary)
-        self.values = dict(values)
+        self.values = ChainMap({}, values)
         for symbol, limit in self.requirements.limits.items():
-            found = self._method("limit", *map(_text, (limit.names, limit.largest, limit.subtracts)))
+            found = self._method("limit", *map(quoted, (limit.names, limit.largest, limit.subtracts)))
             self.values[symbol.attr] = replace(found, hint="limit")
         for each in self.parameters:
             self.values[largest_of(each.name).attr] = replace(
-                self._method("largest", _text(each.name)), hint="largest"
+                self._method("largest", quoted(each.name)), hint="largest"
             )
         self.out = Arrays(
             framework,
@@ -63,26 +64,25 @@ class Receiver:
         }
 
     def _method(self, name: str, *parts: Code, **keywords: object) -> Code:
-        given = (code.name(f"{key}={_text(value).template}") for key, value in keywords.items() if value)
+        given = (code.name(f"{key}={quoted(value).template}") for key, value in keywords.items() if value)
         return fill(f"{{0}}.{name}({{1}})", self.call, listing((*parts, *given)))
 
     def is_optional(self, parameter: Parameter) -> bool:
-        outputs = *self.summary.results, *self.summary.updates
-        terms = (node for output in outputs for write in output.writes for node in write.nodes())
-        return parameter.optional or parameter.given in set(walk(*terms, *self.summary.preconditions))
+        terms = (term for step in (*all_steps(self.summary.steps), self.summary) for term in terms_in(step))
+        return parameter.optional or (bool(parameter.shape) and parameter.given in walk(*terms))
 
     def conversions(self, used: list[Parameter], public: Mapping[str, str]) -> list[Line]:
         """Give each argument the type that it has in the source."""
         exact = code.name("exact=True" * self.summary.function.is_python)
-        lines = [Line(fill("{0} = Arguments({1})", self.call, exact))] * bool(used)
+        lines = [Line(fill("{0} = Arguments({1})", self.call, exact))]
         for parameter in used:
             owner, *members = parameter.name.split(".")
-            given, name = code.name(public[owner]), _text(parameter.name)
+            given, name = code.name(public[owner]), quoted(parameter.name)
             for member in members:
                 is_plain = code.is_usable(member)
                 template, text = ("{0}.{1}", member) if is_plain else ("getattr({0}, {1})", repr(member))
                 given = fill(template, given, code.name(text), cheap=True)
-            parts = name, given, _text(parameter.dtype.numpy.name)
+            parts = name, given, quoted(parameter.dtype.numpy.name)
             rank, optional = len(parameter.shape), self.is_optional(parameter)
             if not rank:
                 value = self._method(
@@ -94,7 +94,7 @@ class Receiver:
                 value = self._method("array", *parts, rank=rank * (rank > 1), optional=optional)
             lines.append(Line(fill("{0} = {1}", self.values[parameter.name], value)))
             if parameter.rejects:
-                lines.append(Line(self._method("reject", name, *map(_text, sorted(parameter.rejects)))))
+                lines.append(Line(self._method("reject", name, *map(quoted, sorted(parameter.rejects)))))
             if parameter in self.written:
                 lines.append(Line(self._method("writes", name)))
         return lines + list(self._distinct_structures(public))
@@ -113,7 +113,7 @@ class Receiver:
             if a.name.partition(".")[2] == b.name.partition(".")[2] and changed & {a, b}
         }
         for pair in pairs:
-            message = _text(f"'{pair[0]}' overlaps '{pair[1]}', and one of them is written; pass a copy")
+            message = quoted(f"'{pair[0]}' overlaps '{pair[1]}', and one of them is written; pass a copy")
             same = fill("if {0} is {1}:", *(code.name(public[array]) for array in pair))
             yield Line(same, (Line(fill("raise ValueError({0})", message)),))
 
@@ -123,7 +123,7 @@ class Receiver:
         first = []
         for condition in self.summary.preconditions:
             failed = self.out.plain(~without_traps(condition))
-            message = _text(f"the lifted code does not handle {code.inline(failed, {}, spell)}")
+            message = quoted(f"the lifted code does not handle {code.inline(failed, {}, spell)}")
             first.append(Line(fill("if {0}:", failed), (Line(fill("raise ValueError({0})", message)),)))
         ranges = [(without_traps(bounds.when), self._check(bounds)) for bounds in self.requirements.ranges()]
         return [*guarded(ranges, self.out), *first, *lines]
@@ -133,12 +133,12 @@ class Receiver:
         out.facts = self.summary.facts.given(check.when)
         if isinstance(check, Reach):
             ends = (out.plain(prepare(end, out.facts)) for end in (check.start, check.stop))
-            line = self._method("reach", _text(check.array), *ends, axis=check.dimension)
+            line = self._method("reach", quoted(check.array), *ends, axis=check.dimension)
         elif check.where is TRUE:
-            line = fill(f"raise {check.error}({{0}})", _text(check.message))
+            line = fill(f"raise {check.error}({{0}})", quoted(check.message))
         else:
             failed = out.array(prepare(check.where, out.facts.within(*ordered(check.where.free))))
-            line = fill(f"fail_if({{0}}, {check.error}({{1}}))", failed.code, _text(check.message))
+            line = fill(f"fail_if({{0}}, {check.error}({{1}}))", failed.code, quoted(check.message))
         out.facts = self.summary.facts
         return Line(line)
 
@@ -149,15 +149,18 @@ class Receiver:
             if written not in self.written:
                 continue
             is_in_place = all(self.written[array].in_place for array in (a, b) if array in self.written)
+            is_in_place &= not self.summary.is_staged
             is_hopeless = other in self.written or (other.shared and not is_in_place)
             safe = () if is_hopeless else safe_overlaps(other, written, self.summary.facts)
             reached = is_in_place and all(
                 len(array.shape) == 1 and array.name not in self.requirements.unbounded for array in (a, b)
             )
-            check = self._method("apart", _text(other.name), _text(written.name), safe=safe, reached=reached)
+            check = self._method(
+                "apart", quoted(other.name), quoted(written.name), safe=safe, reached=reached
+            )
             lines.append(Line(fill("{0} = {1}", self.values[other.name], check) if safe else check))
         return lines
 
     def store(self, parameter: Parameter, array: Code) -> Line:
         resized = not self.written[parameter].in_place
-        return Line(self._method("store", _text(parameter.name), array, resized=resized))
+        return Line(self._method("store", quoted(parameter.name), array, resized=resized))

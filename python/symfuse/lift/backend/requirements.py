@@ -6,9 +6,23 @@ import math
 from dataclasses import dataclass, replace
 from functools import reduce
 
-from symfuse.algebra import Axis, DType, Term, apply, cast, index, load, rewrite, scalar, walk
+from symfuse.algebra import (
+    Axis,
+    DType,
+    Tensor,
+    Term,
+    apply,
+    as_size,
+    cast,
+    index,
+    load,
+    rewrite,
+    scalar,
+    walk,
+)
 from symfuse.lift.backend.magnitudes import carried, ceiling, grows, is_mask, magnitude, rough_bound, shadow
-from symfuse.lift.backend.prepare import is_padded, is_switch, parameter_name, prepare
+from symfuse.lift.backend.prepare import is_padded, is_switch, parameter_name, prepare, unpadded
+from symfuse.lift.statements import is_intermediate
 from symfuse.lift.synthesis.facts import FALSE, TRUE, all_of, conjuncts, in_range, is_positional, is_static
 from symfuse.lift.synthesis.layout import layout_of
 from symfuse.lift.synthesis.memory import Write
@@ -30,6 +44,7 @@ class Reach:
     dimension: int
     start: Term
     stop: Term
+    length: Term
 
 
 @dataclass(frozen=True)
@@ -80,14 +95,23 @@ class Requirements:
 
     def __init__(self, summary: Summary, real: DType = DType.F64, is_typed: bool = False) -> None:
         self.facts, self.function, self.real = summary.facts, summary.function, real
+        self.is_staged = summary.is_staged
         self.checks: dict[Reach | Failure, None] = {}
         self.unbounded: set[str] = set()
         self.limits: dict[Term, Limit] = {}
         self._is_typed = is_typed
-        self._guessed = {
+        # What a stage reads may be larger than any argument.
+        self._knows_largest = not is_typed and not summary.is_staged
+        guessed = {
             parameter.name for parameter in self.function.parameters if parameter.may_wrap and not is_typed
         }
+        self._guessed = {name: frozenset([name]) for name in guessed}
+        for name, variable in self.facts.session.origins.items():
+            if behind := self.function.whole.get(variable, frozenset()) & guessed:
+                self._guessed[name] = behind
         self._seen: set[tuple[Term, _Point, frozenset[str] | None]] = set()
+        self._guarded: dict[Term, bool] = {}
+        self._behind: dict[Term, frozenset[str] | None] = {}
         self._indices: dict[Term, None] = {}
         for output in (*summary.results, *summary.updates):
             for length in output.shape:
@@ -141,7 +165,9 @@ class Requirements:
             terms = [old := output.parameter.tensor[write.cells], write.value]
             if write.accumulates:
                 self._accumulation(old, write, point.given(guard))
-        elif write.accumulates:
+        elif self._is_typed and self.is_staged and output.shape:
+            terms.append(Tensor("a new array@", tuple(map(as_size, output.shape)), output.dtype)[write.cells])
+        if write.accumulates and not output.in_place:
             self._accumulation(cast(index(0), write.value.dtype), write, point.given(guard))
         for term in terms:
             self._visit(prepare(term, inside, guard), point.given(guard))
@@ -159,6 +185,9 @@ class Requirements:
 
     def _visit(self, node: Term, point: _Point, covered: frozenset[str] | None = None) -> None:
         """A node is `covered` if the one above answers for its overflow, with those guessed arguments."""
+        if not self._needs_guards(node):
+            # Or else a term that both sides of many branches use would be visited on every path.
+            point = replace(point, guards=tuple(filter(is_switch, point.guards)))
         if (node, point, covered) in self._seen or not (node.args or node.op == "load"):
             return
         self._seen.add((node, point, covered))
@@ -192,15 +221,30 @@ class Requirements:
         elif names is not None and names != covered and grows(node):
             self._overflow(node, point, names, is_covered=covered is not None)
 
+    def _needs_guards(self, node: Term) -> bool:
+        """Whether some check of a term may depend on the conditions on the data that lead to it."""
+        if node not in self._guarded:
+            is_checked = (node.op == "load" and is_padded(node.attr)) or node.is_reduction
+            if self.function.is_python and node.op not in ("const", "axis", "load", "scalar", "size"):
+                has_integers = any(part.dtype is DType.I64 for part in (node, *node.args))
+                is_checked |= (
+                    has_integers or node.op in ("pow", "cast") or bool(self._names(node) and grows(node))
+                )
+            self._guarded[node] = is_checked or any(map(self._needs_guards, node.args))
+        return self._guarded[node]
+
     def _names(self, node: Term) -> frozenset[str] | None:
+        if node not in self._behind:
+            self._behind[node] = self._find_names(node)
+        return self._behind[node]
+
+    def _find_names(self, node: Term) -> frozenset[str] | None:
         """The guessed arguments behind a number that may be an integer in Python; None for any other."""
         if not self.function.is_python or node.dtype is DType.BOOL:
             return None
         if node.op in ("load", "scalar"):
             name = node.attr if node.op == "scalar" else parameter_name(node.attr)
-            return (
-                frozenset([name]) if name in self._guessed else None if node.dtype.is_float else frozenset()
-            )
+            return self._guessed.get(name, None if node.dtype.is_float else frozenset())
         if not node.dtype.is_float:
             return frozenset().union(*filter(None, map(self._names, carried(node))))
         if node.op in ("const", "cast"):
@@ -220,7 +264,7 @@ class Requirements:
                 self._below(operand, 63, point, _TOO_LARGE)
 
     def _below(self, term: Term, bits: int, point: _Point, message: str) -> None:
-        if not self._is_typed and (rough := rough_bound(term)) is not None:
+        if self._knows_largest and (rough := rough_bound(term)) is not None:
             point = point.given(rough > (1 << bits) - 1)
         limit = _LARGEST[self.real] * 2.0 ** (bits - 63)
         self._fail(point, shadow(term, self.real) >= limit, "OverflowError", message)
@@ -262,6 +306,9 @@ class Requirements:
 
     def _load(self, node: Term, point: _Point) -> None:
         name = parameter_name(node.attr)
+        if is_intermediate(name) and not self._is_typed:
+            # The frameworks check these themselves.
+            return
         if not is_padded(node.attr):
             point = replace(point, guards=tuple(filter(is_switch, point.guards)))
         known = self.facts.given(point.when)
@@ -270,7 +317,9 @@ class Requirements:
             if span is not None and point.where is TRUE:
                 start, stop = (simplify(_unpadded(end), known) for end in span)
                 if not known.holds((start >= 0) & (stop <= length)):
-                    self.checks[Reach(simplify(point.when, self.facts), name, dimension, start, stop)] = None
+                    self.checks[
+                        Reach(simplify(point.when, self.facts), name, dimension, start, stop, index(length))
+                    ] = None
                     continue
             elif span is not None and is_positional(subscript):
                 strays = (span[0] < 0) | (span[1] > length)
@@ -280,7 +329,7 @@ class Requirements:
             self.unbounded.add(name)
 
     def _outside(self, point: _Point, name: str, subscript: Term, length: Term | int) -> None:
-        message = f"'{name}' is too short, or an index into it is out of range"
+        message = f"'{name.partition('@')[0]}' is too short, or an index into it is out of range"
         self._fail(point, ~in_range(subscript, length), "IndexError", message)
 
     def _fail(self, point: _Point, test: Term, error: str, message: str) -> None:
@@ -293,6 +342,6 @@ class Requirements:
 def _unpadded(term: Term) -> Term:
     def plain(node: Term) -> Term:
         is_load = node.op == "load"
-        return load(replace(node.attr, name=parameter_name(node.attr)), node.args) if is_load else node
+        return load(unpadded(node.attr), node.args) if is_load else node
 
     return rewrite(term, plain)

@@ -156,6 +156,7 @@ class Arguments:
         self.given: dict[str, Any] = {}
         self.found: dict[str, Any] = {}
         self.arrays: dict[str, Any] = {}
+        self.types: dict[str, str] = {}
         self.pointers: set[str] = set()
         self.used: dict[str, tuple[int, int]] = {}
         self.disjoint: dict[str, tuple[int, int]] = {}
@@ -166,6 +167,7 @@ class Arguments:
 
     def integer(self, name: str, given: Any, dtype: str) -> int:
         self.given[name] = self.found[name] = given
+        self.types[name] = type_name(given) if hasattr(given, "dtype") else "int64"
         try:
             value = int(given)
         except (TypeError, ValueError, OverflowError):
@@ -181,6 +183,7 @@ class Arguments:
         if given is None and name not in self.pointers:
             raise TypeError(f"'{name}' must not be None")
         found = self.found[name] = as_array(name, np.zeros(0, dtype) if given is None else given, dtype)
+        self.types[name] = type_name(found)
         array, shape = as_type(name, found, dtype, self.exact), tuple(found.shape)
         if name in self.pointers and len(shape) != 1:
             view = memory(given)
@@ -220,6 +223,9 @@ class Arguments:
             raise ValueError(f"'{name}' is written, but its rows overlap each other")
         if isinstance(self.given[name], (list, tuple)):
             self.found[name] = xp.reshape(copy_of(self.arrays[name]), tuple(self.found[name].shape))
+
+    def copy(self, name: str) -> Any:
+        return None if self.arrays[name] is None else copy_of(self.arrays[name])
 
     def reach(self, name: str, start: int, stop: int, axis: int = 0) -> None:
         """The function uses the elements from `start` to before `stop`."""
@@ -279,6 +285,7 @@ class Arguments:
         is_array = not isinstance(self.given[name], (list, tuple, range))
         is_whole = "float" not in type_name(self.found[name])
         found = {"an array": is_array, "integers": is_whole, "an array of integers": is_array and is_whole}
+        found["a list"] = not is_array
         for kind in filter(found.get, kinds):
             raise TypeError(f"'{name}' was not lifted for {kind}; annotate it, and lift the function again")
 
@@ -293,8 +300,7 @@ class Arguments:
     def limit(self, names: tuple[str, ...], limit: int, subtracts: bool) -> int:
         """Below what the source's arithmetic on these arguments is ours; 0 if it has no integers."""
         for name in names:
-            given, found = self.given[name], self.found.get(name)
-            held = type_name(found) if hasattr(found, "dtype") else "int64"
+            given, held = self.given.get(name), self.types.get(name, "int64")
             if "float" in held:
                 return 0
             if hasattr(given, "dtype") and held != "object":

@@ -117,6 +117,9 @@ class Builder:
         """What holds the elements and lengths of the variables so far."""
         return {tensor for owner in self._owners.values() for tensor in (owner.data, *owner.lengths)}
 
+    def arrays_made(self) -> tuple[Variable, ...]:
+        return tuple(variable for variable in self._owners.values() if variable.rank)
+
     def owner(self, data: Tensor) -> Variable:
         return self._owners[data]
 

@@ -1,8 +1,8 @@
 """Turn `break`, `continue` and `return` into plain conditionals."""
 
-from symfuse.algebra import DType, const
+from symfuse.algebra import DType, Tensor, Term, const
 from symfuse.lift import limits
-from symfuse.lift.frontend.builder import Builder, Place
+from symfuse.lift.frontend.builder import Builder
 from symfuse.lift.statements import (
     Body,
     If,
@@ -51,30 +51,34 @@ def _absorb(body: Body, label: Label, builder: Builder) -> Body:
             if sum(1 for _ in flatten(then + otherwise)) > limits.STATEMENTS:
                 raise Refusal(f"there are too many paths to a '{label.word}'", jumps[0].location)
             return (*before, If(statement.condition, then, otherwise))
-        if isinstance(statement, While) and not after and (loop := _exit_as_test(statement, label, builder)):
-            return (*before, *_absorb((loop,), label, builder))
-        reason = f"this '{label.word}' leaves the loop early, so the number of iterations depends on the data"
-        raise Refusal(reason, jumps[0].location)
+        assert isinstance(statement, While)
+        loop, has_left = _exit_as_test(statement, label, builder)
+        rest = _absorb(after, label, builder)
+        return (*before, loop, *[If(~has_left, rest)] * bool(rest))
     return body
 
 
-def _exit_as_test(loop: While, label: Label, builder: Builder) -> While | None:
-    """`while (a) { x; if (b) break; y; }` is a loop whose head runs x, and whose condition is a && !b."""
-    place, test = next(
-        (n, statement)
-        for n, statement in enumerate((*loop.body, None))
-        if not statement or _jumps((statement,), label)
-    )
-    if not isinstance(test, If) or _jumps(loop.head, label):
-        return None
-    for leaving, staying, stays in (
-        (test.then, test.otherwise, ~test.condition),
-        (test.otherwise, test.then, test.condition),
-    ):
-        if len(leaving) == 1 and isinstance(jump := leaving[0], Jump) and jump.label is label:
-            going = Place(builder.variable("the loop's condition", DType.BOOL).data)
-            proceed = (*loop.body[:place], Store(going.tensor, (), stays, jump.location))
-            stop = Store(going.tensor, (), const(False, DType.BOOL), jump.location)
-            head = (*loop.head, If(loop.condition, proceed, (stop,)))
-            return While(head, going.value, staying + loop.body[place + 1 :], jump.location)
-    return None
+def _exit_as_test(loop: While, label: Label, builder: Builder) -> tuple[While, Term]:
+    """`while (a) { x; if (b) break; y; }` is a loop whose head runs x, and whose condition is a && !b.
+
+    The term tells afterwards whether the loop was left by the jump.
+    """
+    going, left = (builder.variable(name, DType.BOOL).data for name in ("the loop's condition", "the exit"))
+    end_of_head = Label(label.word)
+
+    def flag(variable: Tensor, value: bool) -> Store:
+        return Store(variable, (), const(value, DType.BOOL), loop.location)
+
+    def redirected(body: Body) -> Body:
+        result: Body = ()
+        for statement in body:
+            if isinstance(statement, Jump) and statement.label is label:
+                result += flag(left, True), Jump(end_of_head, statement.location)
+            else:
+                result += (map_bodies(statement, redirected),)
+        return result
+
+    last = max((n + 1 for n, statement in enumerate(loop.body) if _jumps((statement,), label)), default=0)
+    proceed = If(loop.condition, (*loop.body[:last], flag(going, True)))
+    head = redirected((flag(going, False), flag(left, False), *loop.head, proceed))
+    return While(_absorb(head, end_of_head, builder), going[()], loop.body[last:], loop.location), left[()]

@@ -17,6 +17,7 @@ from symfuse.lift.statements import (
     Body,
     Declare,
     Expect,
+    Fill,
     Function,
     If,
     Statement,
@@ -186,14 +187,24 @@ def retype(function: Function) -> Function:
             return cast(congruent(term), term.dtype)
         return piecewise(term)
 
+    def limit(test: Term) -> Term:
+        """A loop's condition. A counter is compared as an index, even with a limit from the data."""
+        if test.op in ("lt", "le") and _is_exact(test.args[0].dtype) and _feeding(test) & chosen:
+            return apply(test.op, *map(exact, test.args))
+        return convert(test)
+
     def statement(old: Statement) -> Statement:
         if isinstance(old, Store) and old.target in twins:
             return replace(old, target=twins[old.target], value=congruent(old.value))
         if isinstance(old, Store):
             return replace(old, subscripts=tuple(map(convert, old.subscripts)), value=convert(old.value))
+        if isinstance(old, Fill):
+            return replace(old, value=convert(old.value))
         if isinstance(old, Declare):
             return Declare(twins.get(old.target, old.target))
-        if isinstance(old, If | While | Expect):
+        if isinstance(old, While):
+            old = replace(old, condition=limit(old.condition))
+        elif isinstance(old, If | Expect):
             old = replace(old, condition=convert(old.condition))
         return map_bodies(old, body)
 
@@ -215,5 +226,9 @@ def retype(function: Function) -> Function:
             replace(parameter, variable=variable(parameter.variable)) for parameter in function.parameters
         ),
         body=body(function.body + copies),
+        declared={
+            name: tuple(length if length is None else convert(length) for length in shape)
+            for name, shape in function.declared.items()
+        },
         results=tuple(results.get(result, result) for result in function.results),
     )

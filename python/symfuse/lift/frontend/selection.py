@@ -1,13 +1,13 @@
 """Which function of a file to lift."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from symfuse.errors import UsageError
 
 
-def choose(mentions: Mapping[str, set[str]], name: str | None, path: Path) -> str:
-    """The function asked for, or else the only one that is not a helper of another.
+def choose(mentions: Mapping[str, set[str]], name: str | None, path: Path, marked: Sequence[str] = ()) -> str:
+    """The function asked for, or else the only one that is `marked`, or that is not a helper of another.
 
     `mentions` holds, for each function of the file, the names that appear in it.
     """
@@ -23,6 +23,7 @@ def choose(mentions: Mapping[str, set[str]], name: str | None, path: Path) -> st
         for kernel in kernels
         if not any(kernel in mentions[other] for other in kernels if other != kernel)
     ]
+    roots = list(marked) if len(roots) != 1 and marked else roots
     if len(roots) != 1:
         raise UsageError(f"choose a function with --function: {', '.join(roots or kernels)}", str(path))
     return roots[0]

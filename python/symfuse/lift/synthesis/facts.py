@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, reduce
 
 from symfuse.algebra import OPERATORS, Axis, DType, Tensor, Term, const, index, rebuild, scalar, size, walk
 from symfuse.lift import limits
-from symfuse.lift.statements import UNBOUNDED, Refusal
+from symfuse.lift.statements import UNBOUNDED, Refusal, source_name
+from symfuse.lift.synthesis.samples import Samples
 from symfuse.prove.smt import Expression, Theory
 
 TRUE, FALSE = const(True, DType.BOOL), const(False, DType.BOOL)
@@ -74,17 +75,38 @@ class Session:
     axioms: list[Term] = field(default_factory=list)
     failures: dict[Tensor, Refusal] = field(default_factory=dict)
     simplified: dict[tuple[Term, Facts, tuple[Term, ...]], Term] = field(default_factory=dict)
+    # Of the loops that stay sequential: the trip count of each iteration's symbol, and what holds inside.
+    counts: dict[Term, Term] = field(default_factory=dict)
+    ranges: set[Term] = field(default_factory=set)
+    origins: dict[str, Tensor] = field(default_factory=dict)
     queries: int = 0
+    budget: int = limits.SOLVER_QUERIES
     steps: int = 0
     _theory: Theory = field(default_factory=Theory)
     _answers: dict[tuple[Term, frozenset[Term]], bool] = field(default_factory=dict)
     _skeletons: dict[Term, Term] = field(default_factory=dict)
     _expressions: dict[Term, tuple[Expression, list[Expression]]] = field(default_factory=dict)
+    _samples: Samples = field(default_factory=Samples)
     _names: int = 0
 
     def name(self, stem: str) -> str:
         self._names += 1
         return f"{stem}#{self._names}"
+
+    def intermediate(self, variable: Tensor) -> str:
+        """A name for what a variable holds between two stages."""
+        name = self.name(source_name(variable)).replace("#", "@")
+        self.origins[name] = variable
+        return name
+
+    def forked(self) -> Session:
+        """A copy that may assume more."""
+        own = replace(self, preconditions=list(self.preconditions), narrowed=dict(self.narrowed))
+        return replace(own, simplified={}, budget=self.queries + limits.SOLVER_QUERIES)
+
+    def unassuming(self) -> Session:
+        """A copy for any point of the program, before any check."""
+        return replace(self.forked(), preconditions=[], axioms=[])
 
     def failure(self, refusal: Refusal, dtype: DType, subscripts: tuple[Term, ...]) -> Term:
         """A value with no closed form. It is an error only if a result comes to depend on it."""
@@ -107,8 +129,11 @@ class Session:
         key = claim, known.union(self.preconditions, self.axioms)
         if key not in self._answers:
             self.queries += 1
-            if self.queries > limits.SOLVER_QUERIES:
-                raise Refusal(f"the proof needs more than {limits.SOLVER_QUERIES} solver queries")
+            if self.queries > self.budget:
+                raise Refusal("the proof needs too many solver queries")
+            if self._samples.refute(self._skeleton(claim), map(self._skeleton, key[1])):
+                self._answers[key] = False
+                return False
             (goal, *given), facts = zip(*map(self._translated, (claim, *sorted(key[1], key=hash))))
             self._theory.facts = [fact for group in facts for fact in group]
             self._answers[key] = self._theory.proves(goal, given, _EFFORT)

@@ -148,6 +148,21 @@ def candidates(recurrence: Recurrence) -> Iterator[Candidate]:
             yield latest(element, condition)
 
 
+def summed(recurrence: Recurrence) -> Candidate:
+    """The initial value plus all that the updates add."""
+    step, name = (
+        added_by(recurrence.update, recurrence.old, recurrence.facts),
+        recurrence.facts.session.name("k"),
+    )
+
+    def value(count: Term) -> Term:
+        axis = Axis(name, as_size(count))
+        total = reduce("sum", axis, substitute(step, {recurrence.counter: axis}))
+        return tidy(recurrence.initial + total, in_sum=True)
+
+    return Candidate(value)
+
+
 def _repeated(initial: Term, step: Term, count: Term) -> Term:
     total = tidy(initial + cast(apply("maximum", count, 0), step.dtype) * step, in_sum=True)
     # No iteration adds nothing, but zero times infinity is NaN.

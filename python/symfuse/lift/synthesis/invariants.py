@@ -7,7 +7,7 @@ a write that moves with the counter is *swept* over the iterations so far, and o
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import combinations, islice
@@ -17,14 +17,18 @@ from symfuse.algebra import replace as replace_terms
 from symfuse.lift.statements import Refusal, source_name
 from symfuse.lift.synthesis import memory, verify
 from symfuse.lift.synthesis.facts import TRUE, Facts, all_of, conjuncts
-from symfuse.lift.synthesis.grammar import Recurrence, candidates
+from symfuse.lift.synthesis.grammar import Recurrence, candidates, summed
 from symfuse.lift.synthesis.memory import Contents, Write
+from symfuse.lift.synthesis.prefixes import masked
 from symfuse.lift.synthesis.simplify import added_by, simplify
+from symfuse.lift.synthesis.winners import Carried, winner
 
 Invariant = Callable[[Term], Contents]
 """The writes that a number of iterations have made."""
 
-_MOST_CANDIDATES = 600
+_FEWEST_CANDIDATES, _MOST_CANDIDATES = 30, 600
+# A candidate's test takes time in proportion to the update's terms, of which a reduction counts for many.
+_EFFORT, _FOLD_SIZE = 10_000, 60
 
 
 @dataclass
@@ -42,17 +46,20 @@ class Iteration:
     def inside(self) -> Facts:
         return self.facts.within(self.counter)
 
-    def solve(self, wanted: set[Tensor]) -> dict[Tensor, Contents | Refusal]:
-        """What the whole loop writes to each wanted variable, or why that is not known."""
+    def solve(self, wanted: Collection[Tensor]) -> None:
+        """Find the invariant of each wanted variable, or why that is not known."""
         carried = self._carried(*(write for writes in self.steps.values() for write in writes))
         pending = [step for step in self.steps if step in wanted or step in carried]
+        numbers = list(filter(self._is_number, pending))
+        for variable in numbers:
+            self._resolve(variable)
+        numbers = list(filter(self._is_number, numbers))
+        self.solved |= {variable: found for variable in numbers if (found := self._winner(variable))}
+        pending = [variable for variable in pending if variable not in self.solved]
         while pending:
             before = dict(self.steps)
             for variable in pending:
-                if self._carried(*self.steps[variable]):
-                    self.steps[variable] = tuple(
-                        w.simplified(self.inside, self._read) for w in self.steps[variable]
-                    )
+                self._resolve(variable)
                 if self._carried(*self.steps[variable]) <= {variable}:
                     self.solved[variable] = self._attempt(variable)
             waiting = [variable for variable in pending if variable not in self.solved]
@@ -62,11 +69,46 @@ class Iteration:
                 }
                 break
             pending = waiting
-        trips = index(self.counter.extent)
+
+    def _resolve(self, variable: Tensor) -> None:
+        """Put into a variable's writes what is known of the stand-ins."""
+        if self._carried(*self.steps[variable]):
+            self.steps[variable] = tuple(
+                write.simplified(self.inside, self._read) for write in self.steps[variable]
+            )
+
+    def after(self, count: Term) -> dict[Tensor, Contents | Refusal]:
+        """What a number of iterations write. It is no more than the counter's extent."""
         return {
-            variable: found if isinstance(found, Refusal) else found(trips)
+            variable: found if isinstance(found, Refusal) else found(count)
             for variable, found in self.solved.items()
         }
+
+    def at_start(self, term: Term) -> Term | None:
+        """A term over stand-ins as one over the counter, if their invariants are known."""
+        term = simplify(term, self.inside, self._read)
+        return None if self._stand_ins_of(term) or self.facts.session.failure_in(term) else term
+
+    def _is_number(self, variable: Tensor) -> bool:
+        """Whether the loop writes one number of a variable, the same in every iteration."""
+        if len(steps := self.steps[variable]) != 1 or (step := steps[0]).subscripts is None:
+            return False
+        return not (step.axes or step.accumulates or self._moves(step) or self._stand_ins_of(*step.cells))
+
+    def _winner(self, variable: Tensor) -> Invariant | None:
+        numbers = {}
+        for number in filter(self._is_number, self.steps):
+            (step,), entry = self.steps[number], self.entry.get(number, ())
+            initial = memory.read(entry, step.cells, number.dtype, self.facts)
+            old = self._old(number, step)
+            numbers[old] = Carried(initial, select(step.guard, step.value, old))
+        (step,) = self.steps[variable]
+        update = numbers[old := self._old(variable, step)].update
+        others = replace_terms(update, {load: const(0, load.dtype) for load in numbers})
+        if self._stand_ins_of(others) or self.facts.session.failure_in(update):
+            return None
+        value = winner(old, numbers, self.counter, self.inside)
+        return value and (lambda count: (replace(step, value=value(count), guard=TRUE),))
 
     def _carried(self, *writes: Write) -> set[Tensor]:
         return self._stand_ins_of(*(term for write in writes for term in write.terms))
@@ -112,12 +154,12 @@ class Iteration:
         if isinstance(invariant, Refusal):
             return facts.session.failure(invariant, load.dtype, load.args)
         value = memory.read(entry + invariant(index(self.counter)), load.args, load.dtype, facts)
-        if any(node.is_reduction and index(node.attr.extent).free for node in walk(value)):
+        if (prefix := masked(value, index(self.counter.extent))) is None:
             reason = f"the running value of '{source_name(variable)}' is used in its loop: a recurrence"
             return facts.session.failure(
                 Refusal(reason, self.steps[variable][-1].location), load.dtype, load.args
             )
-        return value
+        return prefix
 
     def _recurrence(self, variable: Tensor, step: Write) -> Refusal:
         reason = (
@@ -148,12 +190,13 @@ class Iteration:
                 f"'{source_name(variable)}' is replaced as a whole inside a loop", steps[-1].location
             )
         steps = tuple(self._as_accumulation(variable, step, steps[:n]) for n, step in enumerate(steps))
-        swept = [self._swept(step) for step in steps]
-        for (earlier, ours), (later, theirs) in combinations(zip(steps, swept), 2):
-            if not (earlier.accumulates and later.accumulates) and not self._commute(
-                earlier, ours, later, theirs
-            ):
-                raise self._collision(variable, later)
+        if len(steps) == 1:
+            steps = (self._as_prefix_sum(variable, steps[0]),)
+        # An element may be set by its own iteration, and then added to by later ones.
+        orders = dict.fromkeys((steps, tuple(sorted(steps, key=lambda step: step.accumulates))))
+        if (ordered := next((order for order in orders if self._can_follow(order, steps)), None)) is None:
+            raise self._collision(variable, steps[-1])
+        steps, swept = ordered, list(map(self._swept, ordered))
         parts = [
             self._sweep(variable, step, whole) if self._moves(step) else self._hold(variable, step)
             for step, whole in zip(steps, swept)
@@ -165,12 +208,42 @@ class Iteration:
             replace(step.at({self.counter: count - 1}), guard=(count > 0) & step.guard) for step in steps
         )
 
-    def _commute(self, earlier: Write, all_earlier: Write, later: Write, all_later: Write) -> bool:
-        """Whether all iterations of the earlier store can be done before any of the later one."""
-        if not self._moves(earlier) or not self._moves(later):
+    def _can_follow(self, order: Contents, source: Contents) -> bool:
+        return all(
+            (earlier.accumulates and later.accumulates)
+            or self._commute(earlier, later, is_swapped=source.index(later) < source.index(earlier))
+            for earlier, later in combinations(order, 2)
+        )
+
+    def _commute(self, earlier: Write, later: Write, is_swapped: bool) -> bool:
+        """Whether all iterations of one store can come first. If it `is_swapped`, the body has it second."""
+        all_earlier, all_later = self._swept(earlier), self._swept(later)
+        if not self._moves(earlier) or not (self._moves(later) or later.accumulates):
             return memory.are_disjoint(all_earlier, all_later, self.facts)
         here = self.inside.within(*earlier.axes).given(earlier.guard)
-        return memory.misses(all_later, earlier.cells, here, where=all_later.axes[0] < self.counter)
+        return memory.misses(
+            all_later, earlier.cells, here, where=all_later.axes[0] < self.counter + int(is_swapped)
+        )
+
+    def _as_prefix_sum(self, variable: Tensor, step: Write) -> Write:
+        """`y[i] = y[i - 1] + x[i]` with no read of `y` but the element before the first."""
+        before = step.at({self.counter: self.counter - 1})
+        old, dtype = self._old(variable, before), step.value.dtype
+        is_chain = self._moves(step) and not step.accumulates and self.counter not in step.guard.free
+        rest = *step.cells, step.guard, replace_terms(step.value, {old: const(0, dtype)})
+        if not is_chain or old not in walk(step.value) or self._stand_ins_of(*rest):
+            return step
+        facts = self.facts.within(*step.axes).given(step.guard)
+        first = memory.read(self.entry.get(variable, ()), step.at({self.counter: -1}).cells, dtype, facts)
+        # The element moves, so the proof names it. That no other iteration writes it is proved later.
+        running = scalar("#previous", dtype)
+        update = replace_terms(step.value, {old: running})
+        recurrence = Recurrence(self.counter, running, update, first, facts.within(self.counter))
+        candidate = summed(recurrence)
+        if not verify.holds_throughout(candidate, recurrence):
+            return step
+        value = masked(candidate.value(self.counter + 1), index(self.counter.extent))
+        return step if value is None else replace(step, value=value)
 
     def _collision(self, variable: Tensor, step: Write) -> Refusal:
         reason = f"different iterations may store to the same element of '{source_name(variable)}'"
@@ -181,7 +254,7 @@ class Iteration:
         old = self._old(variable, step)
         if (
             step.accumulates
-            or not self._moves(step)
+            or not any(map(self._moves, self.steps[variable]))
             or old not in set(walk(step.value))
             or not old.dtype.bits > 1
         ):
@@ -222,7 +295,8 @@ class Iteration:
         if not step.accumulates:
             initial = simplify(memory.read(self.entry.get(variable, ()), step.cells, dtype, facts), facts)
         recurrence = Recurrence(self.counter, old, update, initial, inside)
-        tried = islice(candidates(recurrence), _MOST_CANDIDATES)
+        size = sum(_FOLD_SIZE if node.is_reduction else 1 for node in walk(update))
+        tried = islice(candidates(recurrence), min(_MOST_CANDIDATES, _FEWEST_CANDIDATES + _EFFORT // size))
         if (
             proved := next(
                 (candidate for candidate in tried if verify.holds_throughout(candidate, recurrence)), None

@@ -128,10 +128,12 @@ def is_injective(
 
 def same_element(a: Term, b: Term, facts: Facts) -> Term:
     """The condition a == b, digit by digit where both are provably `row * width + column`."""
-    products = (
-        atoms for side in (a, b) for atoms in indices.polynomial(side) if any(atom.free for atom in atoms)
-    )
-    for width in dict.fromkeys(atom for atoms in products for atom in atoms if not atom.free):
+
+    def moves(atom: Term) -> bool:
+        return bool(atom.free) or atom in facts.session.counts
+
+    products = (atoms for side in (a, b) for atoms in indices.polynomial(side) if any(map(moves, atoms)))
+    for width in dict.fromkeys(atom for atoms in products for atom in atoms if not moves(atom)):
         rows = [divide(side, width) for side in (a, b)]
         columns = [side - row * width for side, row in zip((a, b), rows)]
         if all(facts.holds(in_range(column, width)) for column in columns):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 
 from symfuse.algebra import (
@@ -31,6 +32,10 @@ from symfuse.lift.synthesis.facts import FALSE, TRUE, Facts
 Reader = Callable[[Term, Facts], Term]
 """Gives the value of a load, whose subscripts are already simplified."""
 
+# A term that both sides of each of k branches use lies on 2 ** k paths.
+_MOST_PATHS = 3
+_SHALLOW = 5
+
 
 def undefined(dtype: DType) -> Term:
     """The value of a variable that was never set. The source may not use it, so any value will do."""
@@ -52,12 +57,16 @@ def simplify(term: Term, facts: Facts, read: Reader | None = None) -> Term:
     """A term with the same value wherever the facts hold. With `read`, each load is replaced too."""
     session = facts.session
     done = session.simplified if read is None else {}
+    paths: Counter[Term] = Counter()
 
     def visit(node: Term, known: Facts) -> Term:
         if not node.args and node.op != "load" and node.dtype is not DType.BOOL:
             return node
+        if paths[node] >= _MOST_PATHS and (node, known, tuple(session.preconditions)) not in done:
+            known = Facts(session, facts.conditions, known.axes)
         key = node, known, tuple(session.preconditions)
         if key not in done:
+            paths[node] += node.height > _SHALLOW
             session.steps += 1
             if session.steps > limits.STEPS:
                 raise Refusal("the function's expressions are too large")
@@ -66,6 +75,8 @@ def simplify(term: Term, facts: Facts, read: Reader | None = None) -> Term:
 
     def step(node: Term, known: Facts) -> Term:
         if node.op == "select" or (node.dtype is DType.BOOL and node.op in ("and", "or")):
+            if node.dtype is DType.BOOL and ~node in known.conditions:
+                return FALSE
             first, *rest = node.args
             a, b = rest if node.op == "select" else (rest[0], FALSE) if node.op == "and" else (TRUE, rest[0])
             if (condition := visit(first, known)).op == "const":

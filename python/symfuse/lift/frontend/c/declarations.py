@@ -11,10 +11,11 @@ from contextlib import contextmanager
 from tree_sitter import Node
 
 from symfuse.algebra import DType, Term, cast, const
-from symfuse.lift.frontend.c import types
+from symfuse.lift.frontend.c import types, uses
 from symfuse.lift.frontend.c.source import Source, descendants, field, text
-from symfuse.lift.frontend.c.types import ArrayType, PointerType, RecordType, ReferenceType, Type
-from symfuse.lift.frontend.c.values import Braces, Objects, Routine, TypeName, Value
+from symfuse.lift.frontend.c.types import ArrayType, OpaqueType, PointerType, RecordType, ReferenceType, Type
+from symfuse.lift.frontend.c.values import Braces, Findings, Objects, Revised, Routine, TypeName, Value
+from symfuse.lift.statements import Refusal
 
 _NAMES = "identifier", "type_identifier", "field_identifier", "primitive_type", "qualified_identifier"
 _CONTAINERS = "translation_unit", "namespace_definition", "linkage_specification", "declaration_list", "ERROR"
@@ -59,9 +60,12 @@ def top_level(node: Node) -> Iterator[Node]:
 class Declarations(ABC):
     """The scopes of a translation. A name of the file is translated only if the function uses it."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, findings: Findings) -> None:
         self.source = source
-        self.out = Objects(source.location(source.root))
+        self.out = Objects(source.location(source.root), findings)
+        # The globals that are parameters of the lifted function, and those that keep their initial values.
+        self.inputs: dict[str, Value] = {}
+        self.settings: dict[str, None] = {}
         self.scope: ChainMap[str, Value] = ChainMap()
         self.functions: dict[str, list[Node]] = {}
         self._globals: dict[str, Node] = {}
@@ -98,6 +102,8 @@ class Declarations(ABC):
             return self.scope[name]
         if name in self.functions:
             return Routine(self.functions[name][0], ChainMap())
+        if name in self.inputs:
+            return self.inputs[name]
         if name in self._ambiguous:
             raise self.out.refuse(f"cannot tell which '{name}' is meant; give each its own name")
         if (node := self._globals.pop(name, None)) is None:
@@ -105,7 +111,7 @@ class Declarations(ABC):
         # A constant is made again at each use, so that it exists on whichever path reads it.
         try:
             with self.inside(ChainMap()):
-                self.declare(node, lasting=True)
+                self.declare(node, only=name)
                 return self.scope.get(name)
         finally:
             self._globals[name] = node
@@ -176,7 +182,7 @@ class Declarations(ABC):
             if feature := _special(part, text(name) if name else ""):
                 raise self.out.refuse(f"a structure with {feature} is not supported")
         fields = (
-            (declared_name(declarator), self.declarator(self.specifier(field(member, "type")), declarator))
+            (declared_name(declarator), self._field_type(member, declarator))
             for member in body.named_children
             if member.type == "field_declaration"
             for declarator in member.children_by_field_name("declarator")
@@ -185,6 +191,18 @@ class Declarations(ABC):
         if name:
             self.scope[text(name)] = TypeName(record)
         return record
+
+    def _field_type(self, member: Node, declarator: Node) -> Type:
+        try:
+            return self.declarator(self.specifier(field(member, "type")), declarator)
+        except Refusal as refusal:
+            return OpaqueType(refusal.message)
+
+    def global_declarator(self, name: str) -> tuple[Node, Node]:
+        node = self._globals[name]
+        return node, next(
+            each for each in node.children_by_field_name("declarator") if declared_name(each) == name
+        )
 
     def declarator(self, declared: Type, node: Node | None, sized: bool = True) -> Type:
         """The type of the name that a declarator declares. A parameter's array is not `sized`."""
@@ -204,8 +222,8 @@ class Declarations(ABC):
             node = inner_declarator(node)
         return declared
 
-    def declare(self, node: Node, lasting: bool = False) -> None:
-        """Bring a declaration's names into scope. A `lasting` variable outlives the call."""
+    def declare(self, node: Node, only: str | None = None) -> None:
+        """Bring a declaration's names into scope. Of globals that may change, `only` one is wanted."""
         if node.type in ("struct_specifier", "enum_specifier"):
             self.specifier(node)
             return
@@ -220,14 +238,27 @@ class Declarations(ABC):
             if node.type == "type_definition":
                 self.scope[name] = TypeName(declared)
                 continue
-            if lasting and declarator.type == "function_declarator":
+            if only and declarator.type == "function_declarator":
                 continue
-            is_kept = lasting or not words.isdisjoint(("static", "extern", "thread_local"))
+            is_kept = only or not words.isdisjoint(("static", "extern", "thread_local"))
             if is_kept and not self._is_constant(declarator, declared, words):
-                raise self.out.refuse(f"'{name}' keeps its value between calls; pass it as a parameter")
+                if not only:
+                    raise self.out.refuse(f"'{name}' keeps its value between calls; pass it as a parameter")
+                if name != only:
+                    continue
+                self._require_setting(name, declared, node, declarator)
             self.scope[name] = value = self.out.create(name, declared, self._initializer(declarator))
             if self._is_constant(declarator, declared, words):
                 self._constants.append(value)
+
+    def _require_setting(self, name: str, declared: Type, node: Node, declarator: Node) -> None:
+        """A global keeps its initial value if the file never changes it. Any other is an input."""
+        rank, dtype = types.layers(declared)
+        is_set = declarator.child_by_field_name("value") is not None and not isinstance(declared, PointerType)
+        if not (is_set and isinstance(dtype, DType) and uses.is_only_read(name, rank, node, self.source)):
+            self.out.findings.inputs.append(name)
+            raise Revised
+        self.settings[name] = None
 
     def _is_constant(self, declarator: Node, declared: Type, words: set[str]) -> bool:
         """Whether a variable has the same value in every call."""
@@ -243,6 +274,8 @@ class Declarations(ABC):
         names = {text(part) for part in parts if part.type in ("identifier", "type_identifier")} - {
             declared_name(declarator)
         }
+        if not names.isdisjoint(self.inputs.keys() - self.scope.keys()):
+            return False
         used = [self.scope[name] for name in names if name in self.scope]
         return all(isinstance(word, Term | TypeName) or word in self._constants for word in used)
 

@@ -19,6 +19,8 @@ from symfuse.lift.frontend.c.values import (
     NULL,
     Braces,
     Extreme,
+    Findings,
+    Opaque,
     Pointer,
     PointerVariable,
     Record,
@@ -40,8 +42,8 @@ def _has_effects(node: Node) -> bool:
 class Expressions(Declarations):
     """Translates an expression to a value, and emits its side effects. `_<node type>` handles each kind."""
 
-    def __init__(self, source: Source) -> None:
-        super().__init__(source)
+    def __init__(self, source: Source, findings: Findings) -> None:
+        super().__init__(source, findings)
         self.given: dict[Variable, Term] = {}
 
     @abstractmethod
@@ -61,6 +63,8 @@ class Expressions(Declarations):
         if not isinstance(value, _ADDRESSES):
             return types.truth(self.out.number(value))
         base = self.out.pointer(value).base
+        if isinstance(base, Sequence) and base.variable in self.out.rows:
+            raise self.out.refuse("a pointer that moves from one array to another is tested for null")
         if isinstance(base, Sequence) and not base.prefix and base.variable in self.given:
             return self.given[base.variable]
         return const(base is not None, DType.BOOL)
@@ -144,7 +148,9 @@ class Expressions(Declarations):
         record, name = self.expression(field(node, "argument")), text(field(node, "field"))
         if not isinstance(record, Record) or name not in record.fields:
             raise self.out.refuse(f"the member '{name}' is not supported")
-        return record.fields[name]
+        if isinstance(member := record.fields[name], Opaque):
+            raise self.out.refuse(member.reason)
+        return member
 
     def _pointer_expression(self, node: Node) -> Value:
         value = self.expression(field(node, "argument"))
@@ -285,7 +291,7 @@ class Expressions(Declarations):
             self.out.check(lambda: self.condition(listed[0]))
             return None
         if name in ("printf", "fprintf", "puts", "perror"):
-            self.out.emit(Abort(self.out.location))
+            self.out.emit(Abort(self.out.location, prints=True))
             return None
         if callee.type == "field_expression":
             vector = self.expression(field(callee, "argument"))

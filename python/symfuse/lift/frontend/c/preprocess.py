@@ -11,7 +11,7 @@ import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -35,14 +35,19 @@ _GUARD = re.compile(r"\s*#\s*ifndef\s+(\w+)\s*#\s*define\s+\1[ \t]*1?[ \t]*\n(?!
 
 @dataclass
 class Preprocessed:
-    """Lines with their locations, the `system` headers that were read, and the headers that are `missing`."""
+    """Lines with their locations, the files that were read, and the headers that are `missing`.
+
+    `marked` has the first line after each `#pragma scop`, by its place in `lines`.
+    """
 
     lines: list[tuple[str, str]] = field(default_factory=list)
     system: set[Path] = field(default_factory=set)
+    own: set[Path] = field(default_factory=set)
     missing: list[str] = field(default_factory=list)
+    marked: list[int] = field(default_factory=list)
 
 
-def preprocess(path: Path, is_cpp: bool) -> Preprocessed:
+def preprocess(path: Path, is_cpp: bool, flags: Sequence[str] = ()) -> Preprocessed:
     """A header that is not found counts as empty, as long as no `#if` can tell."""
     result = Preprocessed()
     with tempfile.TemporaryDirectory(prefix="symfuse-") as scratch:
@@ -55,11 +60,16 @@ def preprocess(path: Path, is_cpp: bool) -> Preprocessed:
         blanks.mkdir(parents=True)
         command = [*_compiler(is_cpp), "-E", "-dD", "-w", "-Wfatal-errors", "-x", "c++" if is_cpp else "c"]
         command += ["-iquote", str(path.absolute().parent), "-isystem", str(folder / "own")]
+        command += flags
+        beside = f"-I{path.absolute().parent}"
         command += ["-idirafter", str(blanks), str(path.absolute()), "-o", str(folder / "output")]
         while (failure := _run(command, folder, path)) is not None:
             if not (absent := _NOT_FOUND.fullmatch(failure.message)):
                 raise failure
             name = absent[1] or absent[2]
+            if beside not in command and os.path.isfile(path.parent / name):
+                command.append(beside)
+                continue
             blank = Path(os.path.normpath(blanks / name))
             is_hopeless = len(result.missing) == limits.MISSING_HEADERS or name in result.missing
             if is_hopeless or not blank.is_relative_to(folder / "blank") or not _create(blanks / name):
@@ -147,7 +157,7 @@ def _read(output: str, path: Path, blanks: Path, result: Preprocessed) -> None:
             if has_skipped and name not in defined:
                 raise Refusal(
                     f"'{name}' may come from '{result.missing[0]}', which was not found; "
-                    "add the header's folder to CPATH",
+                    "give the header's folder with -I",
                     f"{file.name}:{place}",
                 )
 
@@ -159,8 +169,9 @@ def _read(output: str, path: Path, blanks: Path, result: Preprocessed) -> None:
             if "1" in flags:
                 reach(file, file.line)
                 has_skipped |= Path(name).is_relative_to(blanks)
-                stack.append(opened(name, "3" not in flags and not name.startswith("<")))
-                result.system.update([Path(name)] * ("3" in flags))
+                is_users = "3" not in flags and not name.startswith("<")
+                stack.append(opened(name, is_users))
+                (result.own if is_users else result.system).update([Path(name)] * (not name.startswith("<")))
             elif "2" in flags and stack[1:]:
                 reach(stack.pop(), float("inf"))
             stack[-1].line = int(marker[1])
@@ -169,6 +180,8 @@ def _read(output: str, path: Path, blanks: Path, result: Preprocessed) -> None:
             reach(file, file.line)
             if not text.startswith("#"):
                 result.lines.append((text, f"{file.name}:{file.line}"))
+            elif text.split() == ["#pragma", "scop"]:
+                result.marked.append(len(result.lines))
         if result.missing and (definition := re.match(r"#define (\w+)", text)):
             defined.add(definition[1])
         file.line += 1

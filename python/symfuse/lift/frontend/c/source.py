@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -89,8 +89,8 @@ def descendants(node: Node) -> Iterator[Node]:
         stack += reversed(node.children)
 
 
-def parse(path: Path, is_cpp: bool) -> Source:
-    preprocessed = preprocess(path, is_cpp)
+def parse(path: Path, is_cpp: bool, flags: Sequence[str] = ()) -> Source:
+    preprocessed = preprocess(path, is_cpp, flags)
     if sum(len(line) for line, _ in preprocessed.lines) > 8 * limits.TOKENS:
         raise too_many_tokens()
     tokens: list[str] = []

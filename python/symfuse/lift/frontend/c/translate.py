@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Callable
+from collections.abc import Sequence as Listing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,12 +15,22 @@ from symfuse.errors import UsageError
 from symfuse.lift import limits
 from symfuse.lift.frontend import jumps
 from symfuse.lift.frontend.builder import Place, Sequence
-from symfuse.lift.frontend.c import types
+from symfuse.lift.frontend.c import roaming, types
 from symfuse.lift.frontend.c.declarations import declared_name, parameters_of, template_parameters
 from symfuse.lift.frontend.c.expressions import Expressions
 from symfuse.lift.frontend.c.source import Source, descendants, field, parse, text
-from symfuse.lift.frontend.c.types import ArrayType, PointerType, RecordType, ReferenceType, Type
-from symfuse.lift.frontend.c.values import Pointer, PointerVariable, Record, Routine, TypeName, Value
+from symfuse.lift.frontend.c.types import ArrayType, OpaqueType, PointerType, RecordType, ReferenceType, Type
+from symfuse.lift.frontend.c.values import (
+    Findings,
+    Opaque,
+    Pointer,
+    PointerVariable,
+    Record,
+    Revised,
+    Routine,
+    TypeName,
+    Value,
+)
 from symfuse.lift.frontend.selection import choose
 from symfuse.lift.statements import (
     Abort,
@@ -30,6 +42,7 @@ from symfuse.lift.statements import (
     Labelled,
     Parameter,
     Refusal,
+    Store,
     Variable,
     While,
 )
@@ -52,9 +65,10 @@ class _Frame:
     result: Value = None
 
 
-def translate(path: Path, name: str | None, is_cpp: bool) -> Function:
-    translator = _Translator(parse(path, is_cpp))
-    source, functions = translator.source, translator.functions
+def translate(path: Path, name: str | None, is_cpp: bool, flags: Listing[str] = ()) -> Function:
+    source, findings = parse(path, is_cpp, flags), Findings()
+    translator = _Translator(source, findings)
+    functions = translator.functions
     if name not in functions and source.root.has_error and (name or not functions):
         _check_syntax(source, source.root)
     calls = {
@@ -63,13 +77,25 @@ def translate(path: Path, name: str | None, is_cpp: bool) -> Function:
         }
         for defined, routines in functions.items()
     }
-    name = choose(calls, name, path)
+    scops = {
+        place for row in source.preprocessed.marked for _, place in source.preprocessed.lines[row : row + 1]
+    }
+    marked = [
+        defined
+        for defined, routines in functions.items()
+        if scops.intersection(source.locations[routines[0].start_point[0] : routines[0].end_point[0]])
+    ]
+    name = choose(calls, name, path, marked)
     if len(functions[name]) > 1:
         raise UsageError(f"'{name}' is defined more than once", source.location(functions[name][1]))
-    try:
-        return translator.function(name, functions[name][0])
-    except Refusal as refusal:
-        raise refusal.placed(translator.out.location) from None
+    while True:
+        try:
+            return translator.function(name, functions[name][0])
+        except Revised:
+            expressions, translator = translator.out.expressions, _Translator(source, findings)
+            translator.out.expressions = expressions
+        except Refusal as refusal:
+            raise refusal.placed(translator.out.location) from None
 
 
 def _check_syntax(source: Source, node: Node) -> None:
@@ -79,8 +105,10 @@ def _check_syntax(source: Source, node: Node) -> None:
 
 
 class _Translator(Expressions):
-    def __init__(self, source: Source) -> None:
-        super().__init__(source)
+    def __init__(self, source: Source, findings: Findings) -> None:
+        super().__init__(source, findings)
+        self.declared: dict[str, tuple[Term | None, ...]] = {}
+        self.fields: dict[int, str] = {}
         self.frames: list[_Frame] = []
         self.parameters: list[Parameter] = []
 
@@ -98,16 +126,40 @@ class _Translator(Expressions):
             value = self.out.number(self.expression(default)) if default else None
             self.scope[signature[-1]] = self._input(signature[-1], self.parameter_type(parameter), value)
         for own, parameter in zip(signature, parameters_of(node)):
-            self._require_lengths(self.scope[own], parameter)
+            self._require_lengths(
+                own, self.scope[own], parameter, parameter.child_by_field_name("declarator")
+            )
+        for own in self.out.findings.inputs:
+            signature.append(own)
+            self._global_input(own)
         results = self._results(self._run(node))
-        body = jumps.structure(tuple(self.out.statements), self.out)
+        body = jumps.structure(roaming.resolve(tuple(self.out.statements), self.out.rows), self.out)
         assumptions = (
             *_ASSUMPTIONS,
             *(f"The template parameter {parameter} is float." for parameter in generic),
+            *(f"The global {setting} keeps its initial value." for setting in self.settings),
+            *(
+                f"The caller does not use the new address in {member}, which is not handed back."
+                for number, member in self.fields.items()
+                if number in self.out.moved
+            ),
         )
-        return Function(
-            name, location, tuple(self.parameters), body, results, assumptions, tuple(signature), DType.I32
-        )
+        described = name, location, tuple(self.parameters), body, results, assumptions, tuple(signature)
+        files = frozenset(self.source.preprocessed.own)
+        return Function(*described, DType.I32, self.out.arrays_made(), {}, self.declared, files)
+
+    def _global_input(self, name: str) -> None:
+        node, declarator = self.global_declarator(name)
+        with self.inside(ChainMap()):
+            declared = self.declarator(self.specifier(field(node, "type")), declarator)
+            is_built_in = isinstance(declared, ArrayType) and not declared.by_value
+            given = (
+                PointerType(declared.element) if isinstance(declared, ArrayType) and is_built_in else declared
+            )
+            value = self._input(name, given, shared=True)
+            self._require_lengths(name, value, node, declarator)
+        # `sizeof` of the array must not be that of a pointer.
+        self.inputs[name] = self.out.pointer(value).base if is_built_in else value
 
     def _input(self, name: str, declared: Type, default: Term | None = None, shared: bool = False) -> Value:
         if isinstance(declared, ReferenceType):
@@ -122,7 +174,10 @@ class _Translator(Expressions):
             )
         rank, dtype = types.layers(declared)
         if not isinstance(dtype, DType):
-            raise self.out.refuse(f"the parameter '{name}' is not a number or an array of numbers")
+            reason = f"the parameter '{name}' is not a number or an array of numbers"
+            if "." not in name:
+                raise self.out.refuse(reason)
+            return Opaque(dtype.reason if isinstance(dtype, OpaqueType) else reason)
         if default is not None and default.op != "const":
             raise self.out.refuse(f"the default of '{name}' is not a plain number")
         variable, is_pointer = self.out.variable(name, dtype, rank), isinstance(declared, PointerType)
@@ -138,22 +193,38 @@ class _Translator(Expressions):
             self.out.note_lengths(variable, declared)
             return Sequence(variable)
         self.given[variable] = self.parameters[-1].given
-        return self.out.create(name, declared, Sequence(variable))
+        pointer = self.out.create(name, declared, Sequence(variable))
+        if shared and isinstance(pointer, PointerVariable):
+            self.fields[pointer.number] = name
+        return pointer
 
-    def _require_lengths(self, value: Value, parameter: Node) -> None:
+    def _require_lengths(self, name: str, value: Value, parameter: Node, declarator: Node | None) -> None:
         """`T a[][N]` and `std::array<T, N>` say where each element lies, so the argument must agree."""
         try:
             with self.out.nested() as effects:
                 base = self.specifier(field(parameter, "type"))
-                declared = self.declarator(base, parameter.child_by_field_name("declarator"))
+                declared = self.declarator(base, declarator)
         except Refusal:
             return
         self.out.emit(*effects)
         declared = declared.element if isinstance(declared, ReferenceType) else declared
-        rows = self.out.pointer(value).base if isinstance(value, PointerVariable) else value
+        rows = value
+        if isinstance(value, PointerVariable):
+            rows = Sequence(next(each.variable for each in self.parameters if each.name == name))
         some = const(True, DType.BOOL)
+        # A length is kept in a temporary, whose value is wanted here.
+        kept = {
+            store.target[()]: store.value
+            for store in effects
+            if isinstance(store, Store) and not store.subscripts
+        }
         while isinstance(rows, Sequence) and isinstance(declared, ArrayType | PointerType):
             length = rows.length.value
+            written = declared.length if isinstance(declared, ArrayType) else None
+            self.declared[name] = (
+                *self.declared.get(name, ()),
+                written if written is None else kept.get(written, written),
+            )
             is_fixed = isinstance(declared, ArrayType) and (declared.by_value or rows.prefix)
             if is_fixed and isinstance(declared, ArrayType) and declared.length is not None:
                 self.out.emit(If(some & apply("ne", length, declared.length), (Abort(self.out.location),)))
@@ -244,7 +315,7 @@ class _Translator(Expressions):
 
     def _on_expression_statement(self, node: Node) -> None:
         if text(node).removeprefix("std::").startswith(("cerr<<", "cout<<")):
-            self.out.emit(Abort(self.out.location))
+            self.out.emit(Abort(self.out.location, prints=True))
             return
         for child in node.named_children:
             self.expression(child)

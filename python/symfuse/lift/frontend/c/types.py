@@ -36,8 +36,15 @@ class RecordType:
     fields: tuple[tuple[str, Type], ...]
 
 
+@dataclass(frozen=True)
+class OpaqueType:
+    """The type of a field, which is not supported for a `reason`."""
+
+    reason: str
+
+
 # None is `auto`, `void`, or a template parameter that the value decides.
-Type = DType | PointerType | ArrayType | ReferenceType | RecordType | None
+Type = DType | PointerType | ArrayType | ReferenceType | RecordType | OpaqueType | None
 
 _WIDTHS = 8, 16, 32, 64
 NAMED_TYPES: dict[str, DType] = {

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 from tree_sitter import Node
@@ -10,8 +11,8 @@ from tree_sitter import Node
 from symfuse.algebra import DType, Term, apply, cast, const, index
 from symfuse.lift.frontend.builder import Builder, Place, Sequence
 from symfuse.lift.frontend.c import types
-from symfuse.lift.frontend.c.types import ArrayType, PointerType, RecordType, ReferenceType, Type
-from symfuse.lift.statements import Abort, If, Variable
+from symfuse.lift.frontend.c.types import ArrayType, OpaqueType, PointerType, RecordType, ReferenceType, Type
+from symfuse.lift.statements import ROW, Abort, If, Variable
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,11 @@ class Pointer:
 
 @dataclass
 class PointerVariable:
-    """Only the offset changes at run time: a pointer stays within the array that it first points into."""
+    """A pointer stays within the array that it first points into, unless its `number` is known to roam."""
 
     offset: Place
     declared: PointerType
+    number: int
     base: Sequence | Place | None = None
     was_null: bool = False
 
@@ -77,6 +79,25 @@ class TypeName:
     declared: Type
 
 
+@dataclass(frozen=True)
+class Opaque:
+    """A field of a type that is not supported. That matters only if the function uses it."""
+
+    reason: str
+
+
+@dataclass
+class Findings:
+    """What earlier attempts found: the pointers that roam, and the globals that are inputs."""
+
+    roaming: set[int] = field(default_factory=set)
+    inputs: list[str] = field(default_factory=list)
+
+
+class Revised(Exception):
+    """There is a new finding, so the translation starts again."""
+
+
 Value = (
     Term
     | Place
@@ -89,6 +110,7 @@ Value = (
     | Record
     | Routine
     | TypeName
+    | Opaque
     | None
 )
 NULL = Pointer(None, index(0))
@@ -97,8 +119,12 @@ NULL = Pointer(None, index(0))
 class Objects(Builder):
     """A builder that knows C's rules for initializing and assigning."""
 
-    def __init__(self, location: str) -> None:
+    def __init__(self, location: str, findings: Findings) -> None:
         super().__init__(location)
+        self.findings, self._pointers = findings, count()
+        # The real arrays behind each that `roaming` imagines, and the pointers that are assigned.
+        self.rows: dict[Variable, list[Variable]] = {}
+        self.moved: set[int] = set()
         self.by_value: set[Variable] = set()
         self.built_in: set[Variable] = set()
         # The type of each array of a fixed length, by its variable and rank. It may be a row of a vector.
@@ -162,7 +188,8 @@ class Objects(Builder):
             return self.snapshot(self.number(value))
         if isinstance(value, Pointer | PointerVariable):
             pointer = self.pointer(value)
-            return Pointer(pointer.base, self.snapshot(pointer.offset), pointer.appends)
+            base = self.pinned(pointer.base) if isinstance(pointer.base, Sequence) else pointer.base
+            return Pointer(base, self.snapshot(pointer.offset), pointer.appends)
         return value
 
     def type_of(self, value: Value) -> Type:
@@ -181,8 +208,10 @@ class Objects(Builder):
 
     def create(self, name: str, declared: Type, initial: Value = None) -> Value:
         """A new object of a type."""
-        if isinstance(initial, Record) and initial.is_address:
+        if isinstance(initial, Opaque) or (isinstance(initial, Record) and initial.is_address):
             return initial
+        if isinstance(declared, OpaqueType):
+            return Opaque(declared.reason)
         if isinstance(declared, ReferenceType):
             if declared.is_address:
                 raise self.refuse(f"'{name}' must point to one structure from the start")
@@ -207,7 +236,7 @@ class Objects(Builder):
         if isinstance(declared, DType):
             target = self.local(name, declared)
         elif isinstance(declared, PointerType):
-            target = PointerVariable(self.local(name, DType.INDEX), declared)
+            target = PointerVariable(self.local(name, DType.INDEX), declared, next(self._pointers))
             initial = self.converted(initial, declared, name)
         elif isinstance(declared, ArrayType):
             return self._create_array(name, declared, initial)
@@ -277,6 +306,8 @@ class Objects(Builder):
         if isinstance(target, Place):
             number = self.number(value)
             self.store(target, types.truth(number) if target.tensor.dtype is DType.BOOL else number)
+        elif isinstance(target, Opaque):
+            raise self.refuse(target.reason)
         elif isinstance(target, PointerVariable):
             self._point(target, self.pointer(value))
         elif isinstance(target, Sequence) and target.variable not in self.by_value:
@@ -298,19 +329,40 @@ class Objects(Builder):
             raise self.refuse("this assignment is not supported")
 
     def _point(self, target: PointerVariable, pointer: Pointer) -> None:
-        if pointer.base is None:
+        if (base := pointer.base) is None:
             target.was_null = True
             return
-        if target.base is None:
-            target.base = pointer.base
-            if isinstance(pointer.base, Sequence):
-                rows = tuple(self.variable("a row", DType.INDEX).data[()] for _ in pointer.base.prefix)
-                target.base = Sequence(pointer.base.variable, rows)
-        if not _same_array(target.base, pointer.base):
-            raise self.refuse("a pointer that moves from one array to another is not supported")
-        for row, subscript in zip(_subscripts(target.base), _subscripts(pointer.base)):
+        if target.number in self.findings.roaming:
+            base = self._as_row(base)
+        if target.base is not None:
+            self.moved.add(target.number)
+        else:
+            target.base = base
+            if isinstance(base, Sequence):
+                rows = tuple(self.variable(ROW, DType.INDEX).data[()] for _ in base.prefix)
+                target.base = Sequence(base.variable, rows)
+        if not _same_array(target.base, base):
+            if target.number in self.findings.roaming:
+                raise self.refuse("a pointer that moves between arrays of different types is not supported")
+            self.findings.roaming.add(target.number)
+            raise Revised
+        # The new offset may be read through the old pointer.
+        offset = self.snapshot(pointer.offset) if _subscripts(target.base) else pointer.offset
+        for row, subscript in zip(_subscripts(target.base), _subscripts(base)):
             self.store(Place(row.attr), subscript)
-        self.store(target.offset, pointer.offset)
+        self.store(target.offset, offset)
+
+    def _as_row(self, base: Sequence | Place) -> Sequence:
+        """An array as a row of the one that `roaming` imagines."""
+        if isinstance(base, Sequence) and base.variable in self.rows:
+            return base
+        if isinstance(base, Place):
+            raise self.refuse("a pointer that moves from one variable to another is not supported")
+        kind = base.dtype, base.variable.rank + 1
+        imagined = next((other for other in self.rows if (other.data.dtype, other.rank) == kind), None)
+        real = self.rows.setdefault(imagined := imagined or self.variable("the arrays", *kind), [])
+        real += [base.variable] * (base.variable not in real)
+        return Sequence(imagined, (index(real.index(base.variable)), *base.prefix))
 
     def _construct(self, target: Sequence, arguments: Braces) -> None:
         """The constructors of `std::vector`."""

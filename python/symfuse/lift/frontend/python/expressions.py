@@ -7,12 +7,15 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from functools import reduce
+from functools import partial, reduce
 
 from symfuse.algebra import DType, Term, apply, const, index, select
 from symfuse.lift.frontend.builder import Place, Sequence
 from symfuse.lift.frontend.python import arithmetic, library
-from symfuse.lift.frontend.python.values import Imported, Objects, Routine, Stream, Unusable, Value
+from symfuse.lift.frontend.python.arrays import Arrays, Cut, Subscript
+from symfuse.lift.frontend.python.grid import Grid
+from symfuse.lift.frontend.python.numpy_library import METHODS, NumPy
+from symfuse.lift.frontend.python.values import Imported, Objects, Routine, Stream, Text, Unusable, Value
 from symfuse.lift.statements import Abort, Expect, If
 
 Comprehension = ast.ListComp | ast.GeneratorExp
@@ -26,7 +29,8 @@ class Expressions(ABC):
     """Translates an expression to a value, and emits its side effects. `_<node class>` handles each kind."""
 
     def __init__(self, out: Objects) -> None:
-        self.out = out
+        self.out, self.arrays = out, Arrays(out)
+        self.uses_numpy = False
         self.names: dict[str, Value] = {}
         self.calls: tuple[ast.AST, ...] = ()
 
@@ -68,13 +72,15 @@ class Expressions(ABC):
             return tuple(map(self.frozen, value))
         if isinstance(value, Term | Place):
             return self.out.snapshot(self.out.number(value))
+        if isinstance(value, Grid):
+            return self.out.kept(value)
         return self.out.pinned(value) if isinstance(value, Sequence) else value
 
     def condition(self, node: ast.expr) -> Term:
         if isinstance(node, ast.BoolOp):
             return self._short_circuit(node.op, node.values, self.condition)
         value = self.expression(node)
-        if not isinstance(value, Sequence):
+        if not isinstance(value, Sequence) or self.is_array(value):
             return arithmetic.truth(self.out.number(value))
         has_elements = value.length.value > 0
         return (
@@ -82,7 +88,18 @@ class Expressions(ABC):
         )
 
     def _Constant(self, node: ast.Constant) -> Value:
+        if isinstance(node.value, str):
+            return Text(node.value)
         return None if node.value is None else arithmetic.literal(node.value)
+
+    def is_array(self, value: Value) -> bool:
+        """Whether a value is known to be a NumPy array."""
+        return isinstance(value, Grid) or (
+            isinstance(value, Sequence) and value.variable in self.out.ndarrays
+        )
+
+    def numpy(self, node: ast.AST) -> NumPy:
+        return NumPy(self.out, library.Library(self.out, self.site(node), self.collect), self._on_elements)
 
     def _Name(self, node: ast.Name) -> Value:
         if isinstance(value := self.lookup(node.id), Unusable):
@@ -93,17 +110,23 @@ class Expressions(ABC):
         owner = self.expression(node.value)
         if isinstance(owner, Imported):
             path = f"{owner.path}.{node.attr}"
-            return library.CONSTANTS.get(path, Imported(path))
+            return None if path == "numpy.newaxis" else library.CONSTANTS.get(path, Imported(path))
+        if node.attr == "T":
+            return self.numpy(node).numpy_transpose(owner)
+        if node.attr == "dtype":
+            return self.numpy(node).scalars.type_of(owner)
         if node.attr not in ("shape", "size"):
             raise self.out.refuse(f"the attribute '{node.attr}' is not supported")
-        shape = library.shape_of(self.out.as_sequence(owner))
-        self.out.shapes[shape] = self.out.as_sequence(owner)
+        array = owner if isinstance(owner, Grid) else self.out.as_sequence(owner)
+        self.out.shapes[shape := library.shape_of(array)] = array
         return shape if node.attr == "shape" else reduce(lambda a, b: a * b, shape)
 
     def unpack(self, value: tuple[Value, ...], count: int) -> None:
         """A shape with too few lengths says that its array has more dimensions than was guessed."""
         if len(value) < count and (array := self.out.shapes.get(value)):
-            self.out.as_sequence(array.variable.data[(0,) * array.variable.rank])
+            if isinstance(array, Sequence) and array.variable not in self.out.arrays:
+                self.out.as_sequence(array.variable.data[(0,) * array.variable.rank])
+            self.arrays.grid(array, count)
         if len(value) < count:
             raise self.out.refuse("there are too few values")
 
@@ -133,6 +156,7 @@ class Expressions(ABC):
         return result
 
     def append(self, target: Sequence, item: Value) -> None:
+        item = self.out.as_sequence(item) if isinstance(item, Grid) else item
         item = (
             self.collect(item, (self.calls, target.variable.data.name)) if isinstance(item, tuple) else item
         )
@@ -189,7 +213,7 @@ class Expressions(ABC):
             self.out.scopes.pop()
             self.names = saved
 
-    def _Subscript(self, node: ast.Subscript) -> Value:
+    def _Subscript(self, node: ast.Subscript, is_target: bool = False) -> Value:
         owner = self.expression(node.value)
         if (
             isinstance(owner, tuple)
@@ -199,20 +223,39 @@ class Expressions(ABC):
             return owner[place.attr]
         if isinstance(owner, tuple):
             owner = self.collect(owner, self.site(node))
-        if isinstance(node.slice, ast.Slice):
+        items = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        if isinstance(node.slice, ast.Slice) and not is_target and not self.is_array(owner):
             whole = self.out.as_sequence(owner)
             part = self.collect(self.sliced(whole, node.slice), self.site(node))
             if whole.variable not in self.out.lists:
                 # A slice of a NumPy array is a view.
                 self.out.share(part)
-            if whole.variable in self.out.ndarrays:
-                self.out.views[part.variable] = self.out.views.get(whole.variable, whole.variable)
             return self.out.derive(part, whole, is_slice=True)
-        for subscript in node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]:
-            owner = self.out.element(
-                self.out.as_sequence(owner), self.out.position(self.expression(subscript))
-            )
-        return owner
+        subscripts = list(map(self._subscript, items))
+        numbers = [subscript for subscript in subscripts if isinstance(subscript, Term)]
+        if not isinstance(owner, Grid) and len(numbers) == len(subscripts):
+            for number in numbers:
+                owner = self.out.element(self.out.as_sequence(owner), self.out.position(number))
+            return owner
+        if isinstance(owner, Sequence) and not self.is_array(owner):
+            self.out.use_as_array(owner.variable)
+            raise self.out.refuse(f"'{ast.unparse(node)}' is supported only for a NumPy array")
+        grid = self.arrays.subscripted(owner, subscripts)
+        if not is_target and (grid.base is None or grid.mask is not None):
+            # NumPy makes a copy here.
+            grid = Grid(grid.shape, grid.value, mask=grid.mask)
+        return grid if grid.rank else grid.at(())
+
+    def _subscript(self, node: ast.expr) -> Subscript:
+        if isinstance(node, ast.Constant) and node.value is ...:
+            return ...
+        if not isinstance(node, ast.Slice):
+            return self.expression(node)
+        start, stop = (
+            self.out.position(self.expression(end)) if end else None for end in (node.lower, node.upper)
+        )
+        step = self.out.position(self.expression(node.step)) if node.step else index(1)
+        return Cut(start, stop, self.out.snapshot(step))
 
     def sliced(self, sequence: Sequence, node: ast.Slice) -> Stream:
         length = sequence.length.value
@@ -234,28 +277,56 @@ class Expressions(ABC):
     def _UnaryOp(self, node: ast.UnaryOp) -> Value:
         if isinstance(node.op, ast.Not):
             return ~self.condition(node.operand)
-        read = self.out.integer if isinstance(node.op, ast.Invert) else self.out.number
-        (value,) = arithmetic.common(read(self.expression(node.operand)))
-        if isinstance(node.op, ast.USub):
+        operand = self.expression(node.operand)
+        if not isinstance(operand, Grid | Sequence):
+            return self._unary(node.op, operand)
+        is_logic = self.out.sample(self.arrays.grid(operand, masked=True)).dtype is DType.BOOL
+        return self.arrays.elementwise(lambda x: ~x if is_logic else self._unary(node.op, x), operand)
+
+    def _unary(self, operator: ast.unaryop, operand: Value) -> Term:
+        read = self.out.integer if isinstance(operator, ast.Invert) else self.out.number
+        (value,) = arithmetic.common(read(operand))
+        if isinstance(operator, ast.USub):
             return (
                 const(-value.attr, value.dtype)
                 if value.op == "const"
                 else self.out.guesses.note_arithmetic(-value, value)
             )
-        return ~value if isinstance(node.op, ast.Invert) else value
+        return ~value if isinstance(operator, ast.Invert) else value
 
     def _BinOp(self, node: ast.BinOp) -> Value:
         return self.operate(node, node.op, *self.in_order([node.left, node.right]))
 
+    def _on_numbers(self, operator: ast.operator, left: Value, right: Value) -> Term:
+        read = self.out.integer if type(operator) in arithmetic.BITWISE else self.out.number
+        a, b = read(left), read(right)
+        if isinstance(operator, ast.Pow) and arithmetic.needs_natural_exponent(a, b):
+            self.out.emit(If(b < 0, (Abort(self.out.location),)))
+        result = arithmetic.binary(operator, a, b)
+        return result if isinstance(operator, ast.Div) else self.out.guesses.note_arithmetic(result, a, b)
+
+    def _on_elements(self, operator: ast.operator, left: Term, right: Term) -> Term:
+        """NumPy adds and multiplies truth values as logic does."""
+        if left.dtype is right.dtype is DType.BOOL and isinstance(operator, ast.Add | ast.Mult):
+            return left | right if isinstance(operator, ast.Add) else left & right
+        return self._on_numbers(operator, left, right)
+
     def operate(self, node: ast.AST, operator: ast.operator, left: Value, right: Value) -> Value:
+        if isinstance(operator, ast.MatMult):
+            return self.numpy(node).numpy_matmul(left, right)
         lists = [side for side in (left, right) if isinstance(side, Sequence)]
+        if self.is_array(left) or self.is_array(right):
+            return self.arrays.elementwise(partial(self._on_elements, operator), left, right)
         if not lists:
-            read = self.out.integer if type(operator) in arithmetic.BITWISE else self.out.number
-            a, b = read(left), read(right)
-            if isinstance(operator, ast.Pow) and arithmetic.needs_natural_exponent(a, b):
-                self.out.emit(If(b < 0, (Abort(self.out.location),)))
-            result = arithmetic.binary(operator, a, b)
-            return result if isinstance(operator, ast.Div) else self.out.guesses.note_arithmetic(result, a, b)
+            return self._on_numbers(operator, left, right)
+        for side in lists:
+            if (
+                self.uses_numpy
+                or side.variable not in self.out.lists
+                or not isinstance(operator, ast.Add | ast.Mult)
+            ):
+                self.out.use_as_array(side.variable)
+            self.out.guesses.note_joined(side.variable)
         is_list = [sequence.variable in self.out.lists for sequence in lists]
         if isinstance(operator, ast.Add) and is_list == [True, True]:
             joined = self.collect(left, self.site(node))
@@ -266,7 +337,7 @@ class Expressions(ABC):
             repeated = self.out.new_list(self.site(node))
             self.out.consume(Stream.of(times, lambda _: None), lambda _: self.extend(repeated, items))
             return repeated
-        raise self.out.refuse("arithmetic on whole arrays is not supported")
+        raise self.out.refuse("arithmetic on whole lists is not supported")
 
     def _Compare(self, node: ast.Compare) -> Value:
         if isinstance(node.ops[0], ast.Is | ast.IsNot):
@@ -274,7 +345,13 @@ class Expressions(ABC):
                 raise self.out.refuse("'is' is supported only with None")
             given = self.out.is_given(self.expression(node.left))
             return ~given if isinstance(node.ops[0], ast.Is) else given
-        left, right = map(self.out.number, self.in_order([node.left, node.comparators[0]]))
+        sides = self.in_order([node.left, node.comparators[0]])
+        if any(isinstance(side, Grid | Sequence) for side in sides) and not node.ops[1:]:
+            compared = self.arrays.elementwise(partial(arithmetic.compare, node.ops[0]), *sides)
+            if not any(map(self.is_array, sides)):
+                raise self.out.refuse("lists cannot be compared")
+            return compared
+        left, right = map(self.out.number, sides)
         return self._chain(left, right, node.ops, node.comparators[1:])
 
     def _chain(self, left: Term, right: Term, operators: list[ast.cmpop], rest: list[ast.expr]) -> Term:
@@ -318,9 +395,18 @@ class Expressions(ABC):
         return self.out.choose(condition, (first, first_effects), (second, second_effects))
 
     def _Call(self, node: ast.Call) -> Value:
-        if isinstance(node.func, ast.Attribute) and node.func.attr in ("append", "extend", "copy"):
-            return self._method(node, self.out.as_sequence(self.expression(node.func.value)), node.func.attr)
-        callee = self.expression(node.func)
+        owners: list[Value] = []
+        if isinstance(node.func, ast.Attribute) and node.func.attr in ("append", "extend", "copy", *METHODS):
+            owner = self.expression(node.func.value)
+            if isinstance(owner, Imported):
+                callee: Value = Imported(f"{owner.path}.{node.func.attr}")
+            elif node.func.attr in METHODS or (node.func.attr == "copy" and self.is_array(owner)):
+                callee = Imported(f"numpy.{node.func.attr}")
+                owners = [self.frozen(owner) if any(map(has_calls, node.args)) else owner]
+            else:
+                return self._method(node, self.out.as_sequence(owner), node.func.attr)
+        else:
+            callee = self.expression(node.func)
         if (
             callee == Imported("float")
             and node.args
@@ -328,8 +414,13 @@ class Expressions(ABC):
             and re.fullmatch(r"[+-]?(inf|infinity|nan)", str(word.value).lower())
         ):
             return const(float(str(word.value)), DType.F64)
-        values = self.in_order([*node.args, *(keyword.value for keyword in node.keywords)])
-        arguments = values[: len(node.args)]
+        is_numpy = isinstance(callee, Imported) and callee.path.startswith("numpy.")
+        listed = [*node.args, *(keyword.value for keyword in node.keywords)]
+        # NumPy only reads a list that is written out as an argument.
+        values = self.in_order(
+            [ast.Tuple(n.elts) if is_numpy and isinstance(n, ast.List) else n for n in listed]
+        )
+        arguments = [*owners, *values[: len(node.args)]]
         named = {
             keyword.arg or "**": value for keyword, value in zip(node.keywords, values[len(node.args) :])
         }
@@ -337,9 +428,11 @@ class Expressions(ABC):
             return self.call(node, callee, arguments, named)
         if not isinstance(callee, Imported):
             raise self.out.refuse(f"'{ast.unparse(node.func)}' is not a function defined in this file")
-        return library.Library(self.out, self.site(node), self.collect).function(
-            callee.path, arguments, named
-        )
+        if is_numpy or (
+            callee.path == "abs" and any(isinstance(given, Grid | Sequence) for given in arguments)
+        ):
+            return self.numpy(node).function(callee.path.removeprefix("numpy."), arguments, named)
+        return self.numpy(node).scalars.function(callee.path, arguments, named)
 
     def _method(self, node: ast.Call, owner: Sequence, name: str) -> Value:
         if len(node.args) != (name != "copy") or node.keywords:

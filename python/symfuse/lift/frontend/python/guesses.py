@@ -8,7 +8,7 @@ from symfuse.algebra import Tensor, Term
 from symfuse.lift.statements import Parameter, Variable
 
 Names = frozenset[str]
-_KEEPING = "neg", "abs", "select"
+_KEEPING = "neg", "abs", "select", "maximum", "minimum"
 
 
 @dataclass
@@ -24,6 +24,7 @@ class Guesses:
     _untyped: set[Variable] = field(default_factory=set)
     _unknown_kind: set[Variable] = field(default_factory=set)
     _rejected: dict[Variable, Names] = field(default_factory=dict)
+    _computed: dict[Variable, list[Variable]] = field(default_factory=dict)
     _computing: set[str] = field(default_factory=set)
 
     def note_parameter(self, name: str, variable: Variable, is_guess: bool, is_kind_known: bool) -> None:
@@ -61,7 +62,24 @@ class Guesses:
         if is_slice:
             self.slices[copy] = self.slices.get(original, original)
 
+    def note_computed(self, array: Variable) -> None:
+        """An array that NumPy computes from integers holds integers, and would cut floats stored in it."""
+        names = self.whole.get(array.data, frozenset())
+        self._computed[array] = [
+            given for given in self._untyped if given.rank and self.whole[given.data] & names
+        ]
+
+    def note_joined(self, variable: Variable) -> None:
+        """`+` and `*` mean something else for an array."""
+        if (original := self.copies.get(variable, variable)) in self._unknown_kind:
+            self._reject(original, "an array")
+
+    def note_array(self, variable: Variable) -> None:
+        self._reject(variable, "a list")
+
     def note_change(self, variable: Variable, in_use: list[Variable]) -> None:
+        if variable in self._computed:
+            self.reject_integers(variable)
         if variable in self.copies:
             self.reject_integers(self.copies[variable], "an array of integers")
         owner = self.copies.get(variable, variable)
@@ -70,9 +88,9 @@ class Guesses:
 
     def reject_integers(self, variable: Variable, kind: str = "integers") -> None:
         """An array that is made like this one has its type, and would cut floats that are stored in it."""
-        variable = self.copies.get(variable, variable)
-        if variable in self._untyped and variable.data.dtype.is_float:
-            self._reject(variable, kind)
+        for given in self._computed.get(variable, [self.copies.get(variable, variable)]):
+            if given in self._untyped and given.data.dtype.is_float:
+                self._reject(given, kind)
 
     def _reject(self, variable: Variable, kind: str) -> None:
         self._rejected[variable] = self._rejected.get(variable, frozenset()) | {kind}

@@ -12,8 +12,9 @@ from symfuse.algebra import DType, Term, apply, cast, const, index, select
 from symfuse.lift.frontend import mathematics
 from symfuse.lift.frontend.builder import Place, Sequence
 from symfuse.lift.frontend.python import arithmetic
+from symfuse.lift.frontend.python.grid import Grid, points
 from symfuse.lift.frontend.python.values import Imported, Objects, Stream, Value
-from symfuse.lift.statements import Abort, Copy, If, Store, flatten
+from symfuse.lift.statements import Abort, Copy, If, Refusal, Store, flatten
 
 CONSTANTS = {
     f"{module}.{name}": const(getattr(math, name), DType.F64)
@@ -33,7 +34,8 @@ _ON_INTEGERS: dict[str, Callable[..., Term]] = {
     "pow": arithmetic.power,
 }
 _ELEMENT_TYPES = {"float": DType.F64, "numpy.float64": DType.F64, "numpy.float32": DType.F64}
-_ELEMENT_TYPES |= {"int": DType.I64, "numpy.int64": DType.I64, "bool": DType.BOOL}
+_ELEMENT_TYPES |= {"int": DType.I64, "numpy.int64": DType.I64, "numpy.int32": DType.I64}
+_ELEMENT_TYPES |= {"bool": DType.BOOL, "numpy.bool_": DType.BOOL}
 
 
 @dataclass(frozen=True)
@@ -189,30 +191,24 @@ class Library:
         return self._extreme("minimum", (first, *others), default)
 
     def numpy_full(self, shape: Value, fill_value: Value, dtype: Value = None) -> Value:
-        lengths = [self.out.position(length) for length in (shape if isinstance(shape, tuple) else (shape,))]
+        lengths = tuple(map(self.out.length, shape if isinstance(shape, tuple) else (shape,)))
         if not lengths:
             raise self.out.refuse("an array needs at least one dimension")
         filler = self.out.number(fill_value)
-        if dtype is not None and (not isinstance(dtype, Imported) or dtype.path not in _ELEMENT_TYPES):
-            raise self.out.refuse("only arrays of float, int and bool are supported")
-        element = filler.dtype if dtype is None else _ELEMENT_TYPES[dtype.path]
-        array = self.out.sequence("an array", element, len(lengths))
-        self.out.arrays.add(array.variable)
-        self.out.ndarrays.add(array.variable)
+        array = self.out.allocate(lengths, filler.dtype if dtype is None else self.element_type(dtype))
         if dtype == Imported("numpy.float32"):
             self.out.singles.add(array.variable)
             filler = cast(filler, DType.F32)
-
-        def fill(target: Place | Sequence, lengths: list[Term]) -> None:
-            if isinstance(target, Place):
-                self.out.store(target, filler)
-                return
-            with self.out.counted(lengths[0]) as position:
-                fill(target.at(position), lengths[1:])
-            self.out.store(target.length, apply("maximum", lengths[0], 0))
-
-        fill(array, lengths)
+        with points(self.out, lengths) as point:
+            self.out.store(Place(array.variable.data, point), filler)
         return array
+
+    def element_type(self, dtype: Value) -> DType:
+        if dtype == Imported("numpy.int32"):
+            self.out.assumptions["No int32 overflows. Such arrays are computed in int64."] = None
+        if not isinstance(dtype, Imported) or dtype.path not in _ELEMENT_TYPES:
+            raise self.out.refuse("only arrays of float, int and bool are supported")
+        return _ELEMENT_TYPES[dtype.path]
 
     def numpy_zeros(self, shape: Value, dtype: Value = None) -> Value:
         return self.numpy_full(shape, const(0, DType.F64), dtype)
@@ -220,16 +216,34 @@ class Library:
     def numpy_ones(self, shape: Value, dtype: Value = None) -> Value:
         return self.numpy_full(shape, const(1, DType.F64), dtype)
 
+    def numpy_full_like(self, model: Value, fill_value: Value, dtype: Value = None) -> Value:
+        dtype = self.type_of(model) if dtype is None else dtype
+        return self.numpy_full(
+            shape_of(model if isinstance(model, Grid) else self.out.as_sequence(model)), fill_value, dtype
+        )
+
     def numpy_zeros_like(self, model: Value, dtype: Value = None) -> Value:
+        return self.numpy_full_like(model, const(0, DType.I64), dtype)
+
+    def numpy_ones_like(self, model: Value, dtype: Value = None) -> Value:
+        return self.numpy_full_like(model, const(1, DType.I64), dtype)
+
+    numpy_empty, numpy_ndarray, numpy_empty_like = numpy_zeros, numpy_zeros, numpy_zeros_like
+
+    def type_of(self, model: Value) -> Imported:
+        """An array's `dtype`. Where that is a guess, the argument must not be integers."""
         array = self.out.as_sequence(model)
-        if dtype is None:
-            self.out.guesses.reject_integers(array.variable)
-        return self.numpy_full(shape_of(array), const(0, array.dtype), dtype)
+        self.out.guesses.reject_integers(array.variable)
+        if array.variable in self.out.singles:
+            return Imported("numpy.float32")
+        return Imported({DType.F64: "float", DType.I64: "int", DType.BOOL: "bool"}[array.dtype])
 
-    numpy_empty, numpy_empty_like = numpy_zeros, numpy_zeros_like
 
-
-def shape_of(array: Sequence) -> tuple[Term, ...]:
+def shape_of(array: Sequence | Grid) -> tuple[Term, ...]:
+    if isinstance(array, Grid):
+        if array.mask is not None:
+            raise Refusal("the number of elements that a mask selects depends on the data")
+        return array.shape
     row = array.at(0)
     return (array.length.value, *(shape_of(row) if isinstance(row, Sequence) else ()))
 

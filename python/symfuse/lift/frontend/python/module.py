@@ -68,6 +68,8 @@ class Module:
                 self._bindings[name] += 1
         for name in self._escaped(tree):
             self._bindings[name] += 1
+        paths = (value.path for value in self._imported.values() if isinstance(value, Imported))
+        self.imports_numpy = any(path.partition(".")[0] == "numpy" for path in paths)
 
     def _escaped(self, tree: ast.Module) -> Iterator[str]:
         """The global lists that get a second name on import, through which they may be changed."""
@@ -131,6 +133,9 @@ def annotated(node: ast.expr | None, module: Module) -> tuple[int, DType | None,
     head = node.value if isinstance(node, ast.Subscript) else node
     name = ast.unparse(head).rpartition(".")[2] if head else ""
     rank, dtype, _ = annotated(node.slice, module) if isinstance(node, ast.Subscript) else (0, None, False)
+    if name in _SCALARS and isinstance(node, ast.Subscript):
+        # As DaCe and Numba write an array: `float64[N, M]`.
+        return len(node.slice.elts) if isinstance(node.slice, ast.Tuple) else 1, _SCALARS[name], False
     if name in _LISTS:
         return rank + 1, dtype, True
     return (1, dtype, False) if name in ("ndarray", "NDArray") else (0, _SCALARS.get(name), False)

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import ast
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from symfuse.algebra import DType
+from symfuse.algebra import DType, Tensor, Term, apply
 from symfuse.errors import UsageError
 from symfuse.lift import limits
 from symfuse.lift.frontend import jumps
 from symfuse.lift.frontend.builder import Place, Sequence
 from symfuse.lift.frontend.python.bindings import Bindings
 from symfuse.lift.frontend.python.expressions import has_calls
+from symfuse.lift.frontend.python.grid import Grid
 from symfuse.lift.frontend.python.module import Module, annotated, assigned_names
 from symfuse.lift.frontend.python.values import (
     Inference,
@@ -55,7 +56,9 @@ class _Frame:
     returns_none: bool = False
 
 
-def translate(content: str, path: Path, name: str | None) -> Function:
+def translate(
+    content: str, path: Path, name: str | None, shapes: Mapping[str, tuple[int | None, ...]]
+) -> Function:
     try:
         with warnings.catch_warnings(action="ignore"):
             module = Module(ast.parse(content))
@@ -65,7 +68,7 @@ def translate(content: str, path: Path, name: str | None) -> Function:
         line = getattr(error, "lineno", None) or 1
         raise UsageError(f"this is not Python: {error.args[0]}", f"{path}:{line}") from None
     node = module.functions[choose(module.mentions(), name, path)]
-    inference, expressions = Inference(), 0
+    inference, expressions = Inference(shapes=shapes), 0
     for _ in range(limits.STATEMENTS):
         translator = _Translator(Objects(f"{path}:{node.lineno}", inference), module, path)
         translator.out.expressions = expressions
@@ -78,10 +81,17 @@ def translate(content: str, path: Path, name: str | None) -> Function:
     raise Refusal("the types of the variables cannot be inferred", f"{path}:{node.lineno}")
 
 
+def _described(rank: int, dtype: DType, is_array: bool) -> str:
+    element = "float" if dtype.is_float else "int"
+    if rank and is_array:
+        return f"an array of {element} in {rank} dimension{'s' * (rank > 1)}"
+    return f"a{'n' * (not rank and not dtype.is_float)} {'list[' * rank}{element}{']' * rank}"
+
+
 class _Translator(Bindings):
     def __init__(self, out: Objects, module: Module, path: Path) -> None:
         super().__init__(out)
-        self.module, self.path = module, path
+        self.module, self.path, self.uses_numpy = module, path, module.imports_numpy
         self.frames: list[_Frame] = []
 
     def function(self, node: ast.FunctionDef) -> Function:
@@ -96,16 +106,22 @@ class _Translator(Bindings):
             map(self._result, value if isinstance(value, tuple) else [value] * (value is not None))
         )
         guesses = [
-            f"{name} is a {'list[' * rank}{'float' if dtype.is_float else 'int'}{']' * rank}.".replace(
-                "a int", "an int"
-            )
+            f"{name} is {_described(rank, dtype, self.out.inference.takes_arrays)}."
             for name, (rank, dtype) in self.out.inference.parameters.items()
         ]
         parameters = list(map(self.out.guesses.restricted, parameters))
         body, names = jumps.structure(tuple(self.out.statements), self.out), tuple(p.name for p in parameters)
-        return Function(
-            node.name, location, tuple(parameters), body, results, (*_ASSUMPTIONS, *guesses), names, DType.I64
+        whole = {key: behind for key, behind in self.out.guesses.whole.items() if isinstance(key, Tensor)}
+        described = (
+            node.name,
+            location,
+            tuple(parameters),
+            body,
+            results,
+            (*_ASSUMPTIONS, *self.out.assumptions, *guesses),
+            names,
         )
+        return Function(*described, DType.I64, self.out.arrays_made(), whole)
 
     def _signature(self, node: ast.FunctionDef | ast.Lambda) -> list[tuple[ast.arg, ast.expr | None]]:
         listed = node.args
@@ -127,9 +143,25 @@ class _Translator(Bindings):
         rank, dtype, is_list = annotated(argument.annotation, self.module)
         is_ndarray = not is_list and rank > 0
         is_guess = dtype is None or is_ndarray
+        inference = self.out.inference
+        shape = inference.shapes.get(name)
         if dtype is None or is_guess:
-            rank, dtype = self.out.inference.parameters.setdefault(name, (rank, dtype or DType.F64))
+            first = rank if shape is None else len(shape), dtype or DType.F64
+            rank, dtype = inference.parameters.setdefault(name, first)
         variable = self.out.variable(name, dtype, rank)
+        if rank and not is_list and not is_ndarray and inference.takes_arrays:
+            is_ndarray = True
+            self.out.guesses.note_array(variable)
+        elif rank and not is_list and not is_ndarray:
+            self.out.undecided.add(variable)
+        if is_ndarray:
+            self.out.units[variable] = frozenset(
+                place for place, length in enumerate(shape or ()) if length == 1
+            )
+            for place in sorted(self.out.units[variable]):
+                self.out.require(
+                    apply("eq", variable.lengths[place][(0,) * place], 1), f"'{name}' has another shape"
+                )
         self.out.origins[variable.data] = frozenset([name] * is_guess)
         self.out.guesses.note_parameter(name, variable, is_guess, is_list or is_ndarray)
         if is_list:
@@ -145,6 +177,7 @@ class _Translator(Bindings):
         return parameter
 
     def _result(self, value: Value) -> Variable:
+        value = self.out.as_sequence(value) if isinstance(value, Grid) else value
         if isinstance(value, Sequence):
             return self.out.copy(value, "the result").variable if value.prefix else value.variable
         number = self.out.number(value)
@@ -159,6 +192,7 @@ class _Translator(Bindings):
             return found
         with self.scope({}):
             value = self.expression(found)
+            value = self.out.as_sequence(value) if isinstance(value, Grid) else value
         if isinstance(value, Sequence):
             self.out.share(value)
         return value
@@ -227,7 +261,7 @@ class _Translator(Bindings):
 
     def _on_Expr(self, node: ast.Expr) -> None:
         if isinstance(node.value, ast.Call) and ast.unparse(node.value.func) == "print":
-            self.out.emit(Abort(self.out.location))
+            self.out.emit(Abort(self.out.location, prints=True))
         elif not isinstance(node.value, ast.Constant):
             self.expression(node.value)
 
@@ -245,7 +279,7 @@ class _Translator(Bindings):
         element: Value = None
         if isinstance(node.target, ast.Subscript):
             # The subscripts are evaluated once, and the element is read, before the right side runs.
-            element = self._Subscript(node.target)
+            element = self._Subscript(node.target, is_target=True)
         if isinstance(element, Place) and has_calls(node):
             element = self.out.pinned(element)
             old, change = self.frozen(element), self.expression(node.value)
@@ -253,13 +287,23 @@ class _Translator(Bindings):
             old, change = element, self.expression(node.value)
         else:
             old, change = self.in_order([node.target, node.value])
-        if isinstance(old, Sequence) and old.variable in self.out.lists and isinstance(node.op, ast.Add):
+        if isinstance(old, Sequence) and (self.uses_numpy or old.variable not in self.out.lists):
+            self.out.use_as_array(old.variable)
+        if self.is_array(change) and isinstance(old, Term | Place):
+            # A parameter that gains a whole array is more likely one itself, and is changed in place.
+            own = element if isinstance(element, Place) else self.lookup(getattr(node.target, "id", ""))
+            if isinstance(own, Place) and self.out.owner(own.tensor) in self.out.given:
+                self.arrays.grid(own, self.arrays.grid(change, masked=True).rank)
+        if self.is_array(old):
+            self.arrays.assign(self.arrays.grid(old, masked=True), self.operate(node, node.op, old, change))
+        elif isinstance(old, Sequence) and old.variable in self.out.lists and isinstance(node.op, ast.Add):
             self.out.change(old, resizes=True)
             self.extend(old, change)
         elif element is not None:
             self.set_element(element, self.out.number(self.operate(node, node.op, old, change)))
         else:
-            self.bind(node.target, self.out.number(self.operate(node, node.op, old, change)))
+            result = self.operate(node, node.op, old, change)
+            self.bind(node.target, result if self.is_array(result) else self.out.number(result))
 
     def _on_Raise(self, node: ast.Raise) -> None:
         self.out.emit(Abort(self.out.location))
@@ -279,6 +323,10 @@ class _Translator(Bindings):
         self.out.emit(Jump(frame.label, self.out.location))
 
     def _on_If(self, node: ast.If) -> None:
+        with self.holding(node):
+            self._branches(node)
+
+    def _branches(self, node: ast.If) -> None:
         condition, bodies = self.condition(node.test), []
         lists = {name: value for name, value in self.names.items() if not isinstance(value, Place)}
         unknown: dict[str, Value] = {}
@@ -296,11 +344,12 @@ class _Translator(Bindings):
     def _loop(self, node: ast.For | ast.While) -> Iterator[None]:
         if node.orelse:
             raise self.out.refuse("a loop with an 'else' is not supported")
-        for name in assigned_names(node, augmented=False) & set(self.names):
-            if not isinstance(self.names[name], Place):
-                self.names[name] = Unusable(f"'{name}' is a list that one iteration hands to the next")
-        with self.uncertain(), self.out.jump_target("break"):
-            yield
+        with self.holding(node):
+            for name in assigned_names(node, augmented=False) & set(self.names):
+                if not isinstance(self.names[name], Place) and not self.is_array(self.names[name]):
+                    self.names[name] = Unusable(f"'{name}' is a list that one iteration hands to the next")
+            with self.uncertain(), self.out.jump_target("break"):
+                yield
 
     def _on_For(self, node: ast.For) -> None:
         iterable = self.expression(node.iter)

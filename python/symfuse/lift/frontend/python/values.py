@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from symfuse.algebra import DType, Tensor, Term, cast, const, index, select, tensors_of
+from symfuse.algebra import DType, Tensor, Term, apply, cast, const, index, select, tensors_of
 from symfuse.lift.frontend.builder import Builder, Place, Sequence
-from symfuse.lift.frontend.python import arithmetic
+from symfuse.lift.frontend.python import arithmetic, ranks
+from symfuse.lift.frontend.python.grid import ONE, Grid, Point, points
 from symfuse.lift.frontend.python.guesses import Guesses
-from symfuse.lift.statements import Expect, Statement, Variable
+from symfuse.lift.statements import Declare, Expect, Fill, Statement, Variable
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,12 @@ class Unusable:
     reason: str
 
 
-Value = Term | Place | Sequence | Stream | Routine | Imported | Unusable | tuple | None
+@dataclass(frozen=True)
+class Text:
+    text: str
+
+
+Value = Term | Place | Sequence | Grid | Stream | Routine | Imported | Text | Unusable | tuple | None
 Kind = tuple[int, DType]
 
 
@@ -70,6 +76,10 @@ class Inference:
     variables: dict[Hashable, Kind] = field(default_factory=dict)
     # The functions that return a value on some paths and None on others.
     partial: set[ast.AST] = field(default_factory=set)
+    # Whether the function treats some parameter with no annotation as only a NumPy array can be.
+    takes_arrays: bool = False
+    # The shapes that the user gave, with None for a length that is left open.
+    shapes: Mapping[str, tuple[int | None, ...]] = field(default_factory=dict)
 
 
 class Objects(Builder):
@@ -86,8 +96,13 @@ class Objects(Builder):
         self.lists: set[Variable] = set()
         self.ndarrays: set[Variable] = set()
         self.views: dict[Variable, Variable] = {}
+        # The dimensions whose length is 1 in the text, and the parameters that may be lists or arrays.
+        self.units: dict[Variable, frozenset[int]] = {}
+        self.undecided: set[Variable] = set()
+        self.assumptions: dict[str, None] = {}
+        self._sources: dict[Tensor, frozenset[str]] = {}
         self._iterators: dict[Stream, list[Statement] | None] = {}
-        self.shapes: dict[tuple[Value, ...], Sequence] = {}
+        self.shapes: dict[tuple[Value, ...], Sequence | Grid] = {}
         self.given: dict[Variable, Term] = {}
         self.optional: set[Variable] = set()
         self.scopes: list[dict[str, Value]] = []
@@ -117,6 +132,8 @@ class Objects(Builder):
     def store(self, place: Place, value: Term) -> None:
         if value.dtype.is_float:
             self.origins[place.tensor] = self.origins.get(place.tensor, frozenset()) | self._guessed(value)
+        if value.dtype.is_float or value.dtype is DType.BOOL:
+            self._sources[place.tensor] = self._sources.get(place.tensor, frozenset()) | self._behind(value)
         super().store(place, value)
 
     def put(self, target: Place | Sequence, value: Value) -> None:
@@ -188,6 +205,8 @@ class Objects(Builder):
         """A value that must be a list, which adds a dimension wherever its type was a guess."""
         if isinstance(value, Sequence):
             return value
+        if isinstance(value, Grid):
+            return self._copy_of(value)
         if not isinstance(value, Term | Place | Unusable):
             raise self.refuse("a list is needed here")
         number = self.number(value)
@@ -195,11 +214,111 @@ class Objects(Builder):
             self.inference.variables[self._sites[number.attr]] = len(number.args) + 1, number.dtype
             raise Revised
         if number.op != "load" or len(names := self._guessed(number)) != 1:
+            self.deepen(number, 0, 1)
             raise self.refuse("a list is needed here")
+        if min(names) in self.inference.shapes:
+            raise self.refuse(f"'{min(names)}' needs more dimensions here than it was given")
         rank, dtype = self.inference.parameters[min(names)]
         self.inference.parameters[min(names)] = rank + 1, dtype
         self.inference.variables.clear()
         raise Revised
+
+    def _behind(self, element: Term) -> frozenset[str]:
+        """The parameters that an element is computed from, and whose dimensions are a guess."""
+        names = frozenset().union(*(self._sources.get(tensor, ()) for tensor in tensors_of(element)))
+        return (names | self._guessed(element)) - set(self.inference.shapes)
+
+    def name_arrays(self, element: Term, rank_of: Callable[[str], int], now: int = 0) -> None:
+        """Revise the parameters behind an element that have `now` dimensions, and should have more."""
+        guesses = self.inference.parameters
+        candidates = (name for name in self._behind(element) if now or guesses[name][1].is_float)
+        if deeper := [name for name in candidates if guesses[name][0] == now < rank_of(name)]:
+            guesses.update({name: (rank_of(name), guesses[name][1]) for name in deeper})
+            self.inference.variables.clear()
+            self.inference.takes_arrays = True
+            raise Revised
+
+    def deepen(self, element: Term, now: int, rank: int, by_name: bool = False) -> None:
+        """An array of `now` dimensions needs `rank` of them, or `by_name` those that its name suggests."""
+        known = {name: self.inference.parameters[name][0] for name in self._behind(element)}
+        if not now:
+            numbers = [name for name in known if not known[name]]
+            likely = [name for name in numbers if ranks.conventional(name)]
+            likely = likely or [name for name in numbers if ranks.conventional(name) is None] or numbers
+            self.name_arrays(
+                element, lambda name: ((by_name and ranks.conventional(name)) or rank) * (name in likely)
+            )
+        # A number may also be what a subscript or a reduction left of an array.
+        if deepest := max(known.values(), default=0):
+            self.name_arrays(element, lambda name: deepest + rank - now, deepest)
+
+    def require(self, condition: Term, reason: str) -> None:
+        """The lifted function checks this, unless it is proved."""
+        self.emit(Expect(condition, about_lengths=True, refusal=self.refuse(reason)))
+
+    def length(self, value: Value) -> Term:
+        return self.snapshot(apply("maximum", self.position(value), 0))
+
+    def use_as_array(self, variable: Variable) -> None:
+        if self.guesses.copies.get(variable, variable) in self.undecided:
+            self.inference.takes_arrays = True
+            raise Revised
+
+    def view(self, sequence: Sequence) -> Grid:
+        self.use_as_array(variable := sequence.variable)
+        prefix, units = tuple(map(self.snapshot, sequence.prefix)), self.units.get(variable, ())
+        shape = tuple(
+            ONE if place in units else lengths[(*prefix, *[index(0)] * place)[:place]]
+            for place, lengths in enumerate(variable.lengths)
+        )
+        return Grid(shape[len(prefix) :], lambda point: Place(variable.data, (*prefix, *point)), variable)
+
+    def sample(self, grid: Grid) -> Term:
+        """Any element, to see its type and what it reads."""
+        with self.nested():
+            return self.number(grid.value(grid.anywhere))
+
+    def allocate(self, shape: Point, dtype: DType) -> Sequence:
+        """A NumPy array whose elements are not set."""
+        variable = self.variable("an array", dtype, len(shape))
+        self.emit(Declare(variable.data), *map(Fill, variable.lengths, shape))
+        self.units[variable] = frozenset(place for place, length in enumerate(shape) if length is ONE)
+        self.births[variable] = self.statements
+        self.arrays.add(variable)
+        self.ndarrays.add(variable)
+        return Sequence(variable)
+
+    def kept(self, grid: Grid) -> Value:
+        """An array that later statements do not change, unless it is a view and they change its base."""
+        if grid.mask is not None:
+            whole, mask = (self.kept(replace(part, base=None, mask=None)) for part in (grid, grid.mask))
+            assert isinstance(whole, Sequence) and isinstance(mask, Sequence)
+            # Nothing may change these elements, since they stand for a copy.
+            self.share(whole)
+            return replace(self.view(whole), mask=self.view(mask))
+        if not grid.rank:
+            return self.snapshot(self.number(grid.value(())))
+        if grid.base is not None:
+            return grid
+        sample = self.sample(grid)
+        array = self.allocate(grid.shape, sample.dtype)
+        with points(self, grid.shape) as point:
+            self.put(Place(array.variable.data, point), grid.value(point))
+        self.guesses.note_computed(array.variable)
+        if sample.op == "load" and self.owner(sample.attr) in self.singles:
+            self.singles.add(array.variable)
+        return array
+
+    def _copy_of(self, grid: Grid) -> Sequence:
+        """A view as a variable. That is a copy, so neither may change while it is in use."""
+        if grid.mask is not None:
+            raise self.refuse("the number of elements that a mask selects depends on the data")
+        copy = self.kept(replace(grid, base=None))
+        assert isinstance(copy, Sequence)
+        if grid.base is not None:
+            self.share(copy)
+            self.views[copy.variable] = self.views.get(grid.base, grid.base)
+        return copy
 
     def element(self, sequence: Sequence, position: Term) -> Place | Sequence:
         """`sequence[position]`, where a negative position counts from the end."""
@@ -229,6 +348,8 @@ class Objects(Builder):
             return value
         if isinstance(value, tuple):
             raise self.refuse("a tuple cannot be iterated over here; make it a list")
+        if isinstance(value, Grid) and value.base is not None and value.mask is None:
+            return Stream.of(self.snapshot(value.shape[0]), value.row)
         rows = self.pinned(self.as_sequence(value))
         assert isinstance(rows, Sequence)
 
@@ -271,6 +392,9 @@ class Objects(Builder):
                 len(member.prefix), self._shared.get(member.variable, member.variable.rank)
             )
 
+    def is_shared(self, variable: Variable) -> bool:
+        return variable in self._shared
+
     def inherit_sharing(self, copy: Sequence, original: Sequence) -> None:
         """What was shared within a list is shared within its copy."""
         if original.variable in self._shared:
@@ -281,7 +405,8 @@ class Objects(Builder):
         for names in self.scopes:
             for name, held in names.items():
                 items = held if isinstance(held, tuple) else (held,)
-                yield from ((names, name, item) for item in items if isinstance(item, Sequence))
+                views = (Sequence(item.base) for item in items if isinstance(item, Grid) and item.base)
+                yield from ((names, name, item) for item in (*items, *views) if isinstance(item, Sequence))
 
     def change(self, sequence: Sequence, resizes: bool = False) -> None:
         if resizes and any(
