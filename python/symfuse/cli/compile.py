@@ -5,6 +5,7 @@ import re
 import sys
 
 from symfuse import report
+from symfuse.cli.project import add_project_arguments, project_of
 from symfuse.driver import compile as driver
 from symfuse.passes.options import Option, options_of
 from symfuse.passes.registry import pass_class
@@ -30,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", required=True, help="the .vmfb to write, or - for standard output")
     parser.add_argument("--target", default="cpu", help=f"{', '.join(TARGETS)} (default: cpu, the host's)")
     parser.add_argument("--function", metavar="NAME", help="the function to lift from a file of loops")
+    add_project_arguments(parser)
     parser.add_argument("--check", action="store_true", help="prove that the emitted PTX computes the source")
     parser.add_argument("--remarks", action="store_true", help="print every remark, with its source line")
     parser.add_argument("--quiet", action="store_true", help="print no summary")
@@ -48,7 +50,13 @@ def run(args: argparse.Namespace) -> int:
     options = {option.field: getattr(args, option.field) for option in _pipeline_options()}
     build = driver.Build(args.target, args.iree_flags, options, args.check)
     with (
-        opened(args.input, sizes=options.get("sizes"), function=args.function) as module,
+        opened(
+            args.input,
+            sizes=options.get("sizes"),
+            function=args.function,
+            project=project_of(args),
+            for_cpu=build.is_for_cpu,
+        ) as module,
         build.destination(module, args.output) as scratch,
     ):
         result = build.run(module, scratch)

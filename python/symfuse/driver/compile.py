@@ -38,12 +38,17 @@ def compile(
     """Superoptimize and compile `source`. Return the `.vmfb`, and write it to `output` if that is given.
 
     `source` is a path, MLIR text, or bytes; `function` chooses among the loops of a C, C++ or Python file.
-    `check` proves the emitted PTX. `options` are those of `sgraph-superoptimize`. Remarks go to standard
-    error, and a failure raises `SymfuseError`.
+    `check` proves the emitted PTX. `options` are those of `sgraph-superoptimize`, and the lifter's `include`,
+    `define` and `compile_commands`. Remarks go to standard error, and a failure raises `SymfuseError`.
     """
+    project: dict[str, Any] = {
+        name: options.pop(name) for name in ("include", "define", "compile_commands") if name in options
+    }
     build = Build(target, iree_flags, options, check)
     with (
-        opened(source, sizes=options.get("sizes"), function=function) as module,
+        opened(
+            source, sizes=options.get("sizes"), function=function, project=project, for_cpu=build.is_for_cpu
+        ) as module,
         build.destination(module, output) as scratch,
     ):
         sys.stderr.write(build.run(module, scratch).log)
@@ -85,6 +90,10 @@ class Build:
         self._sizes = {"sizes": values.pop("sizes")} if "sizes" in values else {}
         self._pipeline: Any = pipeline(**values)
 
+        changes = ("iree-hal-target", "iree-hal-local-target", "iree-input-demote", "iree-input-promote")
+        self.is_for_cpu = target == "cpu" and not any(
+            (flag_name(flag) or "").startswith(changes) for flag in iree_flags
+        )
         self._check = check
         if check and target == "cpu":
             raise UsageError("--check reads PTX, so it needs --target sm_80 or sm_90")

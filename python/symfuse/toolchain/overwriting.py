@@ -17,9 +17,7 @@ def inputs_of(module: Input) -> list[Name]:
     if module.origin is None:
         return [os.path.realpath("/dev/stdin")] if module.name == "<stdin>" else []
     if module.lifted:
-        from symfuse.lift.api import files_of
-
-        return [*files_of(module.origin)]
+        return [*module.lifted]
     return [
         module.origin,
         *(_external_data(module.origin) if module.origin.suffix.lower() == ".onnx" else ()),

@@ -4,32 +4,36 @@ import codecs
 import contextlib
 import importlib.util
 import os
+import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from symfuse.errors import UsageError
 
 # A path, `-` for standard input, MLIR text (a string with a line break or a brace), or text or bytecode.
 Source = str | os.PathLike[str] | bytes
 STDIN = "<stdin>"
+_TAKES_MEMREFS = re.compile(rb"^\s*func\.func[^@\n]*@[^(\n]+\([^)]*memref<", re.MULTILINE)
+_MOST_LOOP_BYTES = 2_000_000
 
 
 @dataclass(frozen=True)
 class Input:
     """An MLIR file at `path`, which messages call `name`. `folder` is scratch space.
 
-    `origin` is the user's file, if there is one. `lifted` says that it held loops, not MLIR.
+    `origin` is the user's file, if there is one. If it held loops, `lifted` has it and its headers.
     """
 
     path: Path
     name: str
     folder: Path
     origin: Path | None = None
-    lifted: bool = False
+    lifted: frozenset[Path] = frozenset()
 
     @property
     def is_copy(self) -> bool:
@@ -42,12 +46,21 @@ class Input:
 
 
 @contextlib.contextmanager
-def opened(source: Source, *, sizes: str | None = None, function: str | None = None) -> Iterator[Input]:
-    """`sizes` and `function` are for the lifter, if `source` is a file of loops."""
+def opened(
+    source: Source,
+    *,
+    sizes: str | None = None,
+    function: str | None = None,
+    project: Mapping[str, Any] | None = None,
+    for_cpu: bool = False,
+) -> Iterator[Input]:
+    """The options are for the lifter, if `source` is a file of loops."""
     with tempfile.TemporaryDirectory(prefix="symfuse-", ignore_cleanup_errors=True) as scratch:
         folder, path = Path(scratch), source_path(source)
         if path is not None and _holds_loops(path):
-            yield _lifted(path, folder, sizes, function)
+            yield _lifted(path, folder, sizes, function, project or {}, for_cpu)
+        elif project:
+            raise UsageError("-I, -D and compile_commands.json apply only to C and C++")
         elif function is not None:
             raise UsageError("`function` chooses among loops to lift; a model is compiled whole")
         else:
@@ -64,19 +77,32 @@ def source_path(source: Source) -> Path | None:
 
 
 def _holds_loops(path: Path) -> bool:
-    if path.suffix.lower() in ("", ".mlir", ".mlirbc", ".onnx", ".pt2"):
+    if path.suffix.lower() == ".mlir":
+        # IREE compiles no function of memrefs.
+        is_small = path.is_file() and path.stat().st_size <= _MOST_LOOP_BYTES and os.access(path, os.R_OK)
+        text = path.read_bytes() if is_small else b""
+        return bool(_TAKES_MEMREFS.search(text)) and b"tensor<" not in text and b".executable" not in text
+    if path.suffix.lower() in ("", ".mlirbc", ".onnx", ".pt2"):
         return False
     from symfuse.lift.api import is_liftable
 
     return is_liftable(path)
 
 
-def _lifted(path: Path, folder: Path, sizes: str | None, function: str | None) -> Input:
-    from symfuse.lift.api import lift
+def _lifted(
+    path: Path,
+    folder: Path,
+    sizes: str | None,
+    function: str | None,
+    project: Mapping[str, Any],
+    for_cpu: bool,
+) -> Input:
+    from symfuse.lift.api import Project, analyze, emit, emit_for_cpu
 
+    summary = analyze(path, function=function, sizes=sizes, project=Project(**project))
     copy = folder / "input.mlir"
-    copy.write_text(lift(path, "mlir", function=function, sizes=sizes), encoding="utf-8")
-    return Input(copy, f"{path} (lifted)", folder, path, lifted=True)
+    copy.write_text(emit_for_cpu(summary) if for_cpu else emit(summary, "mlir"), encoding="utf-8")
+    return Input(copy, f"{path} (lifted)", folder, path, summary.function.files)
 
 
 def _from_memory(source: Source, folder: Path) -> Input:
