@@ -300,3 +300,13 @@ def test_retargeting_only_raises_the_target(text):
         BACKEND.retarget(module, devices.load("h100"))
         raised = before.replace("sm_89", "sm_90a").replace("ptx78", "ptx85")
         assert str(module) == raised.replace("101376", "232448")
+
+
+def test_tanh_keeps_its_digits_everywhere():
+    sizes = np.concatenate([np.geomspace(1e-38, 1e38, 500), np.linspace(0, 10, 1500), [np.inf, np.nan]])
+    x = np.concatenate([sizes, -sizes]).astype(np.float32)
+    (i,) = kernels.axes(i=len(x))
+    case = kernels.direct((i,), kernels.define("y", F32, (i,), apply("tanh", kernels.read("x", F32, i))))
+    (found,) = run(case, arrays=[x]).outputs
+    np.testing.assert_allclose(found, np.tanh(x.astype(np.float64)), rtol=5e-7)
+    assert (np.signbit(found) == np.signbit(x)).all()

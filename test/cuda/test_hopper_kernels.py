@@ -14,11 +14,12 @@ from symfuse.errors import Unsupported
 from symfuse.toolkit import assemble
 
 
-def wide(warps=8, stages=3, blocks=2, cluster=1, parts=1, chunk=64, **tiles):
+def wide(warps=8, stages=3, blocks=2, cluster=1, parts=1, chunk=64, overlap=0, **tiles):
     """So few blocks that each takes several tiles, and goes round its rings."""
 
     def edit(schedule):
         options = {"warps": warps, "stages": stages, "blocks": blocks, "cluster": cluster, "group": 2}
+        options["overlap"] = overlap
         options |= {name: chunk for name in schedule.options if name.startswith("chunk_")}
         sizes = {name: tiles.get(name, 1) for name in schedule.tiles}
         return replace(schedule, layout="wgmma", tiles=sizes, options=options, parts=parts)
@@ -66,6 +67,15 @@ CASES = {
     "padded totals": (lambda: attention(1, 128, 200, 24, BF16), wide(m=128, n=128)),
     "walked depth": (largest_logit, wide(m=128, n=64, cluster=2)),
     "causal": (lambda: attention(2, 333, 333, 128, BF16, "causal"), wide(m=128, n=128, blocks=4)),
+    "overlapped": (
+        lambda: attention(2, 600, 600, 128, BF16, "causal"),
+        wide(m=128, n=128, overlap=1),
+    ),
+    "overlapped parts with no step": (
+        lambda: attention(1, 256, 256, 64, F16, "causal", split=True),
+        wide(m=64, n=64, warps=4, stages=2, parts=3, overlap=1),
+    ),
+    "overlapped single step": (lambda: attention(2, 128, 64, 64, F16, "added"), wide(m=128, n=64, overlap=1)),
     "attention in a cluster": (lambda: attention(2, 256, 200, 64, F16), wide(m=128, n=64, cluster=2)),
     "normed attention": (
         lambda: attention(1, 128, 128, 64, BF16, "added", normed=True),
@@ -85,7 +95,7 @@ QUICK = {
     "norm and gate",
     "computed B",
     "walked depth",
-    "causal",
+    "overlapped",
     "padded totals",
 }
 
@@ -136,6 +146,7 @@ def test_rows_that_tma_cannot_reach_keep_mma():
         (wide(m=128, n=128, k=64, cluster=2), "even number of tiles"),
         (wide(m=64, n=128, k=64, cluster=2, blocks=3), "multiple of the cluster"),
         (wide(m=128, n=128, k=256, stages=2), "bytes of shared memory"),
+        (wide(m=128, n=128, k=64, overlap=1), "one product feeds another"),
         (edited("mma", options={"cluster": 2}), "unknown CUDA schedule option 'cluster'"),
     ],
 )

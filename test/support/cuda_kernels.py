@@ -101,6 +101,7 @@ def random_wide_case(seed):
     options = {"warps": pick([4, 8]), "stages": pick([1, 2, 3, 4]), "slices": 1, "group": pick([1, 2])}
     options |= {"blocks": pick([2, 4]), "cluster": pick([1, 1, 2])}
     parts = pick([2, 3]) if case.kernels[0].split else 1
+    options["overlap"] = pick([0, 1]) if "attention" in name else 0
 
     def edit(schedule):
         sizes = {axis: tiles.get(axis, 1) for axis in schedule.tiles}

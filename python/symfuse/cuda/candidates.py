@@ -20,6 +20,7 @@ _DEFAULTS = {
     "stages": 0.0,
     "mma": 0.0,
     "cluster": 1.0,
+    "overlap": 0.0,
     "weight": 1.0,
 }
 

@@ -26,6 +26,8 @@ _F32_OPCODES = {
     "sqrt": "sqrt.rn.f32",
     "div": "div.full.f32",
 }
+# Of x^3, x^5 and so on. Below one half, the rest is under a unit in the last place.
+_TANH_SERIES = (-1 / 3, 2 / 15, -17 / 315, 62 / 2835, -1382 / 155925, 21844 / 6081075)
 
 
 def held(dtype: DType) -> DType:
@@ -94,6 +96,8 @@ def apply(code: Code, name: str, operands: Registers, dtype: DType) -> Register:
         return code.all_of(operands)
     if dtype is DType.F32 and name == "exp":
         return exponential(code, operands[0])
+    if dtype is DType.F32 and name == "tanh":
+        return _tanh(code, operands[0])
     if dtype is DType.F32 and name == "pow" and operands[0].constant == 2:
         return scalar(code, "ex2.approx.ftz.f32", operands[1:], dtype)
     if dtype is DType.F32 and name in _F32_OPCODES:
@@ -122,6 +126,20 @@ def exponential(code: Code, value: Register) -> Register:
                 value, scale = other, scale * factor.constant
                 break
     return scalar(code, "ex2.approx.ftz.f32", [code.apply("mul", value, DType.F32.fit(scale))], DType.F32)
+
+
+def _tanh(code: Code, value: Register) -> Register:
+    """IREE's expansion ends in an exact division, which is a call. The hardware's own has only 11 bits."""
+    size, one = code.apply("abs", value), constant(code, 1, DType.F32)
+    square = code.apply("mul", size, size)
+    total, *rest = (constant(code, DType.F32.fit(number), DType.F32) for number in _TANH_SERIES[::-1])
+    for coefficient in rest:
+        total = multiply_add(code, total, square, coefficient)
+    near = multiply_add(code, code.apply("mul", total, square), size, size)
+    power = scalar(code, "ex2.approx.ftz.f32", [code.apply("mul", size, DType.F32.fit(2 * LOG2_E))], DType.F32)
+    share = scalar(code, "rcp.approx.ftz.f32", [code.apply("add", power, one)], DType.F32)
+    far = multiply_add(code, share, constant(code, -2, DType.F32), one)
+    return scalar(code, "copysign.f32", [value, code.select(code.apply("lt", size, 0.5), near, far)], DType.F32)
 
 
 def multiply_add(code: Code, a: Register, b: Register, c: Register) -> Register:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
+from itertools import chain
 
 from iree.compiler import ir
 
@@ -13,6 +14,7 @@ from symfuse.cuda.code import Code, Register, Registers
 from symfuse.cuda.elements import UNSIGNED
 from symfuse.cuda.layout import LANE_BITS
 from symfuse.cuda.linear import Linear
+from symfuse.cuda.overlap import Overlapped
 from symfuse.cuda.pipeline import Action
 from symfuse.cuda.plan import ThreadPlan, plan
 from symfuse.cuda.threads import Frame, Thread, allocate, thread_number
@@ -29,6 +31,7 @@ MOST_BLOCKS = (1 << 31) - 1
 # In a shorter loop, too few steps are free of its masks to pay for a second copy of its code.
 _FEWEST_STEPS_TO_PEEL = 4
 _ZERO = Linear.of(0)
+_Step = Callable[[Linear, Registers], Registers]
 
 
 def emit(program: TileProgram, schedule: Schedule, name: str, device: Device) -> None:
@@ -129,11 +132,13 @@ class _Emitter:
         self.phase, self.stop, self.slots = planned.phases[0], _ZERO, 0
         self.pending: list[Callable[[], None]] = []
         self.kept: list[Register] = []
+        self.overlapped: Overlapped | None = None
 
     def run(self, phase: nodes.Phase, actions: pipeline.Pipeline, turns: Register) -> Register:
         """`turns` counts the steps that the phase took for the block's earlier tiles. Gives the new count."""
         start, self.stop = self.unroller.steps(self.frame, phase)
         self.phase, self.slots, first_slot = phase, actions.slots, self.code.constant(0)
+        self.overlapped = Overlapped(self.unroller, phase, phase.chain) if phase.chain else None
         self._perform(actions.prologue, self.frame, start, first_slot)
         while self.early:
             self.unroller.find(self.frame, self.early.pop(0), 0)
@@ -148,37 +153,69 @@ class _Emitter:
         code, unroller, phase = self.code, self.unroller, self.phase
         size, held = self.space.sizes[axis], self._held()
 
-        def step(number: Linear, carried: Registers, assumed: Mapping[Term, bool]) -> list[Register]:
-            frame, slot = self.frame.step(code, axis, number * size), carried[-1]
-            frame.assumed, frame.slot, frame.turn = assumed, self._slot(slot), first_turn + number
+        def enter(number: Linear, carried: Registers, assumed: Mapping[Term, bool]) -> Frame:
+            """What a loop carries are the states, the words of an overlapped product's A, and the slot."""
+            frame = self.frame.step(code, axis, number * size)
+            frame.assumed, frame.slot, frame.turn = assumed, self._slot(carried[-1]), first_turn + number
             for (carry, point), value in zip(held, carried):
                 frame.known.setdefault(carry.during, {})[point] = value
-            self._perform(actions.step, frame, number, slot)
-            return self.kept
+            if self.overlapped:
+                self.overlapped.words = carried[len(held) : -1]
+            return frame
 
-        def steps(first: Linear, end: Linear, carried: Registers, assumed: Mapping[Term, bool]) -> Registers:
+        def steps(first: Linear, end: Linear, carried: Registers, step: _Step) -> Registers:
             if (end - first).bounds == (1, 1):
-                return step(first, carried, assumed)
+                return step(first, carried)
             low, high = (linear.value(code, number, DType.I32) for number in (first, end))
             with code.loop(low, high, carried) as loop:
-                number = Linear.of(loop.index, (max(0, first.bounds[0]), end.bounds[1] - 1))
-                loop.kept = step(number, loop.carried, assumed)
+                loop.kept = step(
+                    Linear.of(loop.index, (max(0, first.bounds[0]), end.bounds[1] - 1)), loop.carried
+                )
             return loop.results
 
-        initial = (unroller.element(self.frame, carry.initial, point) for carry, point in held)
-        values: Registers = [*initial, code.constant(0)]
-        if phase.masks and phase.most_steps >= _FEWEST_STEPS_TO_PEEL:
-            edge = self.stop
-            for _, limit in phase.masks.values():
-                unmasked = linear.extreme("maximum", code, unroller.index(self.frame, limit, 0), _ZERO)
-                whole_tiles, _ = linear.divide(code, unmasked, Linear.of(size))
-                edge = linear.extreme("minimum", code, edge, whole_tiles)
-            edge = linear.count(code, linear.extreme("maximum", code, edge, start))
-            if (edge - start).bounds[1] > 0:
-                values = steps(start, edge, values, {test: early for test, (early, _) in phase.masks.items()})
-                start = edge
-        for (carry, point), value in zip(held, steps(start, self.stop, values, {})):
+        def step(assumed: Mapping[Term, bool], number: Linear, carried: Registers) -> Registers:
+            self._perform(actions.step, enter(number, carried, assumed), number, carried[-1])
+            return self.kept
+
+        def all_steps(first: Linear, carried: Registers) -> Registers:
+            if phase.masks and phase.most_steps >= _FEWEST_STEPS_TO_PEEL:
+                edge = linear.count(code, linear.extreme("maximum", code, self._first_masked(size), first))
+                if (edge - first).bounds[1] > 0:
+                    assumed = {test: early for test, (early, _) in phase.masks.items()}
+                    first, carried = edge, steps(first, edge, carried, partial(step, assumed))
+            return steps(first, self.stop, carried, partial(step, {}))
+
+        def lagging_steps(first: Linear, carried: Registers) -> Registers:
+            """The first step has no product to finish, and the last leaves one."""
+            assert self.overlapped is not None
+            carried = all_steps(first + 1, step({}, first, carried))
+            totals = iter(self.overlapped.drain(enter(self.stop, carried, {})))
+            lagging = self.overlapped.products.lagging
+            return [
+                *(next(totals) if it is lagging else value for (it, _), value in zip(held, carried)),
+                carried[-1],
+            ]
+
+        values: Registers = [
+            *(unroller.element(self.frame, it.initial, point) for it, point in held),
+            code.constant(0),
+        ]
+        if self.overlapped:  # A loop of one trip, or of none if the block has no step.
+            values = steps(
+                start, linear.extreme("minimum", code, start + 1, self.stop), values, lagging_steps
+            )
+        else:
+            values = all_steps(start, values)
+        for (carry, point), value in zip(held, values):
             self.frame.known.setdefault(carry.after, {})[point] = value
+
+    def _first_masked(self, size: int) -> Linear:
+        """The first step that a mask may touch."""
+        code, edge = self.code, self.stop
+        for _, limit in self.phase.masks.values():
+            unmasked = linear.extreme("maximum", code, self.unroller.index(self.frame, limit, 0), _ZERO)
+            edge = linear.extreme("minimum", code, edge, linear.divide(code, unmasked, Linear.of(size))[0])
+        return edge
 
     def _held(self) -> list[tuple[nodes.Carried, int]]:
         """The elements that a thread carries from step to step."""
@@ -215,6 +252,13 @@ class _Emitter:
                     rings.take(unroller.thread, ring, frame)
                 case pipeline.Release(ring):
                     rings.release(unroller.thread, ring, frame)
+                case pipeline.Overlap() if self.overlapped:
+                    states = self.overlapped.step(frame)
+                    self.kept = [
+                        *chain(*map(states.__getitem__, self.phase.carried)),
+                        *self.overlapped.words,
+                        slot,
+                    ]
                 case pipeline.Compute():
                     updates = (unroller.element(frame, carry.update, at) for carry, at in self._held())
                     following = self._following(slot)

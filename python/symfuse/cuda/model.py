@@ -22,7 +22,7 @@ from symfuse.sgraph.device import Device
 
 SCHEDULERS = 4
 SHARED_BYTES_PER_CYCLE = 128
-_L2_BYTES_PER_CYCLE = 48
+L2_BYTES_PER_CYCLE = 48
 _SUSTAINED_BANDWIDTH = 0.93
 # Bytes' worth of time that device memory loses on each contiguous piece.
 _BURST_OVERHEAD = 12
@@ -111,7 +111,7 @@ def traffic(
     running = requested * np.minimum(1, resident * device.processors / pool.blocks)
     evicted = np.clip(1 - device.cache_bytes / np.maximum(running, 1), 0, 1)
     from_memory = np.maximum(compulsory + evicted * _read_again(pool), missed)
-    through_ports = load / (pool.blocks * _L2_BYTES_PER_CYCLE * float(device.details["cycles_per_second"]))
+    through_ports = load / (pool.blocks * L2_BYTES_PER_CYCLE * float(device.details["cycles_per_second"]))
     cache = requested * np.maximum(1 / device.cache_bandwidth, through_ports)
     return from_memory / (device.memory_bandwidth * _SUSTAINED_BANDWIDTH), cache, from_memory
 

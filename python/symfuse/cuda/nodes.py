@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from symfuse.algebra import Axis, DType, Term
 from symfuse.cuda.access import Access
@@ -181,6 +182,14 @@ class Carried:
     after: State
 
 
+class Chain(NamedTuple):
+    """Two products by `wgmma` in one step. The first feeds the second, which updates the state `lagging`."""
+
+    first: Fold
+    second: Fold
+    lagging: Carried
+
+
 @dataclass(eq=False)
 class GlobalStore:
     value: Distributed
@@ -196,7 +205,8 @@ class Phase:
 
     `steps` are the numbers of a block's first tile and of the one past its last. `staged` are the loads that
     run ahead of the arithmetic. Below its limit, each of the `masks` has the given value throughout the
-    block, so the steps there run a copy of the loop without it. `rings` are by the number of their axes.
+    block, so the steps there run a copy of the loop without it. `rings` are by the number of their axes. The
+    products of a `chain` are overlapped.
     """
 
     axis: Axis | None
@@ -207,5 +217,6 @@ class Phase:
     stores: list[GlobalStore] = field(default_factory=list)
     staged: list[SharedStore] = field(default_factory=list)
     rings: dict[int, Ring] = field(default_factory=dict)
+    chain: Chain | None = None
     nodes: list[Distributed] = field(default_factory=list)
     shared_bytes: int = 0

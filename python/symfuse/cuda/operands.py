@@ -9,7 +9,7 @@ from symfuse.cuda.elements import HALVES
 from symfuse.tile.program import Contract, Reduce, TileProgram, surface
 
 # The hardware approximates these, in far fewer instructions than the operator table's costs.
-_APPROXIMATED = {"exp": 3, "div": 5, "rsqrt": 4}
+_APPROXIMATED = {"exp": 3, "div": 5, "rsqrt": 4, "tanh": 16}
 _KEEP_ZERO = ("cast", "rounded", "neg", "abs", "add", "sub", "mul")
 
 

@@ -71,7 +71,12 @@ class Release:
     ring: Ring
 
 
-Action = Take | Release | Role | Commit | Land | Wait | Barrier | Compute
+@dataclass(frozen=True)
+class Overlap:
+    """As `Compute`, but with the last product a step behind; then release the previous step's slot."""
+
+
+Action = Overlap | Take | Release | Role | Commit | Land | Wait | Barrier | Compute
 
 
 @dataclass(frozen=True)
@@ -85,7 +90,7 @@ class Pipeline:
 def of(phase: Phase, reuses_memory: bool) -> Pipeline:
     own = _of_own_copies(phase, reuses_memory)
     whole, each = ([phase.rings[level]] if level in phase.rings else [] for level in (0, 1))
-    step = [*map(Take, each), *own.step, *map(Release, each)]
+    step = [*map(Take, each), *([Overlap()] if phase.chain else [*own.step, *map(Release, each)])]
     return Pipeline([*own.prologue, *map(Take, whole)], step, own.slots, [*map(Release, whole)])
 
 

@@ -56,6 +56,10 @@ def plan(program: TileProgram, schedule: Schedule, device: Device) -> ThreadPlan
     result = ThreadPlan(program, planner.settings, planner.space, phases, pipelines, taken)
     if planner.settings.blocks:
         result = _with_rings_placed(result)
+        if planner.settings.overlap and not any(phase.chain for phase in phases):
+            raise Unsupported(
+                "overlap needs a loop in which one product feeds another, from tiles that TMA brings"
+            )
         if len(program.inputs) + len(program.outputs) >= device.most_bindings:
             raise Unsupported("the kernel has no binding to spare for its tensor maps")
     if result.shared_bytes > device.block_bytes:
@@ -78,6 +82,20 @@ def _with_rings_placed(planned: ThreadPlan) -> ThreadPlan:
     for ring in planned.rings:
         ring.barriers, end = end, end + 2 * BARRIER_BYTES * ring.slots
     return replace(planned, shared_bytes=end + SWIZZLE_PERIOD, staging=staging)
+
+
+def _chain(phase: Phase) -> nodes.Chain | None:
+    """The step's two products, if the second can wait until the next step has started the first."""
+    products = [node for node in phase.nodes if isinstance(node, nodes.Fold) and node.is_wide]
+    if len(products) != 2 or phase.stores or phase.shared_bytes or any(fold.chunks for fold in products):
+        return None
+    first, second = products
+    lagging = next((carry for carry in phase.carried if carry.update is second), None)
+    (a, b), is_fresh = second.operands, first.initial is None and phase.axis in first.depends
+    is_streamed = isinstance(b, nodes.Described) and 1 in phase.rings and b.write in phase.rings[1].fetches
+    if lagging and second.initial and is_fresh and is_streamed and not isinstance(a, nodes.Described):
+        return nodes.Chain(first, second, lagging)
+    return None
 
 
 class _Planner(Values):
@@ -103,6 +121,7 @@ class _Planner(Values):
         self.results |= finals
         self.arranger.states |= {term: end.node.layout for term, end in finals.items() if not end.spread}
         self._find_masks(loop)
+        phase.chain = _chain(phase) if self.settings.overlap else None
         return phase
 
     def finish(self) -> Phase:

@@ -54,6 +54,7 @@ def explain(kernel: Kernel, device: Device) -> dict[str, float]:
     chosen = planned.settings
     row: dict[Choice, int] = {}
     row.update(chosen.sizes.items())
+    row["overlap"] = chosen.overlap
     row |= {"warps": chosen.warps * chosen.sharing, "stages": chosen.stages, "slices": chosen.slices}
     row |= {"cluster": chosen.cluster, "parts": schedule.parts, "mma": schedule.layout == "mma"}
     one = Candidates(summary, {choice: np.array([float(value)]) for choice, value in row.items()})
@@ -93,6 +94,7 @@ def _with_room(
     base = _schedule(one, device, chunked, for_warpgroups=True)
     for stages in range(int(one["stages"][0]), 1, -1):
         options = {**base.options, "stages": stages, "cluster": int(one["cluster"][0])}
+        options |= {"overlap": 1} if one["overlap"][0] else {}
         schedule = replace(base, layout="wgmma", options=options)
         try:
             planned = _checked(kernel, summary, schedule, device)

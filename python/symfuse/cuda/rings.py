@@ -4,6 +4,8 @@ A slot has two mbarriers. The first ends a phase when the slot is full, and the 
 left it. Turn n uses slot n % slots, in phase n // slots of both.
 """
 
+from dataclasses import replace
+
 from symfuse.algebra import DType
 from symfuse.cuda import hopper, instructions, linear
 from symfuse.cuda.boxes import MAP_BYTES
@@ -53,6 +55,13 @@ def take(thread: Thread, ring: Ring, frame: Frame) -> None:
     slot, phase = _slot_and_phase(thread, ring, frame)
     token = hopper.wait(thread.code, barriers(thread, ring, slot)[0], _parity(thread, phase))
     frame.landed |= dict.fromkeys(ring.fetches, (token, slot))
+
+
+def previous(thread: Thread, ring: Ring, frame: Frame) -> Frame:
+    """A frame for the tiles of the turn before, which were taken and are not yet released."""
+    behind = replace(frame, turn=frame.turn - 1, known={})
+    behind.landed = dict.fromkeys(ring.fetches, (frame.marker, _slot_and_phase(thread, ring, behind)[0]))
+    return behind
 
 
 def release(thread: Thread, ring: Ring, frame: Frame) -> None:

@@ -21,7 +21,7 @@ MOST_STAGES = 8
 _MOST_PERSISTENT = 4096
 _LONGEST_HELD = 1 << 16
 _DEFAULTS = {"warps": 4, "stages": 0, "slices": 1, "group": 1}
-_OWN_OPTIONS = {"wgmma": ("blocks", "cluster"), "simt": ("cluster",), "mma": ()}
+_OWN_OPTIONS = {"wgmma": ("blocks", "cluster", "overlap"), "simt": ("cluster",), "mma": ()}
 MOST_CLUSTER = 8
 _FIRST_WITH_CLUSTERS = 90
 
@@ -44,6 +44,7 @@ class Settings:
     blocks: int = 0
     paired: Axis | None = None
     sharing: int = 1
+    overlap: bool = False
 
     @property
     def cluster(self) -> int:
@@ -132,10 +133,12 @@ def _with_warpgroups(
         raise Unsupported(
             f"blocks must be a multiple of the cluster from 1 to {_MOST_PERSISTENT}, not {blocks}"
         )
+    if (overlap := options.get("overlap", 0)) not in (0, 1) or (overlap and base.stages < 2):
+        raise Unsupported("overlap must be 0 or 1, and needs two stages or more")
     paired = pairable(program, base.sizes)[0] if cluster > 1 else None
     if cluster > 1 and paired is None:
         raise Unsupported("a cluster needs a grid axis with an even number of tiles that stream one operand")
-    return replace(base, wide_atoms=wide, blocks=blocks, paired=paired)
+    return replace(base, wide_atoms=wide, blocks=blocks, paired=paired, overlap=bool(overlap))
 
 
 def pairable(program: TileProgram, sizes: Sizes) -> tuple[Axis | None, frozenset[Term]]:

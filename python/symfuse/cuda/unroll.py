@@ -180,8 +180,12 @@ class Unroller(Memory):
             totals = by_point(carried)
             if node.ring:
                 rings.take(self.thread, node.ring, inner)
-            if node.fragments and node.is_wide:
-                warpgroups.multiply(self, inner, node, node.fragments, totals)
+            if node.is_wide:
+                given = (
+                    None if {*totals.values()} == {empty} else {at: total for at, (total,) in totals.items()}
+                )
+                sums = warpgroups.start(self, inner, node, given, warpgroups.words_of_a(self, inner, node))
+                totals |= {point: (total,) for point, total in warpgroups.finish(self.code, sums).items()}
             elif node.fragments:
                 self._multiply(inner, node, node.fragments, totals)
             else:

@@ -1,63 +1,68 @@
-"""Issues the `wgmma` instructions of one contraction."""
+"""Starts the `wgmma` instructions of one contraction, and waits for them."""
+
+from collections.abc import Mapping, Sequence
 
 from symfuse.cuda import elements, hopper, instructions, nodes
-from symfuse.cuda.code import Register, Registers
-from symfuse.cuda.distribute import Fragments
+from symfuse.cuda.code import Code, Register, Registers
 from symfuse.cuda.layout import WARPGROUP_BITS, points, spanned
 from symfuse.cuda.memory import Memory
 from symfuse.cuda.threads import Frame
 
+WORDS_OF_A = 4
+Totals = Mapping[int, Register]
 
-def multiply(
-    memory: Memory,
-    frame: Frame,
-    node: nodes.Fold,
-    fragments: Fragments,
-    totals: dict[int, tuple[Register, ...]],
-) -> None:
-    """Add the product to `totals`, and wait for it. Meanwhile the other warpgroup has the tensor cores."""
-    code, atom, (a, b) = memory.code, fragments.atom, node.operands
-    assert isinstance(b, nodes.Described)
-    # One instruction's totals count through the first column, the row, and the other columns.
+
+def _instructions(memory: Memory, node: nodes.Fold) -> tuple[Sequence[int], list[tuple[int, int]]]:
+    """The points of one instruction's totals, in its order; and each instruction's corner and depth."""
+    fragments, b = node.fragments, node.operands[1]
+    assert fragments is not None and isinstance(b, nodes.Described)
     order = spanned([b.across[0], fragments.row, *b.across[3:]])
-    corners, zero = points(node.registers & ~order[-1]), elements.constant(code, 0, atom.accumulator)
-    (pair, half), reduced = fragments.depth, node.reduced & ~sum(fragments.depth)
-    depths = memory.space.live_points(reduced)
+    depths = memory.space.live_points(node.reduced & ~sum(fragments.depth))
+    return order, [(corner, depth) for depth in depths for corner in points(node.registers & ~order[-1])]
 
-    def left(point: int) -> Registers:
-        if isinstance(a, nodes.Described):
-            return [_descriptor(memory, frame, a, point)]
-        starts = (point | offset for offset in spanned([fragments.row, half]))
-        values = [memory.element(frame, a, start | offset) for start in starts for offset in (0, pair)]
-        return elements.pack(code, values, a.dtype)
 
-    factors = {
-        (corner, depth): (left(corner | depth), _descriptor(memory, frame, b, corner | depth))
-        for depth in depths
-        for corner in corners
-    }
-    held = [totals[corner | offset][0] for corner in corners for offset in order]
-    is_fresh = all(total is zero for total in held)
-    words = [word for words, _ in factors.values() for word in words if len(words) > 1]
-    held = [*hopper.pinning(code, "wgmma.fence.sync.aligned;", [] if is_fresh else held, words)]
-    sums = {corner: held[at * len(order) :][: len(order)] for at, corner in enumerate(corners)}
-    name = atom.instruction.format(columns=1 << len(b.across))
-    transposed = [operand.is_transposed for operand in (a, b) if isinstance(operand, nodes.Described)]
-    for (corner, _), pair_of_factors in factors.items():
-        sums[corner] = [
-            *hopper.multiply(code, name, sums[corner] or len(order), *pair_of_factors, transposed)
-        ]
+def words_of_a(memory: Memory, frame: Frame, node: nodes.Fold) -> list[Register]:
+    """Those of each instruction in turn; none if A is in shared memory."""
+    fragments, a = node.fragments, node.operands[0]
+    if fragments is None or isinstance(a, nodes.Described):
+        return []
+    offsets = spanned([fragments.depth[0], fragments.row, fragments.depth[1]])
+    starts = (corner | depth for corner, depth in _instructions(memory, node)[1])
+    values = [memory.element(frame, a, start | offset) for start in starts for offset in offsets]
+    return elements.pack(memory.code, values, a.dtype)
+
+
+def start(memory: Memory, frame: Frame, node: nodes.Fold, totals: Totals | None, words: Registers) -> Totals:
+    """Start adding the product to the totals, or to zeros. Nothing may use the result before `finish`."""
+    assert node.fragments is not None
+    code, (order, steps) = memory.code, _instructions(memory, node)
+    described = [operand for operand in node.operands if isinstance(operand, nodes.Described)]
+    descriptors = [
+        [_descriptor(memory, frame, it, corner | depth) for it in described] for corner, depth in steps
+    ]
+    given = totals or {}
+    sums = dict(zip(given, hopper.pinning(code, "wgmma.fence.sync.aligned;", [*given.values()], words)))
+    name = node.fragments.atom.instruction.format(columns=2 * len(order))
+    transposed = [operand.is_transposed for operand in described]
+    for number, ((corner, _), (*a, b)) in enumerate(zip(steps, descriptors, strict=True)):
+        own = [corner | offset for offset in order]
+        before = [sums[point] for point in own] if corner in sums else len(own)
+        left = a or words[WORDS_OF_A * number :][:WORDS_OF_A]
+        sums.update(zip(own, hopper.multiply(code, name, before, left, b, transposed), strict=True))
     instructions.statement(code, "wgmma.commit_group.sync.aligned;")
-    done = hopper.pinning(
-        code, "wgmma.wait_group.sync.aligned 0;", [it for row in sums.values() for it in row]
+    return sums
+
+
+def finish(code: Code, sums: Totals, newer: int = 0, kept: Registers = ()) -> Totals:
+    """Wait for a product, but not for so many `newer` ones. What is `kept` is in its registers until then."""
+    return dict(
+        zip(sums, hopper.pinning(code, f"wgmma.wait_group.sync.aligned {newer};", [*sums.values()], kept))
     )
-    for point, total in zip((corner | offset for corner in corners for offset in order), done, strict=True):
-        totals[point] = (total,)
 
 
 def _descriptor(memory: Memory, frame: Frame, operand: nodes.Described, point: int) -> Register:
     thread, tile = memory.thread, operand.tile
     _, slot = memory.readable(frame, operand.write)
     own = thread.by_warpgroup([tile.plain(bit) for bit in operand.layout[WARPGROUP_BITS:]])
-    start = thread.shared + own + slot * tile.tile_bytes + (tile.offset + tile.plain(point))
-    return hopper.descriptor(memory.code, start, tile.row_bytes, tile.panel_bytes * operand.is_transposed)
+    first = thread.shared + own + slot * tile.tile_bytes + (tile.offset + tile.plain(point))
+    return hopper.descriptor(memory.code, first, tile.row_bytes, tile.panel_bytes * operand.is_transposed)

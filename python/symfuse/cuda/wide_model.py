@@ -2,7 +2,8 @@
 
 A persistent block builds its tensor maps, and then takes its tiles in waves. The producer keeps the ring
 full, so loads overlap everything. Within a step a warpgroup waits for each of its products, and only the
-other warpgroup can use the tensor cores while it does anything else.
+other warpgroup can use the tensor cores while it does anything else. With `overlap`, its own last
+product can too.
 """
 
 from collections import defaultdict
@@ -29,7 +30,7 @@ def predict(pool: Candidates, device: Device) -> Prediction:
     """A cluster that no axis suits takes for ever."""
     clock, latency = (float(device.details[key]) for key in ("cycles_per_second", "memory_latency"))
     tiles, halved = pool.blocks, _halved(pool)
-    cycles, loaded, stored = np.zeros((3, pool.count))
+    cycles, loaded, stored, refills = np.zeros((4, pool.count))
     longest, units = np.ones(pool.count), defaultdict[str, np.ndarray](lambda: np.zeros(pool.count))
     for phase in pool.summary.phases:
         steps, most = model.steps_of(pool, phase)
@@ -49,20 +50,25 @@ def predict(pool: Candidates, device: Device) -> Prediction:
                 loaded += size / (1 + halved.get(transfer, 0))
         own = _units(pool, device, phase, steps, brought)
         tensor = np.maximum(own["tensor cores"], own["shared memory"])
-        in_turn = (tensor + own["issue"]) * 4 / pool["warps"] + own.pop("waits")
-        cycles += (
-            np.maximum(model.overlapped(tensor, own["issue"]), in_turn) + written / _STORED_BYTES_PER_CYCLE
-        )
+        hidden = pool["overlap"] * np.minimum(own["tensor cores"] / 2, own["issue"])
+        in_turn = (tensor + own["issue"] - hidden) * 4 / pool["warps"] + own.pop("waits")
+        # Warpgroups take turns at the units well, unless each alone needs nearly as long as both together.
+        cycles += (model.overlapped(tensor, own["issue"]) ** 6 + in_turn**6) ** (1 / 6)
+        cycles += written / _STORED_BYTES_PER_CYCLE
         stored += written
+        if phase.loop:
+            walks = np.max(
+                [pool.trips(move.axes - {phase.axis}) for move in phase.transfers], axis=0, initial=1
+            )
+            refills += steps * walks * latency + brought / (model.L2_BYTES_PER_CYCLE * clock)
         for name, count in own.items():
             units[name] += count
     waves = np.ceil(tiles / device.processors)
     waves = np.where(longest > 1, np.maximum(tiles / device.processors + 0.25, longest), waves)
     memory, cache, _ = model.traffic(pool, device, (loaded + stored) * tiles, np.ones(pool.count), waves)
     arithmetic = cycles * waves / (clock * target.share(device, "wgmma_share"))
-    # A ring holds so many bytes in flight, and each waits out the latency.
-    trips = sum(model.steps_of(pool, phase)[0] for phase in pool.summary.phases if phase.loop)
-    exposed = trips * waves * latency / (pool["stages"] - 0.5)
+    # A slot is full again after the latency and the time of its own bytes. The others must last that long.
+    exposed = refills * waves / (pool["stages"] - 0.5 * (1 + pool["overlap"]))
     streaming = {"device memory": memory, "L2": cache, "arithmetic": arithmetic, "exposed latency": exposed}
     fixed = {
         "launch": np.full(pool.count, device.launch_seconds),

@@ -53,6 +53,9 @@ def survivors(summary: WorkSummary, device: Device, chunked: list[Axis]) -> Cand
     stages = np.floor((device.block_bytes - _SPARE_BYTES - fixed) / np.maximum(streamed, 1))
     columns = {**pool.columns, "stages": np.minimum(stages, settings.MOST_STAGES)}
     pool = Candidates(summary, columns, pool.count).where(stages >= 2).times("cluster", [1, 2])
+    if len(found) == 2 and found[0].feeds != found[1].feeds and any(fold.is_fed for fold in found):
+        pool = pool.times("overlap", [0, 1])
+        pool = pool.where(pool["stages"] >= 2 + pool["overlap"])
     return pool if pool.count else None
 
 
