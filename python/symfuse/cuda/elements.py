@@ -136,10 +136,14 @@ def _tanh(code: Code, value: Register) -> Register:
     for coefficient in rest:
         total = multiply_add(code, total, square, coefficient)
     near = multiply_add(code, code.apply("mul", total, square), size, size)
-    power = scalar(code, "ex2.approx.ftz.f32", [code.apply("mul", size, DType.F32.fit(2 * LOG2_E))], DType.F32)
+    power = scalar(
+        code, "ex2.approx.ftz.f32", [code.apply("mul", size, DType.F32.fit(2 * LOG2_E))], DType.F32
+    )
     share = scalar(code, "rcp.approx.ftz.f32", [code.apply("add", power, one)], DType.F32)
     far = multiply_add(code, share, constant(code, -2, DType.F32), one)
-    return scalar(code, "copysign.f32", [value, code.select(code.apply("lt", size, 0.5), near, far)], DType.F32)
+    return scalar(
+        code, "copysign.f32", [value, code.select(code.apply("lt", size, 0.5), near, far)], DType.F32
+    )
 
 
 def multiply_add(code: Code, a: Register, b: Register, c: Register) -> Register:

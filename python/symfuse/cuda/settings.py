@@ -11,7 +11,7 @@ from symfuse.cuda.layout import next_power_of_two
 from symfuse.errors import TooLarge, Unsupported
 from symfuse.sgraph.device import Device
 from symfuse.sgraph.ir import Schedule
-from symfuse.tile.program import Sizes, TileProgram, covers
+from symfuse.tile.program import Sizes, TileProgram, covers, is_ready
 
 LAYOUTS = ("mma", "simt", "wgmma")
 CHUNK_PREFIX = "chunk_"
@@ -127,6 +127,8 @@ def _with_warpgroups(
         raise Unsupported("the wgmma layout needs sm_90 itself, without the option `portable`; choose mma")
     if base.warps not in (4, 8) or not base.stages or base.slices > 1:
         raise Unsupported("the wgmma layout needs 4 or 8 warps, at least one stage, and one slice")
+    if not all(is_ready(end) for loop in program.loops for end in loop.window or ()):
+        raise Unsupported("the producer cannot follow a loop whose window is reduced from data; choose mma")
     cluster = _power_of_two(options.get("cluster", 1), "cluster", 2)
     blocks = options.get("blocks", device.processors // cluster * cluster)
     if not isinstance(blocks, int) or not 0 < blocks <= _MOST_PERSISTENT or blocks % cluster:
