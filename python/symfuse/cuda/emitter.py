@@ -2,27 +2,26 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 
 from iree.compiler import ir
 
 from symfuse.algebra import Axis, DType, Term
-from symfuse.cuda import grid, hopper, instructions, linear, nodes, pipeline, producer, registers, rings
+from symfuse.cuda import grid, instructions, linear, nodes, pipeline, registers, rings, roles
 from symfuse.cuda.code import Code, Register, Registers
 from symfuse.cuda.elements import UNSIGNED
-from symfuse.cuda.layout import LANE_BITS
 from symfuse.cuda.linear import Linear
 from symfuse.cuda.overlap import Overlapped
 from symfuse.cuda.pipeline import Action
 from symfuse.cuda.plan import ThreadPlan, plan
-from symfuse.cuda.threads import Frame, Thread, allocate, thread_number
+from symfuse.cuda.threads import Frame, Thread, allocate
 from symfuse.cuda.unroll import Unroller
 from symfuse.errors import Unsupported
 from symfuse.lower import builder
-from symfuse.lower.builder import Index, Value
-from symfuse.lower.executable import Entry, executable
+from symfuse.lower.builder import Index
+from symfuse.lower.executable import executable
 from symfuse.sgraph.device import Device
 from symfuse.sgraph.ir import Schedule
 from symfuse.tile.program import TileProgram
@@ -66,49 +65,11 @@ def emit(program: TileProgram, schedule: Schedule, name: str, device: Device) ->
             code.build()
 
         if settings.blocks:
-            return _emit_roles(planned, entry, piece)
+            return roles.emit(planned, entry, piece, partial(_compute, planned))
         with piece() as unroller:
             if settings.sharing > 1:  # A block must have started before another writes to it.
                 unroller.thread.barrier()
             _compute(planned, unroller)
-
-
-def _emit_roles(
-    planned: ThreadPlan, entry: Entry, piece: Callable[[], AbstractContextManager[Unroller]]
-) -> None:
-    """The warps that compute come first. Of the last warpgroup, one warp feeds them."""
-    settings, attributes = planned.settings, entry.function.attributes
-    meeting = hopper.CLUSTER_BARRIER if settings.paired else "bar.sync 0;"
-    at_start, feeding, computing = registers.by_role(settings)
-    attributes["nvvm.maxnreg"] = ir.Attribute.parse(f"{at_start} : i32")
-
-    def say(text: str) -> None:
-        instructions.assembly(text, [], pinned=True)()
-
-    def compute() -> list[Value]:
-        if computing > at_start:
-            say(f"setmaxnreg.inc.sync.aligned.u32 {computing};")
-        with piece() as unroller:
-            _compute(planned, unroller)
-        return []
-
-    def feed() -> list[Value]:
-        if computing > at_start:
-            say(f"setmaxnreg.dec.sync.aligned.u32 {feeding};")
-        with builder.when(builder.apply("eq", warp, settings.warps)):
-            with piece() as unroller:
-                producer.build_maps(planned, unroller)
-            with builder.when(hopper.elected()), piece() as unroller:
-                producer.produce(planned, unroller)
-        return []
-
-    with piece() as unroller:
-        producer.initialize_barriers(planned, unroller.thread)
-    say(meeting)
-    warp = hopper.uniform(thread_number(settings.threads) >> LANE_BITS)
-    builder.choose(builder.apply("lt", warp, settings.warps), compute, feed)
-    if settings.paired:  # No block may end while the other can still reach its barriers.
-        say(meeting)
 
 
 def _storage(dtype: DType) -> DType:

@@ -10,7 +10,8 @@ from symfuse.cuda.hopper import BARRIER_BYTES
 from symfuse.cuda.layout import BitSpace
 from symfuse.cuda.nodes import Distributed, Phase
 from symfuse.cuda.shared import SWIZZLE_PERIOD
-from symfuse.cuda.values import Result, Values
+from symfuse.cuda.values import Result
+from symfuse.cuda.wide_values import WideValues
 from symfuse.errors import TooLarge, Unsupported
 from symfuse.sgraph.device import Device
 from symfuse.sgraph.ir import Schedule
@@ -98,7 +99,7 @@ def _chain(phase: Phase) -> nodes.Chain | None:
     return None
 
 
-class _Planner(Values):
+class _Planner(WideValues):
     def loop(self, loop: Loop) -> Phase:
         phase = self._begin(loop)
         phase.steps = [self._uniform(number) for number in loop.steps(self.space.sizes)]

@@ -5,19 +5,19 @@ in the layout that is asked for, and loads deliver any. A reduction has a layout
 shared memory only if its user wants another.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
 from symfuse.algebra import Axis, DType, Term, index, ordered
-from symfuse.cuda import access, boxes, distribute, elements, nodes, operands
+from symfuse.cuda import access, distribute, elements, nodes, operands
 from symfuse.cuda.access import SECTOR_BYTES, VECTOR_BYTES, Access
 from symfuse.cuda.arrange import Arranger
-from symfuse.cuda.layout import LANE_BITS, WARPGROUP_BITS, BitSpace, Layout, bits_of, log2
+from symfuse.cuda.layout import LANE_BITS, BitSpace, Layout, bits_of
 from symfuse.cuda.nodes import Distributed, Phase, SharedStore
 from symfuse.cuda.settings import Settings
-from symfuse.cuda.shared import SWIZZLE_PERIOD, PanelTile, SharedTile
+from symfuse.cuda.shared import SharedTile
 from symfuse.errors import TooLarge
 from symfuse.tile.program import Loop, Reduce, TileProgram, surface
 
@@ -51,10 +51,7 @@ def _take_together(operand: Distributed, bits: Sequence[int]) -> None:
 
 
 class Values:
-    """Plans values for the current `phase`. `scope` has the axes that are being walked, outermost first.
-
-    `folding` is the reduction whose operands are being planned, and `maps` counts the tensor maps so far.
-    """
+    """Plans values for the current `phase`. `scope` has the axes that are being walked, outermost first."""
 
     def __init__(self, program: TileProgram, chosen: Settings) -> None:
         self.program, self.settings = program, chosen
@@ -66,8 +63,6 @@ class Values:
         self.results: dict[Term, Result] = {}
         self.staged: dict[Term, SharedStore] = {}
         self.writes: dict[tuple[Distributed, int], SharedStore] = {}
-        self.folding: Reduce | None = None
-        self.maps = 0
 
     @contextmanager
     def _walking(self, axes: Sequence[Axis]) -> Iterator[None]:
@@ -143,8 +138,6 @@ class Values:
 
     def _fetch(self, term: Term, layout: Layout) -> Distributed:
         """A load by the best route: the pipeline, a turn in shared memory, or straight into registers."""
-        if not term.free.isdisjoint(self.scope) and (fetch := self._by_tma(term)):
-            return self._read([fetch], layout, None)
         found = access.of_load(term)
         walk = self.arranger.walk_of(found)
         splits_bytes = term.dtype.bits == 4 and (not walk.vector or walk.bits[0] in layout)
@@ -165,94 +158,13 @@ class Values:
         source = self.value(term, distribute.coalesced(self.space, walk, fill=True), direct=True)
         return self._moved(Result(source), layout, found.axes)
 
-    def _ring(self, load: Term) -> nodes.Ring | None:
-        """The ring that would bring a load. The producer can follow a loop, and one walk within its step."""
-        loop, stages = self.arranger.loop, self.settings.stages
-        if not self.settings.blocks or loop is None:
-            return None
-        chunks = [axis for axis in load.free - {loop.axis} if self.arranger.is_walked(axis)]
-        if not chunks:
-            is_streamed = loop.axis in load.free
-            ring = nodes.Ring([loop.axis], stages) if is_streamed else nodes.Ring([], 1)
-            return self.phase.rings.get(len(ring.axes), ring)
-        owner, ring = self.folding, self.phase.rings.get(2, nodes.Ring([*self.scope], stages, self.folding))
-        is_followed = owner and loop.changes(owner.value) and self._walked(owner.chunks) == chunks
-        is_followed = is_followed and self.scope == [loop.axis, *chunks] and isinstance(chunks[0].extent, int)
-        return ring if is_followed and len(chunks) == 1 and ring.owner is owner else None
-
-    def _by_tma(self, load: Term, suits: Callable[[PanelTile], bool] = bool) -> nodes.Fetch | None:
-        space, ring = self.space, self._ring(load)
-        if ring is None or (found := boxes.boxed(load, space.sizes)) is None:
-            return None
-        if earlier := next((fetch for fetch in ring.fetches if fetch.boxed == found), None):
-            return earlier if suits(earlier.tile) else None
-        along, down = space.bits(found.axes[:1]), space.bits(found.axes[1:])
-        if not suits(tile := PanelTile.of(load.dtype, along, down, ring.slots)):
-            return None
-        is_shared = self.settings.paired and self.settings.paired not in load.free and bool(ring.axes)
-        halved = tile.order[-1] if is_shared and down and tile.used_bytes >= 2 * SWIZZLE_PERIOD else 0
-        box = tile.panel & ~sum(down[log2(boxes.LONGEST_SIDE) :]) & ~halved
-        # Each box must start at a multiple of 128 bytes.
-        if box != sum(tile.order) and load.dtype.bytes * (1 << box.bit_count()) < boxes.MAP_BYTES:
-            return None
-        corner = [self._uniform(position) for position in found.corner]
-        common = load.dtype, space.mask(load.free), space.everywhere, load.free | {*ring.axes}
-        ring.fetches.append(nodes.Fetch(*common, found, tile, corner, self.maps, box, halved))
-        self.phase.rings[len(ring.axes)], self.maps = ring, self.maps + 1
-        return ring.fetches[-1]
-
     def _uniform(self, position: Term) -> Distributed:
         """An index that every thread computes, and takes at the block's first point."""
         return self.value(position, self.space.everywhere, direct=True)
 
-    def _described(self, term: Term, layout: Layout, depth: int, is_left: bool) -> nodes.Described | None:
-        """An operand of `wgmma` in shared memory. If TMA cannot bring it, threads put B there, and keep A."""
-        mask, groups = self.space.mask(term.free), sum(layout[WARPGROUP_BITS:])
-        sides = bits_of(mask & depth), bits_of(mask & ~depth)
-        across = [bit for bit in sides[1] if not bit & groups][: 6 if is_left else log2(boxes.LONGEST_SIDE)]
-
-        def suits(tile: PanelTile) -> bool:
-            return bool(tile.row_bytes) and (tile.order[0] & depth > 0 or 2 << len(across) >= tile.row_bytes)
-
-        write: nodes.Fetch | SharedStore | None = self._by_tma(term, suits) if term.op == "load" else None
-        if write is None and is_left:
-            return None
-        if write is None:
-            walk = self.arranger.walk_through(term, [self.space.axis_of(sides[0][0])])
-            source = self.value(term, distribute.coalesced(self.space, walk, fill=True))
-            turned = PanelTile.of(term.dtype, sides[1], sides[0], 1)
-            tile = (
-                turned if not walk.bits[0] & depth and suits(turned) else PanelTile.of(term.dtype, *sides, 1)
-            )
-            tile.offset = self.phase.shared_bytes + -self.phase.shared_bytes % SWIZZLE_PERIOD
-            self.phase.shared_bytes = tile.offset + tile.bytes
-            write = SharedStore(term.dtype, mask, source.layout, source.depends, source, tile)
-        assert isinstance(write.tile, PanelTile)
-        return nodes.Described(term.dtype, 0, layout, write.depends, write, write.tile, across)
-
-    def _exchanged(self, source: Distributed, layout: Layout) -> Distributed | None:
-        """A value in another layout, if lanes reach that by swapping words."""
-        lanes, registers = bits_of(source.layout.compare(layout)), source.registers
-        entering = sum(map(layout, lanes))
-        is_swap = all(
-            lane >> LANE_BITS == 0 and source.layout(lane) and layout(lane) & registers for lane in lanes
-        )
-        if not is_swap or source.dtype.bits != 16 or not registers & ~entering:
-            return None
-        for lane in lanes:
-            next_layout = Layout(
-                layout[at] if 1 << at == lane else bit for at, bit in enumerate(source.layout)
-            )
-            source = self._add(
-                nodes.Exchange(source.dtype, source.mask, next_layout, source.depends, source, lane)
-            )
-        return source
-
     def _moved(self, result: Result, layout: Layout, inner: Sequence[Axis]) -> Distributed:
         """A value in another layout, by way of shared memory."""
         source, spread = result.node, result.spread
-        if self.settings.blocks and not spread and (exchanged := self._exchanged(source, layout)):
-            return exchanged
         dtypes = [part.dtype for part in result.reduce.empty] if result.reduce and spread else [source.dtype]
         for part, dtype in enumerate(dtypes):
             if (source, part) not in self.writes:
@@ -285,30 +197,18 @@ class Values:
     def _fold(self, node: Reduce, initial: Distributed | None = None) -> nodes.Fold:
         found, args = self.arranger.of_reduction(node), list[Distributed]()
         is_product = len(found.operands) > len(node.terms)
-        is_wide, outer = bool(found.fragments and found.fragments.atom.warps > 1), self.folding
         with self._walking(chunks := self._walked(node.chunks)):
-            self.folding = node if chunks else outer
             for operand, layout, fill in zip(found.operands, found.inputs, node.empty * (1 + is_product)):
                 for axis in filter(self.space.is_ragged, node.axes):
                     operand = operands.masked(operand, axis, fill.attr)
-                if is_wide and (described := self._described(operand, layout, found.depth, not args)):
-                    args.append(described)
-                else:
-                    args.append(
-                        self._factor(operand, layout, node) if is_product else self.value(operand, layout)
-                    )
-        self.folding, ring = outer, self.phase.rings.get(2)
+                value = (
+                    self._factor(operand, layout, node, not args)
+                    if is_product
+                    else self.value(operand, layout)
+                )
+                args.append(value)
         depth, common = found.inputs[0].registers(found.depth), self._of(node.value, found.layout)
-        fold = nodes.Fold(
-            *common,
-            node,
-            args,
-            depth,
-            initial,
-            chunks,
-            found.fragments,
-            ring if ring and ring.owner is node else None,
-        )
+        fold = nodes.Fold(*common, node, args, depth, initial, chunks, found.fragments)
         if fragments := found.fragments:
             _take_together(args[0], [fragments.row, fragments.depth[1]])
             _take_together(args[1], [fragments.depth[1], *bits_of(args[1].registers & ~depth)])
@@ -316,7 +216,7 @@ class Values:
             raise TooLarge("a reduction would unroll to too much code; use smaller tiles or more warps")
         return self._add(fold)
 
-    def _factor(self, term: Term, layout: Layout, product: Reduce) -> Distributed:
+    def _factor(self, term: Term, layout: Layout, product: Reduce, is_left: bool) -> Distributed:
         """A contraction's operand. Many threads need it, so a costly or large one is shared."""
         mask, depth = self.space.mask(term.free), product.axes
         layout = layout.restrict(mask)
