@@ -63,7 +63,7 @@ irdl.dialect @sgraph {
     irdl.regions(body: %body)
   }
 
-  // Another form of one of the program's definitions.
+  // Another form of one of the program's definitions. Optional: `steps`.
   irdl.operation @variant attributes {traits = ["NoTerminator", "IsIsolatedFromAbove"]} {
     %body = irdl.region() with size 1
     irdl.regions(body: %body)
@@ -176,7 +176,7 @@ irdl.dialect @sgraph {
   // The generic syntax prints an op's attributes after its body. So what a reader needs first is an operand,
   // or an op at the top of the body.
 
-  // Kernels that compute some of the program's tensors for every choice of sizes. Optional: `results`.
+  // Kernels that compute some of the program's tensors for every choice of sizes. Optional: `results`, `steps`.
   irdl.operation @family attributes {traits = ["NoTerminator", "IsIsolatedFromAbove"]} {
     %body = irdl.region() with size 1
     irdl.regions(body: %body)

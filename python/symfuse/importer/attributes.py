@@ -7,6 +7,9 @@ from iree.compiler import ir
 from symfuse.algebra import DType, Term, const, index
 from symfuse.errors import Unsupported
 
+WEIGHTS = "sgraph.weights"
+"""On a module with one function: the positions of the arguments that seldom change. See `lower.once`."""
+
 DYNAMIC = -(1 << 63)
 
 
@@ -67,3 +70,18 @@ def affine(expression: ir.AffineExpr, dimensions: Sequence[Term], symbols: Seque
     if isinstance(expression, ir.AffineModExpr):
         return a % b
     return (a + b - 1) // b if isinstance(expression, ir.AffineCeilDivExpr) else a // b
+
+
+def weight_position(value: ir.Value) -> int | None:
+    """Which of its function's arguments a tensor is, if the module lists that one among its weights."""
+    op = producer(value)
+    if op is None or op.name != "hal.tensor.import" or not isinstance(op.operands[0], ir.BlockArgument):
+        return None
+    function, position = op.parent, op.operands[0].arg_number
+    if (
+        function.name != "util.func"
+        or WEIGHTS not in function.parent.attributes
+        or DYNAMIC in value.type.shape
+    ):
+        return None
+    return position if position in list(function.parent.attributes[WEIGHTS]) else None

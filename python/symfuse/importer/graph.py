@@ -9,7 +9,7 @@ from iree.compiler import ir
 from symfuse.algebra import DType, Size, tensors_of, walk
 from symfuse.errors import Unsupported
 from symfuse.importer.attention import read_attention
-from symfuse.importer.attributes import DYNAMIC, is_tensor, nested, operations, producer
+from symfuse.importer.attributes import DYNAMIC, is_tensor, nested, operations, producer, weight_position
 from symfuse.importer.boundaries import TERM_TENSORS
 from symfuse.importer.layout import LAYOUT_OPS
 from symfuse.importer.nodes import Node
@@ -64,7 +64,9 @@ class Globals:
     def is_constant(self, value: ir.Value) -> bool:
         op = producer(value)
         return op is not None and (
-            op.name in ("arith.constant", "flow.tensor.constant") or self.immutable(value) is not None
+            op.name in ("arith.constant", "flow.tensor.constant")
+            or self.immutable(value) is not None
+            or weight_position(value) is not None
         )
 
 

@@ -10,12 +10,13 @@ from iree.compiler import ir
 from symfuse.algebra import Tensor, Term
 from symfuse.backends import backend
 from symfuse.errors import Unsupported
-from symfuse.lower import executable
+from symfuse.lower import executable, once
 from symfuse.lower.builder import Elementwise, Value, constant, create
 from symfuse.sgraph import dialect
 from symfuse.sgraph.device import Device
 from symfuse.sgraph.instantiate import instantiate
 from symfuse.sgraph.ir import Family, Kernel, Region
+from symfuse.sgraph.once import runs_once
 
 
 def executable_name(kernel: Kernel) -> str:
@@ -113,6 +114,24 @@ def _opaque(tensor: Tensor, value: Any, emit: Elementwise) -> Any:
 def _run(family: Family, values: Mapping[Any, Any], device: Device) -> dict[Tensor, Any]:
     known = dict(values)
     for kernel in instantiate(family):
-        scratch = backend(device.kind).scratch_bytes(kernel, device)
-        known |= executable.dispatch(kernel, executable_name(kernel), known, known, scratch)
+        run = _run_once if runs_once(kernel) and not kernel.scalars else _dispatch
+        known |= run(kernel, known, device)
     return {tensor: known[tensor] for tensor in family.results}
+
+
+def _dispatch(kernel: Kernel, values: Mapping[Any, Any], device: Device) -> dict[Tensor, Any]:
+    scratch = backend(device.kind).scratch_bytes(kernel, device)
+    return executable.dispatch(kernel, executable_name(kernel), values, values, scratch)
+
+
+def _run_once(kernel: Kernel, values: Mapping[Any, Any], device: Device) -> dict[Tensor, Any]:
+    """Each class of sizes has a name of its own for what the kernel stores, and may have a schedule too."""
+
+    def compute(weights: Sequence[Any]) -> list[Any]:
+        return list(_dispatch(kernel, dict(zip(kernel.inputs, weights, strict=True)), device).values())
+
+    types = [executable.tensor_type(tensor) for tensor in kernel.outputs]
+    stored = [(store.axes, store.extents) for store in kernel.all_stores]
+    recipe = repr((stored, list(map(str, types)), kernel.terms, [term.key for term in kernel.terms]))
+    results = once.computed(recipe, [values[tensor] for tensor in kernel.inputs], types, compute)
+    return dict(zip(kernel.outputs, results, strict=True))

@@ -7,9 +7,10 @@ from iree.compiler import ir
 from symfuse import importer
 from symfuse.algebra import Program, indices, walk
 from symfuse.errors import Unsupported
+from symfuse.importer.attributes import weight_position
 from symfuse.passes.base import Pass, remark
 from symfuse.passes.setting import is_for
-from symfuse.search.sums import absorbed
+from symfuse.search.boundaries import settled
 from symfuse.search.work import is_contraction
 
 _SHORT_ROW = 6
@@ -27,28 +28,30 @@ class Import(Pass):
     name = "sgraph-import"
 
     def apply(self, module: ir.Operation) -> None:
-        for location, reason in outline_regions(module):
+        for location, reason in outline_regions(module)[1]:
             remark(location, f"left to IREE: {reason}")
 
 
-def outline_regions(module: ir.Operation) -> list[tuple[ir.Location, str]]:
-    """Make the regions, and say where and why anything was left alone."""
+def outline_regions(module: ir.Operation) -> tuple[list[Program], list[tuple[ir.Location, str]]]:
+    """Make the regions. The result has their programs as written, and where and why ops were left alone."""
     importer.narrow_converted(module)
-    cuts, left_alone = importer.find_regions(module)
-    on_cpu = is_for("llvm-cpu", module)
+    cuts, left_alone = importer.find_regions(module, lambda program: settled(program).changed)
+    on_cpu, written = is_for("llvm-cpu", module), []
     for cut in cuts:
-        if reason := _reason_to_leave(cut.program, on_cpu):
+        if reason := _reason_to_leave(cut, on_cpu):
             left_alone.append((cut.location, reason))
             continue
         try:
-            importer.outline(replace(cut, program=absorbed(cut.program)))
+            importer.outline(replace(cut, program=settled(cut.program).program))
+            written.append(cut.program)
         except Unsupported as refusal:
             left_alone.append((cut.location, refusal.message))
-    return left_alone
+    return written, left_alone
 
 
-def _reason_to_leave(program: Program, on_cpu: bool) -> str | None:
-    if not program.scalars and all(tensor.constant for tensor in program.inputs):
+def _reason_to_leave(cut: importer.Cut, on_cpu: bool) -> str | None:
+    program, held = cut.program, all(weight_position(value) is None for value in cut.inputs)
+    if held and not program.scalars and all(tensor.constant for tensor in program.inputs):
         return "its inputs are constant, so IREE can compute it once"
     if on_cpu and _has_only_short_rows(program):
         return "its rows are too short for vectors, and need no fusion"

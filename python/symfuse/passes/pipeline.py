@@ -21,6 +21,7 @@ from symfuse.passes.searching import proved_again, search
 from symfuse.passes.setting import Setting, TargetedPass
 from symfuse.passes.tune import Tune
 from symfuse.passes.verify import Verify
+from symfuse.search.boundaries import settled
 from symfuse.sgraph import dialect
 from symfuse.sgraph.dialect.syntax import place_of
 from symfuse.sgraph.sizes import size_classes
@@ -65,10 +66,11 @@ class Superoptimize(TargetedPass):
                 report.write(self.report, [], [(place_of(module.location), refusal.message)], None)
             mend_the_rest(module)
             return
-        left_alone = outline_regions(module)
+        written, left_alone = outline_regions(module)
         for location, reason in left_alone:
             remark(location, f"left to IREE: {reason}")
         uses = [(op, dialect.read(op)) for op in dialect.find(module)]
+        origins = {settled(own).program: (own, settled(own).steps) for own in written}
         outcomes = self._optimize(list(dict.fromkeys(region.program for _, region in uses)), setting, module)
         given_up = {}
         for place, (op, region) in enumerate(uses):
@@ -100,7 +102,7 @@ class Superoptimize(TargetedPass):
                 for definition in r.program.definitions
             )
             sizes = {name: value for size_class in largest for name, value in size_class.sizes.items()}
-            report.write(self.report, regions, left, setting.device, sizes)
+            report.write(self.report, regions, left, setting.device, sizes, origins)
 
     def _optimize(
         self, programs: list[Program], setting: Setting, module: ir.Operation

@@ -8,7 +8,7 @@ from symfuse.passes.regional import Note, RegionPass
 from symfuse.passes.setting import Setting
 from symfuse.search.variants import variants
 from symfuse.search.work import Extents
-from symfuse.sgraph.ir import Region
+from symfuse.sgraph.ir import Region, Step
 from symfuse.sgraph.sizes import size_classes
 
 
@@ -22,10 +22,12 @@ class Rewrite(RegionPass):
     name = "sgraph-rewrite"
 
     def transform(self, region: Region, setting: Setting, note: Note) -> Region:
-        found: list[Definition] = []
+        found: dict[Definition, tuple[Step, ...]] = {}
         for definition in region.program.definitions:
             try:
-                found += variants(definition, Extents(size_classes([definition], setting.typical)[-1].sizes))
+                classes = size_classes([definition], setting.typical)
+                found |= variants(definition, *(Extents(size_class.sizes) for size_class in classes[::-1]))
             except Unsupported as refusal:
                 note(f"{definition.tensor.name} was not rewritten: {refusal.message}")
-        return replace(region, variants=tuple(found), funnel={**region.funnel, "variants": len(found)})
+        funnel = {**region.funnel, "variants": len(found)}
+        return replace(region, variants=tuple(found), steps=found, funnel=funnel)

@@ -18,7 +18,7 @@ _ZERO, _SOME, _ONE_MORE = "0", "n", "n + 1"
 
 
 def _bound_axes(pattern: Pattern) -> set[str]:
-    own = {pattern.operands[-2].op} if pattern.operands and pattern.op not in OPERATORS else set()
+    own = {pattern.operands[-2].op} if pattern.op.partition("-")[0] in REDUCTIONS else set()
     return own.union(*map(_bound_axes, pattern.operands))
 
 
@@ -52,7 +52,11 @@ class _RuleMeaning:
             return {axis for axis in self.axes if (pattern, Pattern(axis)) not in apart}
         if pattern.op in OPERATORS:
             return set().union(*map(self._free, pattern.operands))
+        if pattern.op == "count":
+            return set()
         *part, axis, body = pattern.operands
+        if pattern.op == "hot":
+            return self._free(body) | {axis.op}
         return (self._free(body) - {axis.op}) | {owner.op for owner in part}
 
     def _value(
@@ -68,6 +72,10 @@ class _RuleMeaning:
             return self._apply(
                 pattern.op, *(self._value(operand, point, counts) for operand in pattern.operands)
             )
+        if pattern.op == "count":
+            return z3.ToReal(self._count(pattern.operands[0].op, counts))
+        if pattern.op in ("hot", "picked"):
+            return self._at_one_index(pattern, point, counts)
         reduction = REDUCTIONS[pattern.op.partition("-")[0]]
         *part, axis, body = pattern.operands
         empty = -self.theory.infinity if reduction.name == "max" else z3.RealVal(0, self.theory.context)
@@ -91,6 +99,15 @@ class _RuleMeaning:
         for count in owners:
             element = z3.If(z3.And(owner >= 0, owner < count), element, empty)
         return self._apply(reduction.operator, value, element)
+
+    def _at_one_index(
+        self, pattern: Pattern, point: Mapping[str, Expression], counts: Mapping[str, str]
+    ) -> Expression:
+        (axis, body), hot = pattern.operands, self.theory.symbol("hot", DType.INDEX)
+        if pattern.op == "hot":
+            return z3.If(point[axis.op] == hot, self._value(body, point, counts), 0)
+        is_reached = z3.And(hot >= 0, hot < self._count(axis.op, counts))
+        return z3.If(is_reached, self._value(body, {**point, axis.op: hot}, counts), 0)
 
     def _apply(self, operator: str, *operands: Expression) -> Expression:
         meaning = OPERATORS[operator].smt

@@ -2,7 +2,7 @@
 
 `SEARCH` rules are directed toward cheaper forms. `PROOF` adds the axioms for repairing a running statistic
 and for sharing a reduction out over the grid. Distributivity is in neither: it makes a 69-node block pass
-335,000 nodes, and the normal form covers it.
+335,000 nodes. It stands in `SUMS`, whose rules the search applies only where cost calls for them.
 """
 
 from __future__ import annotations
@@ -34,9 +34,9 @@ class Pattern:
     def __str__(self) -> str:
         if not self.operands:
             return self.op
-        if self.op not in OPERATORS:
+        if self.op not in OPERATORS and len(self.operands) > 1:
             return f"{self.op}[{', '.join(map(str, self.operands[:-1]))}]({self.operands[-1]})"
-        if infix := OPERATORS[self.op].infix:
+        if self.op in OPERATORS and (infix := OPERATORS[self.op].infix):
             grouped = (
                 f"({operand})" if operand.op in OPERATORS and OPERATORS[operand.op].infix else str(operand)
                 for operand in self.operands
@@ -72,6 +72,20 @@ def Max(axis: Pattern, body: Pattern) -> Pattern:
     return Pattern("max", (axis, body))
 
 
+def Count(axis: Pattern) -> Pattern:
+    return Pattern("count", (axis,))
+
+
+def Hot(axis: Pattern, body: Pattern) -> Pattern:
+    """The body at one index of the axis, and zero at the others."""
+    return Pattern("hot", (axis, body))
+
+
+def Picked(axis: Pattern, body: Pattern) -> Pattern:
+    """The body's value at that index, or zero if the axis does not reach it."""
+    return Pattern("picked", (axis, body))
+
+
 def Exp(operand: Pattern) -> Pattern:
     return Pattern("exp", (operand,))
 
@@ -103,9 +117,11 @@ def within(term: Pattern, other: Pattern) -> Guard:
 a, b, c, d = map(Pattern, "abcd")
 j, k, p = map(Pattern, "jkp")
 
+HOIST = Rule("hoist-factor", Sum(k, a * c), Sum(k, a) * c, (independent(c, k),))
+
 MOVING = (
     Rule("commute", a * b, b * a),
-    Rule("hoist-factor", Sum(k, a * c), Sum(k, a) * c, (independent(c, k),)),
+    HOIST,
     Rule("hoist-divisor", Sum(k, a / d), Sum(k, a) / d, (independent(d, k), nonzero(d))),
     Rule("delay-factor", (a * c) * b, (a * b) * c, (narrower(c, a),)),
     Rule("delay-divisor", (a / d) * b, (a * b) / d, (narrower(d, a), nonzero(d))),
@@ -122,6 +138,20 @@ REASSOCIATING = (
 )
 
 SEARCH = MOVING + REASSOCIATING
+
+DISTRIBUTE = {
+    "add": Rule("distribute", Sum(k, a * (b + c)), Sum(k, a * b) + Sum(k, a * c)),
+    "sub": Rule("distribute-difference", Sum(k, a * (b - c)), Sum(k, a * b) - Sum(k, a * c)),
+}
+FACTOR = {
+    op: Rule(rule.name.replace("distribute", "factor"), rule.right, rule.left)
+    for op, rule in DISTRIBUTE.items()
+}
+REORDER = Rule("exchange-sums", Sum(j, Sum(k, a)), Sum(k, Sum(j, a)))
+COUNT = Rule("count", Sum(k, c), Count(k) * c, (independent(c, k),))
+ONE_HOT = Rule("one-hot", Sum(k, Hot(k, a) * b), Picked(k, a * b))
+
+SUMS = (*DISTRIBUTE.values(), *FACTOR.values(), REORDER, COUNT, ONE_HOT)
 
 PROOF = (
     *SEARCH,

@@ -10,6 +10,7 @@ import iree.runtime as runtime
 import torch
 from functorch.compile import make_boxed_func
 from torch._dynamo.backends.common import aot_autograd
+from torch._guards import TracingContext
 from torch.fx import GraphModule, Node
 
 from symfuse.driver.compile import Build
@@ -17,6 +18,7 @@ from symfuse.pytorch.kernel import Kernel, Translation
 from symfuse.pytorch.partition import Partition, Piece
 from symfuse.pytorch.placement import Placement
 from symfuse.pytorch.tensors import CACHE_LINE
+from symfuse.pytorch.weights import can_watch
 from symfuse.runtime.modules import Loaded
 from symfuse.toolchain.source import opened
 from symfuse.toolchain.stock import compile_stock
@@ -40,15 +42,29 @@ def backend(
     runtime._binding.disable_leak_checker()
     # AOTAutograd takes mutation and aliasing out of the graph, and restores them around each call.
     return aot_autograd(
-        fw_compiler=lambda traced, _: make_boxed_func(compiler.compile(traced).forward),
+        inference_compiler=lambda traced, _: make_boxed_func(
+            compiler.compile(traced, _weights(traced, example_inputs)).forward
+        ),
+        fw_compiler=lambda traced, _: make_boxed_func(compiler.compile(traced, set()).forward),
         bw_compiler=lambda traced, _: make_boxed_func(traced.forward),
     )(graph, example_inputs)
+
+
+def _weights(traced: GraphModule, inputs: Sequence[Any]) -> set[Node]:
+    """The parameters and buffers that the graph itself does not change."""
+    facts, arguments = TracingContext.get().fw_metadata, traced.graph.find_nodes(op="placeholder")
+    if facts is None or len(arguments) != len(inputs):
+        return set()
+    places = (place for place in facts.static_input_indices if not facts.input_info[place].mutates_data)
+    return {arguments[place] for place in places if can_watch(inputs[place])}
 
 
 def _alignment(inputs: Sequence[Any]) -> int:
     """What the module may assume of addresses. Weights that are mapped from a file start anywhere."""
     weights = [tensor for tensor in inputs if type(tensor) is torch.nn.Parameter]
-    return math.gcd(CACHE_LINE, *(weight.data_ptr() for weight in weights if weight.layout == torch.strided))
+    return math.gcd(
+        CACHE_LINE, *(weight.const_data_ptr() for weight in weights if weight.layout == torch.strided)
+    )
 
 
 class _Compiler:
@@ -60,14 +76,14 @@ class _Compiler:
         self._strict, self._alignment = bool(settings.get("strict")), alignment
         self._modules: dict[bytes, Loaded] = {}
 
-    def compile(self, graph: GraphModule) -> GraphModule:
+    def compile(self, graph: GraphModule, weights: set[Node]) -> GraphModule:
         placement, searches = Placement(graph), 0
         while True:
             partition, calls = Partition(graph, placement.compiled()), {}
             try:
                 # Each piece writes the report anew, so the largest comes last.
                 for stage, piece in sorted(partition.pieces.items(), key=lambda item: len(item[1].work)):
-                    calls[stage] = self._kernel(Translation(graph, piece)).run
+                    calls[stage] = self._kernel(Translation(graph, piece, weights)).run
                 break
             except Exception as failure:  # IREE's importer raises errors of many kinds.
                 if self._strict:
@@ -83,11 +99,17 @@ class _Compiler:
         return partition.assemble(calls)
 
     def _kernel(self, translation: Translation) -> Kernel:
+        def plain() -> Loaded:
+            return self._module(Translation(translation.graph, translation.piece))
+
+        return Kernel(translation, self._module(translation), plain, self._alignment)
+
+    def _module(self, translation: Translation) -> Loaded:
         if translation.source not in self._modules:
             with opened(translation.source) as module:
                 self._build.run(module, module.folder / "output")
                 self._modules[translation.source] = Loaded((module.folder / "output").read_bytes())
-        return Kernel(translation, self._modules[translation.source], self._alignment)
+        return self._modules[translation.source]
 
     def _culprits(self, graph: GraphModule, partition: Partition, piece: Piece) -> Sequence[Node]:
         """The work to take out of a piece that failed: the end of its shortest start that IREE rejects."""

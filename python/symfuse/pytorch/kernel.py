@@ -1,18 +1,21 @@
 """One piece of a graph as an IREE module: what is compiled, and how it is called."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import iree.runtime as runtime
 import torch
+from iree.compiler import ir
 from torch.fx import Graph, GraphModule, Node
 
 from symfuse.frontend.lowering import Lowering, bytecode, example, imported, inverse
 from symfuse.frontend.sizes import expression
+from symfuse.importer.attributes import WEIGHTS
 from symfuse.pytorch import tensors
 from symfuse.pytorch.partition import Piece
 from symfuse.pytorch.placement import size_arguments
+from symfuse.pytorch.weights import Folding
 from symfuse.runtime.modules import Loaded
 
 _REMEMBERED_SIZES = 4096
@@ -27,7 +30,7 @@ def _order(node: Node) -> list[int] | None:
 class Translation:
     """`source` is the piece's bytecode. Any further results say whether PyTorch would raise an error."""
 
-    def __init__(self, graph: GraphModule, piece: Piece) -> None:
+    def __init__(self, graph: GraphModule, piece: Piece, weights: Collection[Node] = ()) -> None:
         self.graph, self.piece = graph, piece
         self.given = (*piece.arguments, *size_arguments(graph))
         lowering = Lowering(graph)
@@ -49,7 +52,12 @@ class Translation:
                 self.read.append((position, orders[position]))
             else:
                 function.graph.erase_node(node)
-        self.source = bytecode(imported(function))
+        module = imported(function)
+        if seldom := [
+            place for place, (position, _) in enumerate(self.read) if self.given[position] in weights
+        ]:
+            module.attributes[WEIGHTS] = ir.DenseI64ArrayAttr.get(seldom, module.context)
+        self.source = bytecode(module)
 
     def strides(self, sizes: Sequence[int]) -> list[tuple[int, ...] | None]:
         """Each result's strides at these sizes. They may have gaps, which no order of dimensions gives."""
@@ -81,23 +89,28 @@ class Translation:
 class Kernel:
     """A compiled piece, which takes and gives tensors as its nodes do in PyTorch."""
 
-    def __init__(self, translation: Translation, module: Loaded, alignment: int) -> None:
+    def __init__(
+        self, translation: Translation, module: Loaded, plain: Callable[[], Loaded], alignment: int
+    ) -> None:
         self._translation, self._module, self._alignment = translation, module, alignment
+        self._folding = Folding(module, functools.cache(plain))
         self._types = [example(node).dtype for node in translation.piece.results]
         self._orders = [(order := _order(node)) and inverse(order) for node in translation.piece.results]
         self._strides = functools.lru_cache(_REMEMBERED_SIZES)(translation.strides)
 
     def run(self, *given: Any) -> Sequence[torch.Tensor]:
-        device, taken = self._module.device, []
-        inputs = runtime.VmVariantList(len(self._translation.read))
-        for position, order in self._translation.read:
+        module, version, read = self._module, None, self._translation.read
+        if module.weights:
+            module, version = self._folding.for_weights([given[read[place][0]] for place in module.weights])
+        device, taken, inputs = module.device, [], runtime.VmVariantList(len(read))
+        for position, order in read:
             value = given[position]
             if isinstance(value, torch.Tensor):
                 taken.append(tensors.readable(value.permute(order) if order else value, self._alignment))
                 inputs.push_ref(tensors.lend(taken[-1], device))
             else:
                 inputs.push_int(value)
-        outputs = self._module.invoke(inputs)
+        outputs = module.invoke(inputs, version)
         views = [outputs.get_as_object(position, runtime.HalBufferView) for position in range(outputs.size)]
 
         if not all(tensors.adopt(view, device, torch.int64) for view in views[len(self._types) :]):

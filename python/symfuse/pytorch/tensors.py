@@ -41,16 +41,18 @@ def _typical(size: Any) -> int:
 
 def readable(tensor: torch.Tensor, alignment: int) -> torch.Tensor:
     """The tensor itself, unless a module that counts on `alignment` cannot read it where it lies."""
-    if tensor.is_contiguous() and tensor.data_ptr() % alignment == 0 and not tensor.is_neg():
+    if tensor.is_contiguous() and tensor.const_data_ptr() % alignment == 0 and not tensor.is_neg():
         return tensor.detach() if tensor.requires_grad else tensor
     return tensor.detach().clone(memory_format=torch.contiguous_format)
 
 
 def lend(tensor: torch.Tensor, device: Any) -> Any:
     """A buffer view of a readable tensor, which the caller keeps alive."""
-    if tensor.data_ptr() % CACHE_LINE == 0:
+    # Asking for a writable address, as DLPack does, would count as a write: see `weights`.
+    address = tensor.const_data_ptr()
+    if address % CACHE_LINE == 0 and not torch._C._is_cow_tensor(tensor):
         return device.from_dlpack_capsule(torch.to_dlpack(tensor))
-    memory = (ctypes.c_char * tensor.nbytes).from_address(tensor.data_ptr())
+    memory = (ctypes.c_char * tensor.nbytes).from_address(address)
     buffer = device.allocator.import_host_allocation(memory, _ON_HOST, runtime.BufferUsage.DEFAULT)
     return runtime.HalBufferView(buffer, tensor.shape, _ELEMENT_TYPES[tensor.dtype])
 
@@ -62,7 +64,7 @@ def adopt(view: Any, device: Any, dtype: torch.dtype) -> torch.Tensor:
 def unshared(results: Sequence[torch.Tensor], arguments: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     """To IREE a tensor is a value, so it may return one memory twice, or an argument's. PyTorch may not."""
     every = [*arguments, *results]
-    starts = [tensor.data_ptr() for tensor in every]
+    starts = [tensor.const_data_ptr() for tensor in every]
     end = 0
     # The sort is stable, so an argument comes before a result that starts where it does.
     for position in sorted(range(len(every)), key=starts.__getitem__):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from symfuse.errors import UsageError
 from symfuse.files import replacing
-from symfuse.report.data import Record, describe
+from symfuse.report.data import Origins, Record, describe
 from symfuse.report.page import headline, render
 from symfuse.sgraph.device import Device
 from symfuse.sgraph.ir import Region
@@ -29,13 +29,14 @@ def write(
     left_alone: Sequence[tuple[str, str]],
     device: Device | None,
     sizes: Mapping[str, int] | None = None,
+    origins: Origins | None = None,
 ) -> None:
     """Report on tuned `regions`, one for each use. `left_alone` has a location and a reason for the rest.
 
     There is no `device`, and no region, if symfuse has no back end for the module's target.
     `sizes` has typical values of run-time sizes, without which a dynamic kernel has no place on the roofline.
     """
-    save(path, describe(regions, left_alone, device, sizes or {}))
+    save(path, describe(regions, left_alone, device, sizes or {}, origins))
 
 
 def save(path: str | os.PathLike[str], report: Record) -> None:

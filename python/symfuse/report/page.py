@@ -78,6 +78,8 @@ def _seconds(kernel: Record) -> tuple[float | None, str]:
 
 def _time(kernel: Record) -> str:
     seconds, kind = _seconds(kernel)
+    if kernel["once"]:
+        return "once, from weights"
     if not seconds:
         return "unknown"
     return f"{seconds * 1e3:.2f} ms, {kind}" if seconds >= 1e-3 else f"{seconds * 1e6:.1f} µs, {kind}"
@@ -126,8 +128,46 @@ def _region(number: int, region: Record, device: Record) -> Markup:
         _columns(_panel("Search funnel", _funnel(region["funnel"])), _roofline(region, device)),
     ]
     if region["optimized"]:
-        parts += [_schedules(region), element("h3", "Proof"), *map(_proof, region["families"])]
+        parts += [
+            _derivation(region),
+            _schedules(region),
+            element("h3", "Proof"),
+            *map(_proof, region["families"]),
+        ]
     return element("section", *parts, id=f"region-{number}")
+
+
+def _derivation(region: Record) -> Markup:
+    cost, rows = region["cost"], []
+    for owner in (region, *region["families"]):
+        condition = f", if {owner['when']}" if owner.get("when") else ""
+        rows += [
+            (
+                ", ".join(step["rules"]) + condition,
+                element("pre", step["before"]),
+                element("pre", step["after"]),
+            )
+            for step in owner["steps"]
+        ]
+    figures = [
+        (
+            title,
+            *(
+                "unknown" if cost[side][key] is None else f"{cost[side][key]:,}"
+                for side in ("before", "after")
+            ),
+        )
+        for title, key in (("Operations", "flops"), ("Bytes moved", "bytes"))
+    ]
+    return element(
+        "div",
+        element("h3", "Derivation"),
+        _table(("Rules", "Before", "After"), rows) if rows else element("p", "The written form was kept."),
+        _table(
+            ("At each call", "As written, fused", "Final"),
+            [*figures, ("Bytes made once from weights", 0, f"{cost['kept_bytes']:,}")],
+        ),
+    )
 
 
 def _funnel(counts: dict[str, int]) -> Markup:

@@ -1,6 +1,7 @@
 """Calls a compiled module through the IREE runtime."""
 
 import contextlib
+import copy
 import ctypes
 import functools
 import os
@@ -14,6 +15,9 @@ import numpy as np
 from iree.runtime.array_interop import map_dtype_to_element_type
 
 Value = np.ndarray | int | float
+
+PREPARE = "sgraph_prepare"
+"""The function of a module that computes what it keeps of the weights among its arguments."""
 
 
 def use_threads(count: int) -> None:
@@ -88,20 +92,40 @@ class Loaded:
             raise LookupError(f"the module has no function '{name}'")
         self._turn = threading.Lock()
         self._context = self._load()
+        self._version: object = None
         _modules.add(self)
 
     @property
     def device(self) -> Any:
         return _device(self._driver)
 
-    def invoke(self, arguments: Any) -> Any:
-        """From one `VmVariantList` to another."""
+    @functools.cached_property
+    def weights(self) -> list[int]:
+        """The positions of the arguments that `PREPARE` takes, in its order."""
+        prepare = self._module.lookup_function(PREPARE)
+        return list(map(int, prepare.reflection["weights"].split())) if prepare else []
+
+    def invoke(self, arguments: Any, version: object = None) -> Any:
+        """From one `VmVariantList` to another. A new `version` of the `weights` is prepared first."""
         results = runtime.VmVariantList(1)
         with self._turn, behind_workers():
             if self._context is None:
-                self._context = self._load()
+                self._context, self._version = self._load(), None
+            if version != self._version:
+                self._version, weights = None, runtime.VmVariantList(len(self.weights))
+                for position in self.weights:
+                    weights.push_ref(arguments.get_as_ref(position))
+                self._context.invoke(self._module.lookup_function(PREPARE), weights, runtime.VmVariantList(1))
+                self._version = version
             self._context.invoke(self._function, arguments, results)
         return results
+
+    def another(self) -> "Loaded":
+        """The same module, with a state of its own."""
+        other = copy.copy(self)
+        other.unload()
+        _modules.add(other)
+        return other
 
     def unload(self) -> Any:
         """Give up the module's state, and return it."""

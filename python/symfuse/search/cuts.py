@@ -4,7 +4,20 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from symfuse.algebra import OPERATORS, Axis, Definition, DType, Tensor, Term, canonical, cast, rebuild, walk
+from symfuse.algebra import (
+    OPERATORS,
+    Axis,
+    Definition,
+    DType,
+    Tensor,
+    Term,
+    canonical,
+    cast,
+    rebuild,
+    tensors_of,
+    walk,
+)
+from symfuse.algebra.fixed import is_fixed, is_worth_keeping
 from symfuse.algebra.likeness import Likeness, first_element
 from symfuse.search.blocks import Stores
 from symfuse.search.work import is_contraction
@@ -21,7 +34,8 @@ class _Site:
 class Cuts:
     """The places where it can pay to cut: operands of contractions, and reductions with their epilogues.
 
-    Subterms that differ only in the names of their axes are one temporary.
+    Subterms that differ only in the names of their axes are one temporary. What weights alone decide is cut
+    out whole, as a constant.
     """
 
     def __init__(self, stores: Stores, operand_type: DType | None, names: dict[Term, str]) -> None:
@@ -50,8 +64,14 @@ class Cuts:
             *(n.attr for n in self._nodes[::-1] if n.is_reduction),
         ]
         shapes: dict[Term, tuple[Tensor, list[int]]] = {}
-        for node in dict.fromkeys([*operands, *epilogues.values(), *bare]):
-            if node in roots or node.dtype is DType.INDEX:
+        sites, all_fixed = [*operands, *epilogues.values(), *bare], stores[0].tensor.constant
+        fixed = [node for node in self._nodes if not all_fixed and is_fixed(node) and _computes(node)]
+        outermost = [node for node in fixed if not all(map(is_fixed, users[node]))]
+        for node in dict.fromkeys([*sites, *outermost]):
+            narrow = operand_type is not None and node.dtype.is_float and users[node] <= products
+            dtype = operand_type if narrow and operand_type else node.dtype
+            constant = all_fixed or (node in outermost and is_worth_keeping(node, dtype))
+            if node in roots or node.dtype is DType.INDEX or not (constant or node in sites):
                 continue
             seen = list(
                 dict.fromkeys(
@@ -61,10 +81,9 @@ class Cuts:
             key = canonical(node, {axis: Axis(f"i{place}", axis.extent) for place, axis in enumerate(seen)})
             if key not in shapes:
                 layout = sorted(range(len(seen)), key=lambda place: order.index(seen[place]))
-                narrow = operand_type is not None and node.dtype.is_float and users[node] <= products
                 name = names.setdefault(key, f"{stores[0].tensor.name}_t{len(names)}")
-                dtype = operand_type if narrow and operand_type else node.dtype
-                shapes[key] = Tensor(name, tuple(seen[place].extent for place in layout), dtype), layout
+                shape = tuple(seen[place].extent for place in layout)
+                shapes[key] = Tensor(name, shape, dtype, constant), layout
             temporary, layout = shapes[key]
             self._sites[node] = _Site(temporary, tuple(seen[place] for place in layout))
         self.temporaries = [temporary for temporary, _ in shapes.values()]
@@ -78,13 +97,19 @@ class Cuts:
             if (site := self._sites.get(node)) and site.temporary in chosen:
                 if site.temporary not in kernels:
                     names = {axis: Axis(f"i{place}", axis.extent) for place, axis in enumerate(site.axes)}
-                    definition = Definition(site.temporary, tuple(names.values()), canonical(value, names))
+                    is_whole = site.temporary.constant and not all(t.constant for t in tensors_of(value))
+                    term = canonical(node if is_whole else value, names)
+                    definition = Definition(site.temporary, tuple(names.values()), term)
                     kernels[site.temporary] = (definition,)
                 done[node] = cast(site.temporary[site.axes], node.dtype)
         last = tuple(
             Definition(store.tensor, store.axes, canonical(done[store.term])) for store in self.stores
         )
-        return [*kernels.values(), last]
+        steps: list[Stores] = [last]
+        for tensor, stores in reversed(kernels.items()):
+            if any(tensor in tensors_of(*(store.term for store in later)) for later in steps):
+                steps.insert(0, stores)
+        return steps
 
 
 def _computes(term: Term) -> bool:

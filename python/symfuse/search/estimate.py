@@ -1,6 +1,6 @@
 """A roofline for a whole family of kernels, before any size is chosen.
 
-`estimate` orders the search; the tuner's model has the last word. `lower_bound` is what no schedule can beat.
+It orders the search; the tuner's model has the last word.
 """
 
 import math
@@ -11,6 +11,7 @@ from symfuse.algebra import Axis, Term, indices, walk
 from symfuse.search.work import Extents, is_contraction
 from symfuse.sgraph.device import Device
 from symfuse.sgraph.ir import Kernel
+from symfuse.sgraph.once import at_each_call, memory_handicap
 
 _STATE_BYTES = 4
 _SMALLEST_TILE = 8
@@ -60,37 +61,18 @@ def least_block_bytes(kernel: Kernel, extents: Extents) -> float:
 
 def outline(kernels: Sequence[Kernel]) -> tuple[int, ...]:
     """How the contractions are shared among the kernels. The estimate is least sure between outlines."""
-    counts = (sum(map(is_contraction, walk(*kernel.terms))) for kernel in kernels)
+    counts = (sum(map(is_contraction, walk(*kernel.terms))) for kernel in at_each_call(kernels))
     return tuple(filter(None, counts))
-
-
-def lower_bound(kernels: Sequence[Kernel], device: Device, extents: Extents) -> float:
-    seconds = 0.0
-    for kernel in kernels:
-        share = min(share for _, share in _sections(kernel))
-        if kernel.split:
-            extents = Extents({**extents.sizes, str(kernel.split.part.extent): 1})
-        arithmetic = sum(
-            4 * extents.work(node) / _contraction_rate(node, device) * (part == 1)
-            for nodes, part in _sections(kernel)
-            for node in nodes
-            if is_contraction(node)
-        )
-        memory = (
-            _traffic(kernel, extents) * (share == 1) / max(device.cache_bandwidth, device.memory_bandwidth)
-        )
-        seconds += max(arithmetic, memory)
-    return seconds + device.launch_seconds
 
 
 def estimate(kernels: Sequence[Kernel], device: Device, extents: Extents) -> float:
     seconds = 0.0
-    for kernel in kernels:
+    for kernel in at_each_call(kernels):
         if kernel.split:
             parts = min(extents(kernel.split.axis.extent) // 64, max(device.processors // 4, 2))
             extents = Extents({**extents.sizes, str(kernel.split.part.extent): max(parts, 2)})
         seconds += device.launch_seconds + _tiled(kernel, device, extents)
-    return seconds
+    return seconds * memory_handicap(kernels)
 
 
 def _tiled(kernel: Kernel, device: Device, extents: Extents) -> float:

@@ -1,5 +1,6 @@
 """Families for a region: for each variant, where to cut it into kernels and how to map each one."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +9,7 @@ from itertools import combinations, islice, product
 from symfuse.algebra import Definition, DType, Tensor, Term, canonical, masks
 from symfuse.algebra.precision import widen
 from symfuse.prove.gate.ranges import lost_range
-from symfuse.search import siblings
+from symfuse.search import bounds, siblings
 from symfuse.search.blocks import Stores
 from symfuse.search.cuts import Cuts
 from symfuse.search.estimate import outline
@@ -16,7 +17,8 @@ from symfuse.search.mappings import Arrangement, Mapper
 from symfuse.search.rounding import operand_type, with_rounded_operands
 from symfuse.search.work import Extents
 from symfuse.sgraph.device import Device
-from symfuse.sgraph.ir import Family, Region
+from symfuse.sgraph.ir import Family, Kernel, Region, Step
+from symfuse.sgraph.once import memory_handicap
 from symfuse.sgraph.sizes import size_classes
 from symfuse.sgraph.uses import repeats_a_decisive_sum
 
@@ -39,7 +41,9 @@ def generate(region: Region, device: Device, typical: Sequence[int], exhaustive:
             for size_class in size_classes(group, typical)
         )
         families += dict.fromkeys(
-            Family(results, plan.kernels) for search in searches for plan in search.plans(group)
+            Family(results, plan.kernels, steps=plan.steps)
+            for search in searches
+            for plan in search.plans(group)
         )
     return replace(region, families=tuple(families), funnel={**+funnel, "families": len(families)})
 
@@ -58,21 +62,43 @@ class _Search:
         names: dict[Term, str] = {}
         narrow = operand_type(group, self.device)
         mapper = Mapper(self.device, self.extents, narrow, self.funnel, self.exhaustive)
-        for stores in self._forms(group, narrow):
-            found += self._cut(Cuts(stores, narrow, names), mapper)
+        forms = list(self._forms(group, narrow))
+        least = [self._bound([stores], narrow) for stores, _ in forms]
+        # A form that may be hopeless waits for the others, which set the time that it has to beat.
+        for place in sorted(range(len(forms)), key=lambda place: least[place] > _HOPELESS * min(least)):
+            stores, steps = forms[place]
+            if self._is_hopeless(least[place], min((plan.seconds for plan in found), default=math.inf)):
+                self.funnel["forms ruled out by a bound"] += 1
+                continue
+            found += (replace(plan, steps=steps) for plan in self._cut(Cuts(stores, narrow, names), mapper))
         if len(group) > 1:
             found += self._joined([self.plans(part) for part in siblings.parts(group)])
-        return sorted({plan.kernels: plan for plan in found}.values(), key=lambda plan: plan.seconds)
+        distinct: dict[tuple[Kernel, ...], Arrangement] = {}
+        for plan in found:
+            distinct.setdefault(plan.kernels, plan)
+        return sorted(distinct.values(), key=lambda plan: plan.seconds)
 
-    def _forms(self, group: Sequence[Definition], narrow: DType | None) -> Iterator[Stores]:
+    def _bound(self, steps: Sequence[Stores], narrow: DType | None) -> float:
+        return sum(
+            self.device.launch_seconds
+            + bounds.of_terms(stores).seconds(self.device, self.extents, bool(narrow))
+            for stores in steps
+            if not stores[0].tensor.constant
+        )
+
+    def _is_hopeless(self, bound: float, best: float) -> bool:
+        return not self.exhaustive and bound > _HOPELESS * best
+
+    def _forms(
+        self, group: Sequence[Definition], narrow: DType | None
+    ) -> Iterator[tuple[Stores, tuple[Step, ...]]]:
         """The group in the source's form, then with each definition's first variant, and so on."""
         forms = [[member, *self._safe_variants(member, narrow)] for member in group]
         for rank in range(max(map(len, forms))):
             chosen = [own[min(rank, len(own) - 1)] for own in forms]
             if stores := siblings.together(chosen):
-                yield tuple(
-                    replace(s, term=canonical(masks.lowest_as_infinite(widen(s.term)))) for s in stores
-                )
+                plain = (replace(s, term=canonical(masks.lowest_as_infinite(widen(s.term)))) for s in stores)
+                yield tuple(plain), tuple(step for own in chosen for step in self.region.steps.get(own, ()))
 
     def _safe_variants(self, source: Definition, narrow: DType | None) -> Iterator[Definition]:
         """Those that keep the source's range when their operands are rounded."""
@@ -85,13 +111,21 @@ class _Search:
     def _cut(self, cuts: Cuts, mapper: Mapper) -> list[Arrangement]:
         """Beam search over sets of temporaries from none up; where any pays, a sweep from all down too."""
         options: dict[frozenset[Tensor], list[list[Arrangement]]] = {}
+        times: dict[frozenset[Tensor], float] = {}
 
         def seconds(chosen: frozenset[Tensor]) -> float:
-            if chosen not in options:
-                steps = [mapper.plans(stores) for stores in cuts.apply(chosen)]
+            if chosen not in times:
+                stored = cuts.apply(chosen)
+                bound = self._bound(stored, mapper.operand_type)
+                if self._is_hopeless(bound, min(times.values(), default=math.inf)):
+                    self.funnel["cuts ruled out by a bound"] += 1
+                    return times.setdefault(chosen, bound)
+                options[chosen] = steps = [_plans(stores, stored[-1], mapper) for stores in stored]
                 best = [kernel for plans in steps for plan in plans[:1] for kernel in plan.kernels]
-                options[chosen] = [[]] if len(steps) > 1 and repeats_a_decisive_sum(best) else steps
-            return sum(plans[0].seconds if plans else float("inf") for plans in options[chosen])
+                if not all(steps) or (len(steps) > 1 and repeats_a_decisive_sum(best)):
+                    return times.setdefault(chosen, math.inf)
+                times[chosen] = sum(plans[0].seconds for plans in steps) * memory_handicap(best)
+            return times[chosen]
 
         temporaries = cuts.temporaries
         if self.exhaustive:
@@ -106,9 +140,9 @@ class _Search:
             )
             beam = [chosen for chosen in sorted(wider, key=seconds)[:_BEAM] if seconds(chosen) < best]
             best = min([best, *map(seconds, beam)])
-        if best == float("inf") or len(temporaries) > _MOST_TEMPORARIES or min(options, key=seconds):
+        if best == math.inf or len(temporaries) > _MOST_TEMPORARIES or min(options, key=seconds):
             best = min(best, _uncut(frozenset(temporaries), temporaries, seconds))
-        ranked = sorted((chosen for chosen in options if seconds(chosen) < float("inf")), key=seconds)
+        ranked = sorted((chosen for chosen in options if seconds(chosen) < math.inf), key=seconds)
         if not self.exhaustive:
             hopeful = [chosen for chosen in ranked if seconds(chosen) <= _HOPELESS * best]
             # Cuts at small statistics tie with one another, and must not crowd out one between contractions.
@@ -125,12 +159,20 @@ class _Search:
         plans = [Arrangement((), 0.0)]
         for step in steps:
             pairs = (
-                Arrangement(a.kernels + b.kernels, a.seconds + b.seconds) for a, b in product(plans, step)
+                Arrangement(a.kernels + b.kernels, a.seconds + b.seconds, steps=a.steps + b.steps)
+                for a, b in product(plans, step)
             )
             plans = list(
                 islice(sorted(pairs, key=lambda plan: plan.seconds), None if self.exhaustive else _PLANS_KEPT)
             )
         return plans
+
+
+def _plans(stores: Stores, last: Stores, mapper: Mapper) -> list[Arrangement]:
+    """What is computed once takes no time, and needs only one plan."""
+    plans = mapper.plans(stores)
+    is_free = stores[0].tensor.constant and not last[0].tensor.constant
+    return [replace(plan, seconds=0.0) for plan in plans[:1]] if is_free else plans
 
 
 def _uncut(

@@ -12,7 +12,7 @@ from symfuse.search.estimate import estimate, fits
 from symfuse.search.rounding import rounded
 from symfuse.search.work import Extents, is_contraction, is_long, reductions
 from symfuse.sgraph.device import Device
-from symfuse.sgraph.ir import Kernel
+from symfuse.sgraph.ir import Kernel, Step
 from symfuse.sgraph.uses import repeats_a_decisive_sum
 
 _MOST_FREE_CHOICES = 4
@@ -26,6 +26,7 @@ class Arrangement:
     kernels: tuple[Kernel, ...]
     seconds: float
     kind: tuple[object, ...] = ()
+    steps: tuple[Step, ...] = ()
 
 
 @dataclass
@@ -63,7 +64,11 @@ class Mapper:
             for attempt in attempts:
                 kind = len(attempt), whole, bool(mapping.walked), len(mapping.grid)
                 yield from self._plan([blocks.fused(shared, mapping, attempt)], kind)
-                if attempt and (pair := self._split(shared, mapping, attempt)):
+                if (
+                    attempt
+                    and not stores[0].tensor.constant
+                    and (pair := self._split(shared, mapping, attempt))
+                ):
                     yield from self._plan(pair, (*kind, "split"))
 
     def _split(self, stores: Stores, mapping: Mapping, loops: list[blocks.Pass]) -> list[Kernel] | None:

@@ -6,6 +6,7 @@ from functools import cache
 from functools import reduce as fold
 
 from symfuse.algebra import OPERATORS, Axis, Term, cast, const, index, ordered, reduce
+from symfuse.algebra.fixed import is_fixed
 from symfuse.search.work import Extents
 
 MOST_GROUPS = 7
@@ -65,7 +66,12 @@ def contracted(network: Network, extents: Extents) -> Term:
     def kept(subset: int) -> frozenset[Axis]:
         return axes_of(subset) - (bound - axes_of(everything ^ subset))
 
+    def elements(subset: int) -> int:
+        return sum(extents.volume(shape) for place, shape in enumerate(shapes) if subset >> place & 1)
+
     def step(axes: frozenset[Axis], subset: int, divides: bool) -> float:
+        if subset & fixed == subset and extents.volume(kept(subset)) <= elements(subset):
+            return 0
         sums = axes != kept(subset)
         return extents.volume(axes) * (_DIVIDING if divides and sums else 1) + _KEEPING * extents.volume(
             kept(subset)
@@ -109,6 +115,10 @@ def contracted(network: Network, extents: Extents) -> Term:
         return part
 
     everything = (1 << len(shapes)) - 1
+    varying = {
+        term.free for term in (*network.factors, *network.divisors) if term.free and not is_fixed(term)
+    }
+    fixed = sum(1 << place for place, shape in enumerate(shapes) if extents.folding and shape not in varying)
     multiplied = {term.free for term in network.factors}
     only_divisors = sum(1 << place for place, shape in enumerate(shapes) if shape not in multiplied)
     result = build(everything).term

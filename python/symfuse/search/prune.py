@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from symfuse.algebra import Program
-from symfuse.search.estimate import estimate, fits, lower_bound, outline
+from symfuse.search.bounds import lower_bound
+from symfuse.search.estimate import estimate, fits, outline
 from symfuse.search.work import Extents
 from symfuse.sgraph.device import Device
 from symfuse.sgraph.ir import Family, Region

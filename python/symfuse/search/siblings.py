@@ -70,6 +70,7 @@ def _are_parallel_projections(first: list[Definition], second: list[Definition])
     reads = [set(tensors_of(*(member.term for member in group))) for group in (first, second)]
     return (
         len(both) <= _LARGEST_GROUP
+        and first[0].tensor.constant == second[0].tensor.constant
         and bool(_refinement(both) and reads[0] & reads[1])
         and not (reads[0] | reads[1]) & _written(both)
         and all(_contractions(member) == 1 for member in both)
@@ -102,6 +103,8 @@ def _written(group: Sequence[Definition]) -> set[Tensor]:
 
 def _worth_trying(group: list[Definition], newcomer: Definition) -> bool:
     """Whether they share reads, or are all element-wise, and no contraction would be computed twice."""
+    if newcomer.tensor.constant != group[0].tensor.constant:
+        return False
     if len(group) == _LARGEST_GROUP or (stores := together([*group, newcomer], refining=False)) is None:
         return False
     if max(store.term.height for store in stores) > _TALLEST_GROUP:

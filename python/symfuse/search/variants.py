@@ -5,18 +5,32 @@ each variant is the best by a different measure, and only one is kept for each r
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from symfuse.algebra import Axis, Definition, Term, apply, canonical, cast, reduce, rewrite, transform, walk
+from symfuse.algebra import (
+    Axis,
+    Definition,
+    Term,
+    apply,
+    canonical,
+    cast,
+    reduce,
+    rewrite,
+    tensors_of,
+    transform,
+    walk,
+)
+from symfuse.algebra.fixed import is_fixed
 from symfuse.algebra.likeness import Likeness
 from symfuse.algebra.pieces import in_pieces
 from symfuse.algebra.precision import widen
 from symfuse.prove import rules
 from symfuse.prove.egraph import EGraph, ENode
 from symfuse.prove.gate.ranges import lost_range
-from symfuse.search.sums import cheapest
+from symfuse.search.sums import Form, cheap_forms
 from symfuse.search.work import Extents, is_contraction, is_long, reductions
+from symfuse.sgraph.ir import Step
 
 _MOST_RETRIES = 6
 
@@ -55,38 +69,60 @@ def _normalized_operands(choice: _Choice) -> tuple[float, ...]:
     return choice.waits - choice.short_waits, choice.prepared, -choice.short_waits, *_least_work(choice)
 
 
-def variants(definition: Definition, extents: Extents) -> list[Definition]:
-    """Other forms of the definition, free of rounding but for the store's."""
-    source = canonical(widen(definition.term))
+def variants(definition: Definition, *classes: Extents) -> dict[Definition, tuple[Step, ...]]:
+    """Other forms of the definition, free of rounding but for the store's, each with its derivation.
+
+    Sums are rearranged for each class of sizes. The first class decides among the e-graph's terms.
+    """
+    source, extents = canonical(widen(definition.term)), classes[0]
     if not reductions(source):
-        return []
+        return {}
     measures: list[_Measure] = [_fewest_waits, _least_work]
     if any(node.dtype.is_float and node.dtype.bits == 16 for node in walk(definition.term)):
         measures.append(_normalized_operands)
-    cheaper = [cheapest(source, extents)]
-    if cheaper[0] is not source and lost_range(definition, cast(cheaper[0], definition.tensor.dtype)):
-        cheaper = []
-    found: dict[object, Term] = {_signature(source): source}
-    for start in dict.fromkeys([source, in_pieces(source), *cheaper]):
-        for term in (start, *_within_range(definition, start, measures, extents)):
-            rival = found.setdefault(_signature(term), term)
-            if sum(map(extents.work, walk(term))) < sum(map(extents.work, walk(rival))):
-                found[_signature(term)] = term
-    terms = (term for term in found.values() if term is not source)
-    return [replace(definition, term=cast(term, definition.tensor.dtype)) for term in terms]
+    starts = {source: Form(source)}
+    starts.setdefault(pieces := in_pieces(source), Form(pieces, (_step(["in pieces"], source, pieces),)))
+    for form in (form for own in classes for form in cheap_forms(source, own)):
+        if form.term not in starts and not lost_range(definition, cast(form.term, definition.tensor.dtype)):
+            starts[form.term] = form
+    found: dict[object, Form] = {_signature(source): Form(source)}
+    for start in starts.values():
+        saturated = _within_range(definition, start.term, measures, extents)
+        moved = (
+            Form(term, (*start.steps, _step(fired, start.term, term)))
+            for term, fired in saturated.items()
+            if term is not start.term
+        )
+        for form in (start, *moved):
+            rival = found.setdefault(_signature(form.term), form)
+            if sum(map(extents.work, walk(form.term))) < sum(map(extents.work, walk(rival.term))):
+                found[_signature(form.term)] = form
+    return {
+        replace(definition, term=cast(form.term, definition.tensor.dtype)): form.steps
+        for form in found.values()
+        if form.term is not source
+    }
 
 
-def _within_range(source: Definition, start: Term, measures: list[_Measure], extents: Extents) -> list[Term]:
-    """The best terms that keep the source's range.
+def _step(names: Iterable[str], before: Term, after: Term) -> Step:
+    return Step(tuple(sorted(names)), str(before), str(after))
+
+
+def _within_range(
+    source: Definition, start: Term, measures: list[_Measure], extents: Extents
+) -> dict[Term, set[str]]:
+    """The best terms that keep the source's range, each with the rules that fired in its e-graph.
 
     If some do not, milder ones are tried: small operands stay normalized, or one sum keeps its factors.
     """
     found: dict[Term, bool] = {}
+    fired: dict[Term, set[str]] = {}
 
     def attempt(term: Term, measures: list[_Measure]) -> None:
-        for best in _extracted(term, measures, extents):
+        for best, names in _extracted(term, measures, extents):
             if (opened := rewrite(best, _without_double_negation)) not in found:
                 found[opened] = opened is start or not lost_range(source, cast(opened, source.tensor.dtype))
+                fired[opened] = names
 
     attempt(start, measures)
     if not all(found.values()):
@@ -96,21 +132,22 @@ def _within_range(source: Definition, start: Term, measures: list[_Measure], ext
             # No rule sees through a negation.
             sealed = reduce("sum", fold.attr, apply("neg", -fold.args[0]))
             attempt(transform.replace(start, {fold: sealed}), measures)
-    return [term for term, safe in found.items() if safe]
+    return {term: fired[term] for term, safe in found.items() if safe}
 
 
 def _without_double_negation(node: Term) -> Term:
     return node.args[0].args[0] if node.op == "neg" and node.args[0].op == "neg" else node
 
 
-def _extracted(term: Term, measures: list[_Measure], extents: Extents) -> Iterator[Term]:
+def _extracted(term: Term, measures: list[_Measure], extents: Extents) -> Iterator[tuple[Term, set[str]]]:
     """The best term by each measure, before and after contractions may be bracketed anew."""
     graph = EGraph([term], opaque=_renamed_under_extremes(term))
     for stage in (rules.MOVING, rules.SEARCH):
         graph.saturate(stage)
         if stage is rules.MOVING or graph.fired & {rule.name for rule in rules.REASSOCIATING}:
             (root,), classes = graph.export()
-            yield from (canonical(_extract(root, classes, measure, extents)) for measure in measures)
+            for measure in measures:
+                yield canonical(_extract(root, classes, measure, extents)), set(graph.fired)
 
 
 def _renamed_under_extremes(term: Term) -> set[Term]:
@@ -127,9 +164,14 @@ def _renamed_under_extremes(term: Term) -> set[Term]:
     return {node for node in nodes if like(node) in under and names[like(node)] > 1}
 
 
-def _signature(term: Term) -> frozenset[tuple[Axis, frozenset[Axis], int]]:
-    """Each reduction's axis, its free axes, and how many reductions it must follow."""
-    return frozenset((fold.attr, fold.free, len(reductions(fold))) for fold in reductions(term))
+def _signature(term: Term) -> frozenset[tuple[Axis, frozenset[Axis], int, bool]]:
+    """Each reduction's axis, its free axes, how many reductions it must follow, and if it folds weights."""
+    return frozenset((f.attr, f.free, len(reductions(f)), _folds_weights(f)) for f in reductions(term))
+
+
+def _folds_weights(fold: Term) -> bool:
+    operands = fold.args[0].args if is_contraction(fold) else ()
+    return any(is_fixed(operand) and len(tensors_of(operand)) > 1 for operand in operands)
 
 
 def _extract(root: int, classes: dict[int, list[ENode]], measure: _Measure, extents: Extents) -> Term:

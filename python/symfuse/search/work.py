@@ -8,6 +8,7 @@ import numpy as np
 
 from symfuse.algebra import OPERATORS, Axis, Size, Term, walk
 from symfuse.algebra.evaluate import Evaluator
+from symfuse.algebra.fixed import is_fixed
 
 TYPICAL_SIZE = 128
 """What a run-time size is taken to be when the user gives no value."""
@@ -15,9 +16,10 @@ TYPICAL_SIZE = 128
 
 @dataclass(frozen=True)
 class Extents:
-    """Numbers for extents."""
+    """Numbers for extents. With `folding`, what weights alone decide takes no work."""
 
     sizes: Mapping[str, int] = field(default_factory=dict)
+    folding: bool = False
     _known: dict[Term, int] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __call__(self, size: Size) -> int:
@@ -34,6 +36,8 @@ class Extents:
 
     def work(self, node: Term) -> float:
         """Fused multiply-adds to compute one node at every point, given its operands."""
+        if self.folding and is_fixed(node):
+            return 0
         if node.is_reduction:
             return 0.5 * self.volume([*node.free, node.attr])
         if node.op in OPERATORS and node.dtype.is_float:

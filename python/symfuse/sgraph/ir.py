@@ -164,26 +164,37 @@ class Proof:
 
 
 @dataclass(frozen=True)
+class Step:
+    """One rewrite of a derivation, as text for people. It proves nothing, and no pass acts on it."""
+
+    rules: tuple[str, ...]
+    before: str
+    after: str
+
+
+@dataclass(frozen=True)
 class Family:
     """Kernels that compute some of the region's definitions, for every choice of sizes.
 
     Families with the same `results` are alternatives; the region's groups stand in order of evaluation.
     Tuning keeps one family of a group, or several with a condition on run-time sizes: the first whose `when`
     holds runs, and the last has none. Tensors that the kernels store and `results` lacks are temporaries.
+    `steps` lead from the program's definitions to the forms that the kernels were cut from.
     """
 
     results: tuple[Tensor, ...]
     kernels: tuple[Kernel, ...]
     proof: Proof | None = None
     when: Term | None = None
+    steps: tuple[Step, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)
 class Region:
     """A piece of the source, and what the passes have made of it so far.
 
-    `variants` are other forms of the program's definitions. `funnel` counts what each stage made and
-    dropped, in order. `location` is for messages, and lives on the op.
+    `variants` are other forms of the program's definitions, and `steps` say how each was derived. `funnel`
+    counts what each stage made and dropped, in order. `location` is for messages, and lives on the op.
     """
 
     program: Program
@@ -191,6 +202,7 @@ class Region:
     families: tuple[Family, ...] = ()
     funnel: Mapping[str, int] = field(default_factory=dict)
     location: str = field(default="", compare=False)
+    steps: Mapping[Definition, tuple[Step, ...]] = field(default_factory=dict, compare=False)
 
     @property
     def is_covered(self) -> bool:

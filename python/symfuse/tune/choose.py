@@ -10,6 +10,7 @@ from symfuse.errors import Unsupported
 from symfuse.sgraph.device import Device
 from symfuse.sgraph.instantiate import part_counts
 from symfuse.sgraph.ir import Family, Kernel, Region
+from symfuse.sgraph.once import at_each_call, memory_handicap
 from symfuse.sgraph.sizes import size_classes
 
 Stopwatch = Callable[[Sequence[Family], Mapping[str, int]], Sequence[float | None]]
@@ -20,7 +21,8 @@ _MEASURED_SCHEDULES = 4
 
 
 def predicted_seconds(family: Family) -> float:
-    return sum(kernel.schedule.predicted_seconds or 0 for kernel in family.kernels if kernel.schedule)
+    kernels = at_each_call(family.kernels)
+    return sum(kernel.schedule.predicted_seconds or 0 for kernel in kernels if kernel.schedule)
 
 
 @dataclass
@@ -53,7 +55,8 @@ class Tuner:
 
     def predict(self, family: Family, sizes: Mapping[str, int]) -> float:
         """What families are compared by; infinite if the back end cannot schedule this one."""
-        handicap = backend(self.device.kind).extra_kernel ** (len(family.kernels) - 1)
+        handicap = backend(self.device.kind).extra_kernel ** (len(at_each_call(family.kernels)) - 1)
+        handicap *= memory_handicap(family.kernels)
         try:
             return predicted_seconds(self.scheduled(family, sizes)) * handicap
         except Unsupported:

@@ -8,7 +8,18 @@ from symfuse.algebra import Definition, Program, Term, state, tensors_of
 from symfuse.sgraph.dialect.attributes import Malformed, array_of, dict_of, fields, integer, real, string
 from symfuse.sgraph.dialect.read_terms import TermReader, axes
 from symfuse.sgraph.dialect.syntax import children, error_at
-from symfuse.sgraph.ir import Carry, Family, Kernel, Loop, Obligation, Proof, Schedule, Split, tile_reduction
+from symfuse.sgraph.ir import (
+    Carry,
+    Family,
+    Kernel,
+    Loop,
+    Obligation,
+    Proof,
+    Schedule,
+    Split,
+    Step,
+    tile_reduction,
+)
 
 SCHEDULE = {
     "layout": string,
@@ -18,6 +29,16 @@ SCHEDULE = {
     "predicted_seconds": real,
     "measured_seconds": real,
 }
+
+
+def _step(attribute: ir.Attribute) -> Step:
+    found = dict_of(lambda value: value)(attribute)
+    if found.keys() != {"rules", "before", "after"}:
+        raise Malformed(f"has {attribute} where a step's rules, before and after belong")
+    return Step(array_of(string)(found["rules"]), string(found["before"]), string(found["after"]))
+
+
+STEPS = array_of(_step)
 
 
 class Reader(TermReader):
@@ -45,8 +66,9 @@ class Reader(TermReader):
         of_program = set(self.tensors.values())
         found = self.body(op, when=lambda when: self.operands(when)[0], kernel=self.kernel, proof=self.proof)
         stored = (tensor for kernel in found["kernel"] for tensor in kernel.outputs if tensor in of_program)
-        results = fields(op, results=array_of(self.tensor)).get("results", stored)
-        return Family(tuple(results), tuple(found["kernel"]), only(found["proof"]), only(found["when"]))
+        own = fields(op, results=array_of(self.tensor), steps=STEPS)
+        results, kernels = tuple(own.get("results", stored)), tuple(found["kernel"])
+        return Family(results, kernels, only(found["proof"]), only(found["when"]), own.get("steps", ()))
 
     def proof(self, op: ir.Operation) -> Proof:
         found = self.body(op, obligation=lambda fact: Obligation(**fields(fact, claim=string, method=string)))

@@ -6,10 +6,10 @@ from iree.compiler import ir
 
 from symfuse.algebra import Program
 from symfuse.sgraph.dialect.attributes import Malformed, array_of, fields, integer, parts, reading
-from symfuse.sgraph.dialect.read_families import Reader
+from symfuse.sgraph.dialect.read_families import STEPS, Reader
 from symfuse.sgraph.dialect.syntax import VERSION, children, error_at, place
 from symfuse.sgraph.dialect.version1 import Version1Reader
-from symfuse.sgraph.ir import Region
+from symfuse.sgraph.ir import Region, Step
 
 _READERS = {1: Version1Reader, VERSION: Reader}
 
@@ -27,6 +27,7 @@ def read(op: ir.Operation, origins: dict[int, ir.Operation] | None = None) -> Re
     op = op.operation
     program, outer, program_key = read_program(op, origins)
     found: dict[str, list[Any]] = {"sgraph.variant": [], "sgraph.family": []}
+    steps: dict[Any, tuple[Step, ...]] = {}
     for child in children(op, 1)[1:]:
         if child.name not in found:
             raise error_at(child, "cannot stand in 'sgraph.region' after its program")
@@ -38,9 +39,13 @@ def read(op: ir.Operation, origins: dict[int, ir.Operation] | None = None) -> Re
             _already_read[key] = part
             reader.made(child, part)
         found[child.name].append(part)
+        if child.name == "sgraph.variant":
+            with reading(child):
+                steps[part] = fields(child, steps=STEPS).get("steps", ())
     with reading(op):
         funnel = dict(fields(op, version=integer, funnel=array_of(_count)).get("funnel", ()))
-    return Region(program, tuple(found["sgraph.variant"]), tuple(found["sgraph.family"]), funnel, place(op))
+    variants, families = map(tuple, found.values())
+    return Region(program, variants, families, funnel, place(op), steps)
 
 
 def read_program(

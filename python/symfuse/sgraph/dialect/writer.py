@@ -1,12 +1,12 @@
 """A region's program, variants and families as the text of their ops."""
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from symfuse.algebra import Axis, DType, Term, index
 from symfuse.sgraph.dialect.syntax import VERSION
 from symfuse.sgraph.dialect.write_terms import TermWriter, array, dictionary, number, quoted
-from symfuse.sgraph.ir import Family, Kernel, Loop, Proof, Region, Schedule, tile_reduction
+from symfuse.sgraph.ir import Family, Kernel, Loop, Proof, Region, Schedule, Step, tile_reduction
 
 
 def region_attributes(region: Region) -> dict[str, str]:
@@ -26,13 +26,27 @@ def region_body(region: Region) -> str:
     for variant in region.variants:
         body = TermWriter(TermWriter(program=declarations))
         body.add_definition("define", variant)
-        ops.add("variant", (), body.scope.lines + body.lines)
+        ops.add("variant", (), body.scope.lines + body.lines, **_steps(region.steps.get(variant, ())))
     for family in region.families:
         body = TermWriter(TermWriter(program=declarations))
         results = array(map(body.label, family.results))
         _family(family, body)
-        ops.add("family", (), body.scope.lines + body.lines, results=results)
+        ops.add("family", (), body.scope.lines + body.lines, results=results, **_steps(family.steps))
     return "\n".join(ops.lines)
+
+
+def _steps(steps: Sequence[Step]) -> dict[str, str]:
+    spelled = [
+        dictionary(
+            {
+                "rules": array(map(quoted, step.rules)),
+                "before": quoted(step.before),
+                "after": quoted(step.after),
+            }
+        )
+        for step in steps
+    ]
+    return {"steps": array(spelled)} if steps else {}
 
 
 def _family(family: Family, body: TermWriter) -> None:

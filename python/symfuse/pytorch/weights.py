@@ -1,0 +1,81 @@
+"""Knowing that a weight has not changed, so that what a module made of it can be kept.
+
+A tensor's version counter misses writes through `.data`. Copy-on-write memory misses none: PyTorch takes that
+mark off before it lets any operator write, or gives out a writable address. Nothing is copied, since the
+second owner of the memory is dropped at once.
+"""
+
+import itertools
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from symfuse.runtime.modules import Loaded
+
+# Weights that change before this many calls in a row are not worth folding.
+_PATIENCE = 3
+# A parameter and its storage's Python object. Any other holder might write behind PyTorch's back.
+_OWN_HOLDERS = 2
+
+_stamps: "weakref.WeakKeyDictionary[torch.UntypedStorage, int]" = weakref.WeakKeyDictionary()
+_counter, _turn = itertools.count(), threading.Lock()
+
+
+def can_watch(tensor: Any) -> bool:
+    """Memory that NumPy, a file or another process shares can change with no trace."""
+    if type(tensor) not in (torch.Tensor, torch.nn.Parameter) or tensor.layout != torch.strided:
+        return False
+    storage = tensor.untyped_storage()
+    return tensor.is_cpu and tensor.numel() > 0 and storage.resizable() and not storage.is_shared()
+
+
+def _stamp(tensor: torch.Tensor) -> int | None:
+    """A number that is new whenever the memory may have been written, or None if that cannot be known."""
+    if not can_watch(tensor):
+        return None
+    storage = tensor.untyped_storage()
+    with _turn:
+        if storage not in _stamps or not torch._C._is_cow_tensor(tensor):
+            _stamps.pop(storage, None)
+            if torch._C._storage_Use_Count(storage._cdata) > _OWN_HOLDERS:
+                return None
+            torch._lazy_clone(tensor.detach())
+            _stamps[storage] = next(_counter)
+        return _stamps[storage]
+
+
+@dataclass
+class _Instance:
+    module: Loaded
+    version: object = None
+    changes: int = 0
+
+
+class Folding:
+    """A module that keeps what it makes of its weights. Each set of weights gets an instance of its own.
+
+    `plain` gives the module that reads them afresh at each call.
+    """
+
+    def __init__(self, module: Loaded, plain: Callable[[], Loaded]) -> None:
+        self._module, self._plain = module, plain
+        self._instances: dict[tuple[int, ...], _Instance] = {}
+
+    def for_weights(self, weights: Sequence[torch.Tensor]) -> tuple[Loaded, object]:
+        """The module to call, and the version of the weights if it keeps anything of them."""
+        stamps = [_stamp(weight) for weight in weights]
+        if None in stamps:
+            return self._plain(), None
+        key = tuple(id(weight.untyped_storage()) for weight in weights)
+        if (instance := self._instances.get(key)) is None:
+            instance = self._instances[key] = _Instance(self._module.another())
+            for weight in weights:
+                weakref.finalize(weight.untyped_storage(), self._instances.pop, key, None)
+        version = stamps, [(weight.storage_offset(), weight.stride()) for weight in weights]
+        instance.changes = instance.changes + 1 if version != instance.version else 0
+        instance.version = version
+        return (self._plain(), None) if instance.changes > _PATIENCE else (instance.module, version)

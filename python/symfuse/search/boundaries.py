@@ -1,0 +1,221 @@
+"""Which of a program's definitions stay stored, and how much of each.
+
+Both moves only substitute definitions. The cheaper form that follows is a variant, and is proved as one.
+Whatever is put into a user can be cut out again, so the written form stays among the families.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import combinations
+
+from symfuse.algebra import (
+    Definition,
+    Program,
+    Size,
+    Tensor,
+    Term,
+    canonical,
+    index,
+    indices,
+    inline,
+    load,
+    rewrite,
+    tensors_of,
+    walk,
+)
+from symfuse.algebra.fixed import bytes_of, is_fixed
+from symfuse.algebra.precision import widen
+from symfuse.importer.boundaries import TERM_TENSORS
+from symfuse.importer.nodes import own_subscripts
+from symfuse.importer.refine import refine
+from symfuse.search.sums import cheap_forms, work
+from symfuse.search.work import Extents, is_contraction, reductions
+from symfuse.sgraph.ir import Step
+from symfuse.sgraph.sizes import size_classes
+
+_MOST_ABSORBED = 3
+_TALLEST = 80
+# These moves are made before any kernel is modelled, so they have to win clearly.
+_WORTHWHILE = 0.5
+_WORTH_FOLDING = 0.75
+_LINEAR = ("add", "sub", "mul", "div", "neg", "cast")
+
+
+@dataclass(frozen=True)
+class Settled:
+    """`changed` names the definitions that were narrowed or put into their users."""
+
+    program: Program
+    steps: tuple[Step, ...] = ()
+    changed: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class _Move:
+    """New definitions by name, or None for those that go."""
+
+    name: str
+    producers: tuple[Definition, ...]
+    definitions: dict[str, Definition | None]
+
+
+@lru_cache(maxsize=512)
+def settled(program: Program) -> Settled:
+    if not (move := next(_narrowings(program), None) or _absorption(program)):
+        return Settled(_with_constants(program))
+    moved = [(old, move.definitions.get(old.tensor.name, old)) for old in program.definitions]
+    before, after = (
+        "\n".join(str(pair[side]) for pair in moved if pair[0] is not pair[1] and pair[side])
+        for side in (0, 1)
+    )
+    rest = settled(replace(program, definitions=tuple(new for _, new in moved if new)))
+    changed = rest.changed | {producer.tensor.name for producer in move.producers}
+    return Settled(rest.program, (Step((move.name,), before, after), *rest.steps), changed)
+
+
+def _with_constants(program: Program) -> Program:
+    """A stored value that weights alone decide is a weight itself."""
+    for old in program.definitions:
+        if old.tensor.constant or not _is_static(old) or not is_fixed(old.term):
+            continue
+        if bytes_of(old.tensor) <= bytes_of(*tensors_of(old.term)):
+            new, starts = replace(old.tensor, constant=True), [index(0)] * len(old.tensor.shape)
+            definitions = (
+                replace(own, tensor=new)
+                if own is old
+                else replace(own, term=_reading(own.term, old.tensor, new, starts))
+                for own in program.definitions
+            )
+            outputs = tuple(new if tensor == old.tensor else tensor for tensor in program.outputs)
+            return _with_constants(replace(program, definitions=tuple(definitions), outputs=outputs))
+    return program
+
+
+def _users(program: Program, tensor: Tensor) -> list[Definition]:
+    return [other for other in program.definitions if tensor in tensors_of(other.term)]
+
+
+def _narrowings(program: Program) -> Iterator[_Move]:
+    """Where at most half of a stored value is ever read, only that part is computed."""
+    for producer in reversed(program.definitions):
+        tensor, users = producer.tensor, _users(program, producer.tensor)
+        if tensor in program.outputs or not users:
+            continue
+        reads = [node for node in walk(*(user.term for user in users)) if node.attr == tensor]
+        parts = [
+            _part(column, extent) for *column, extent in zip(*(read.args for read in reads), tensor.shape)
+        ]
+        smaller = replace(tensor, shape=tuple(extent for _, extent in parts))
+        if smaller == tensor:
+            continue
+        own, starts = own_subscripts(smaller.shape), [start for start, _ in parts]
+        value = inline(load(tensor, [start + at for start, at in zip(starts, own)]), [producer])
+        changed: dict[str, Definition | None] = {
+            user.tensor.name: replace(user, term=_reading(user.term, tensor, smaller, starts))
+            for user in users
+        }
+        changed[tensor.name] = Definition(smaller, *refine(tuple(at.attr for at in own if at.free), value))
+        yield _Move("compute only what is read", (producer,), changed)
+
+
+def _part(subscripts: Sequence[Term], extent: Size) -> tuple[Term, Size]:
+    """The start and the length of what is read along one dimension, if that is little, or else all of it."""
+    first = subscripts[0]
+    if extent != 1 and set(subscripts) == {first} and not first.free and not tensors_of(first):
+        return first, 1
+    low, high = min(at.bounds[0] for at in subscripts), max(at.bounds[1] for at in subscripts)
+    if isinstance(extent, int) and low >= 0 and high < extent and 2 * (high - low + 1) <= extent:
+        return index(int(low)), int(high - low + 1)
+    return index(0), extent
+
+
+def _reading(term: Term, old: Tensor, new: Tensor, starts: Sequence[Term]) -> Term:
+    def moved(node: Term) -> Term:
+        return load(new, [at - start for at, start in zip(node.args, starts)]) if node.attr == old else node
+
+    return canonical(rewrite(term, moved))
+
+
+def _absorption(program: Program) -> _Move | None:
+    """Linear maps go into their users wherever the sums of them all then cost far less."""
+    candidates: dict[tuple[Definition, ...], list[Definition]] = {}
+    for producer in program.definitions:
+        if producer.tensor not in program.outputs and _is_linear_map(producer.term):
+            candidates.setdefault(tuple(_users(program, producer.tensor)), []).append(producer)
+    for users, producers in candidates.items():
+        # Each user would add in an order of its own, which only one may round by or compare.
+        if not users or sum(not _only_sums(user, producers) for user in users) > 1:
+            continue
+        own = producers[:_MOST_ABSORBED]
+        groups = [group for size in range(len(own)) for group in combinations(own, size + 1)]
+        shares = {group: _share(users, own, group) for group in groups}
+        if shares[best := min(groups, key=shares.__getitem__)] < 1:
+            changed: dict[str, Definition | None] = {producer.tensor.name: None for producer in best}
+            changed |= {user.tensor.name: _with(user, best) for user in users}
+            return _Move("put into its users", best, changed)
+    return None
+
+
+def _with(user: Definition, producers: Sequence[Definition]) -> Definition:
+    """The importer reads outside a tensor only where a select then drops the value, so no guard is needed."""
+    by_tensor = {producer.tensor: producer for producer in producers}
+
+    def expanded(node: Term) -> Term:
+        return by_tensor[node.attr].at(node.args) if node.op == "load" and node.attr in by_tensor else node
+
+    return Definition(user.tensor, *refine(user.axes, rewrite(user.term, expanded)))
+
+
+def _is_linear_map(term: Term) -> bool:
+    """A contraction, with nothing around it but additions, products and conversions."""
+    if term.op in _LINEAR:
+        return any(map(_is_linear_map, term.args))
+    return term.op == "sum" and any(map(is_contraction, reductions(widen(term))))
+
+
+def _only_sums(user: Definition, producers: Sequence[Definition]) -> bool:
+    """Whether the user reads the producers under sums alone, and is linear in them."""
+    tensors = {producer.tensor for producer in producers}
+    bare: set[Term] = set()
+    for node in walk(user.term):
+        if node.attr in tensors or (node.op != "sum" and not bare.isdisjoint(node.args)):
+            if node.op not in ("load", *_LINEAR):
+                return False
+            bare.add(node)
+    return user.term not in bare
+
+
+def _share(users: Sequence[Definition], own: Sequence[Definition], group: Sequence[Definition]) -> float:
+    """The work after the move, over the most that it may be.
+
+    One user can be cut again where the sizes favour that, so one class of sizes is enough to win. Several
+    would each cut out a copy, so they must win in all.
+    """
+    joined = [_with(user, group) for user in users]
+    if not all(map(reductions, (user.term for user in users))) or any(
+        len(tensors_of(user.term)) > TERM_TENSORS or user.term.height > _TALLEST for user in joined
+    ):
+        return 1
+    after = [*joined, *(producer for producer in own if producer not in group)]
+    shares = []
+    for size_class in size_classes(sorted([*users, *own], key=_is_static)):
+        extents = Extents(size_class.sizes)
+        (new, new_folded), (old, old_folded) = (
+            _least_work(side, extents) for side in (after, [*users, *own])
+        )
+        folding = new_folded / old_folded / _WORTH_FOLDING if new_folded < new else 1
+        shares.append(min(new / old / _WORTHWHILE, folding))
+    return min(shares) if len(users) == 1 else max(shares)
+
+
+def _is_static(definition: Definition) -> bool:
+    return isinstance(indices.volume(definition.extents), int)
+
+
+def _least_work(definitions: Sequence[Definition], extents: Extents) -> tuple[float, float]:
+    """At each call: with the weights as they are, and with more made of them beforehand."""
+    free = Extents(extents.sizes, folding=True)
+    forms = [cheap_forms(canonical(widen(definition.term)), extents) for definition in definitions]
+    plain, folded = (max(sum(work(own[place].term, free) for own in forms), 1) for place in (0, -1))
+    return plain, folded
