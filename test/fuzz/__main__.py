@@ -12,12 +12,13 @@ from pathlib import Path
 
 import numpy as np
 
-from fuzz.programs import generate
+from fuzz import algebraic
+from fuzz import programs as general
 from fuzz.trial import Outcome, attempt
 from symfuse.executor import Limits, open_executor
 
 
-def run(seeds, target, folder, minimize):
+def run(seeds, target, folder, minimize, generate):
     """A verdict and an outcome for each seed."""
     programs = [generate(random.Random(seed)) for seed in seeds]
     found = []
@@ -69,11 +70,13 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=2000)
     parser.add_argument("--target", action="append", help="may be repeated (default: cpu and sm_80)")
+    parser.add_argument("--algebraic", action="store_true", help="chains of products, pools and slices")
     parser.add_argument("--batch", type=int, default=10, help="programs in one module")
     parser.add_argument("--minimize", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--keep", type=Path, default=Path("../build/fuzz"), help="the folder for reproducers")
     args = parser.parse_args()
+    generate = (algebraic if args.algebraic else general).generate
 
     counts, reasons = {target: Counter() for target in args.target or ["cpu", "sm_80"]}, Counter()
     seeds = range(args.first, args.first + args.count)
@@ -103,7 +106,7 @@ def main():
     with open_executor(limits=Limits(seconds=300 * args.batch), workers=args.jobs) as executor:
         pending = []
         for batch in batches:
-            pending.append((*batch, executor.submit(run, *batch, args.keep, args.minimize)))
+            pending.append((*batch, executor.submit(run, *batch, args.keep, args.minimize, generate)))
             while len(pending) > (0 if batch is batches[-1] else args.jobs):
                 wait([future for *_, future in pending], return_when=FIRST_COMPLETED)
                 record(*pending.pop(next(at for at, (*_, future) in enumerate(pending) if future.done())))

@@ -3,14 +3,31 @@ from dataclasses import replace
 import pytest
 
 from symfuse.prove import lemmas
-from symfuse.prove.rules import PROOF, Exp, Max, Rule, Sum, a, b, c, d, independent, k, nonzero
+from symfuse.prove.rules import (
+    PROOF,
+    SUMS,
+    Count,
+    Exp,
+    Hot,
+    Max,
+    Picked,
+    Rule,
+    Sum,
+    a,
+    b,
+    c,
+    d,
+    independent,
+    k,
+    nonzero,
+)
 
 NEEDED_GUARDS = [
-    (rule, guard) for rule in PROOF for guard in rule.when if guard.kind in ("independent", "nonzero")
+    (rule, guard) for rule in PROOF + SUMS for guard in rule.when if guard.kind in ("independent", "nonzero")
 ]
 
 
-@pytest.mark.parametrize("rule", PROOF, ids=lambda rule: rule.name)
+@pytest.mark.parametrize("rule", PROOF + SUMS, ids=lambda rule: rule.name)
 def test_z3_proves_each_rule(rule):
     assert lemmas.rule_holds(rule)
 
@@ -25,6 +42,8 @@ def test_no_rule_is_proved_without_its_guards(rule, guard):
     [
         Rule("swapped-division", Sum(k, a / d), d / Sum(k, a), (independent(d, k), nonzero(d))),
         Rule("factor-of-any-sign", Max(k, a * c), Max(k, a) * c, (independent(c, k),)),
+        Rule("count-twice", Sum(k, c), Count(k) * c + c, (independent(c, k),)),
+        Rule("one-hot-without-its-factor", Sum(k, Hot(k, a) * b), Picked(k, a)),
         Rule("offset-once", Sum(k, a + c), Sum(k, a) + c, (independent(c, k),)),
         Rule(
             "repair-backwards",

@@ -41,7 +41,8 @@ from symfuse.passes.rewrite import Rewrite
 from symfuse.passes.setting import Setting
 from symfuse.prove.verify import verify
 from symfuse.search import blocks
-from symfuse.search.estimate import lower_bound, outline
+from symfuse.search.bounds import lower_bound
+from symfuse.search.estimate import outline
 from symfuse.search.mappings import Mapper
 from symfuse.search.variants import variants
 from symfuse.search.work import Extents, reductions

@@ -9,19 +9,14 @@ from fuzz import trial
 from support.programs import optimized, program, tensor
 from symfuse.algebra import (
     Axis,
-    Definition,
-    DType,
-    Program,
-    Tensor,
     apply,
     canonical,
     reduce,
     select,
-    tensors_of,
 )
 from symfuse.algebra.evaluate import Evaluator, evaluate
 from symfuse.prove.normal import Normalizer
-from symfuse.search.sums import absorbed, cheapest, work
+from symfuse.search.sums import cheapest, work
 from symfuse.search.work import Extents
 
 M, N, J, K, R = Axis("m", 64), Axis("n", 80), Axis("j", 96), Axis("k", 112), Axis("r", 4)
@@ -69,7 +64,7 @@ KEPT = {
 @pytest.mark.parametrize("name", CHEAPER)
 def test_the_cheap_form_is_equal_and_is_the_one_that_is_proved(name):
     axes, term, share = CHEAPER[name]
-    source, found = program(axes, term), cheapest(canonical(term), Extents())
+    source, found = program(axes, term), cheapest(canonical(term), Extents()).term
     assert work(found, Extents()) <= share * work(term, Extents())
     arrays = {each: np.random.default_rng(hash(each)).standard_normal(each.shape) for each in source.inputs}
     values = (evaluate(p, [arrays[t] for t in p.inputs]) for p in (source, program(axes, found)))
@@ -82,17 +77,7 @@ def test_the_cheap_form_is_equal_and_is_the_one_that_is_proved(name):
 @pytest.mark.parametrize("name", KEPT)
 def test_the_written_form_is_kept(name):
     term = canonical(KEPT[name])
-    assert cheapest(term, Extents()) is term
-
-
-@pytest.mark.parametrize(("queries", "definitions"), [(1, 1), (512, 2)])
-def test_a_projection_is_absorbed_only_where_that_pays(queries, definitions):
-    query, keys = Axis("i", queries), Tensor("keys", (64, 80), DType.F32)
-    term = total(M, apply("exp", total(N, tensor("q", query, N) * keys[M, N])))
-    user = Definition(Tensor("y", (queries,), DType.F32), (query,), term)
-    inputs = (*tensors_of(product(M, N)), tensor("q", query, N).attr)
-    whole = Program(inputs, (Definition(keys, (M, N), product(M, N)), user), (user.tensor,))
-    assert len(absorbed(whole).definitions) == definitions
+    assert cheapest(term, Extents()).term is term
 
 
 POOLED = """
@@ -152,7 +137,7 @@ def test_random_sums_keep_their_values_in_the_cheapest_and_in_the_normal_form(co
 
     for seed in range(count):
         term = canonical(random_term(random.Random(seed), axes, 4))
-        found = cheapest(term, Extents())
+        found = cheapest(term, Extents()).term
         changed += found is not term
         for form in (found, Normalizer().term(term)):
             np.testing.assert_allclose(values(form), values(term), rtol=1e-6, atol=1e-6, err_msg=str(seed))

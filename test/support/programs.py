@@ -15,6 +15,7 @@ from symfuse.algebra import (
     tensors_of,
 )
 from symfuse.algebra.program import scalars_of
+from symfuse.cpu.hardware import describe
 from symfuse.passes.generate import Generate
 from symfuse.passes.prune import Prune
 from symfuse.passes.regional import run_stages
@@ -60,7 +61,8 @@ def normalized_projection(rows=8, depth=1024, columns=2048):
 
 
 def setting(device="h100"):
-    return Setting(devices.load(device), TYPICAL)
+    """`cpu` has AVX2."""
+    return Setting(describe("x86-64-v3", "+avx2,+fma") if device == "cpu" else devices.load(device), TYPICAL)
 
 
 def families(source, device="h100", exhaustive=False):

@@ -8,9 +8,9 @@ from symfuse import importer
 from symfuse.algebra import Program, indices, walk
 from symfuse.errors import Unsupported
 from symfuse.importer.attributes import weight_position
-from symfuse.passes.base import Pass, remark
+from symfuse.passes.base import Pass, option, remark
 from symfuse.passes.setting import is_for
-from symfuse.search.boundaries import settled
+from symfuse.search.boundaries import Settled, settled
 from symfuse.search.work import is_contraction
 
 _SHORT_ROW = 6
@@ -26,23 +26,27 @@ class Import(Pass):
     """
 
     name = "sgraph-import"
+    as_written: bool = option(False, help="move no boundary to save arithmetic; to compare with the search")
 
     def apply(self, module: ir.Operation) -> None:
-        for location, reason in outline_regions(module)[1]:
+        for location, reason in outline_regions(module, self.as_written)[1]:
             remark(location, f"left to IREE: {reason}")
 
 
-def outline_regions(module: ir.Operation) -> tuple[list[Program], list[tuple[ir.Location, str]]]:
+def outline_regions(
+    module: ir.Operation, as_written: bool = False
+) -> tuple[list[Program], list[tuple[ir.Location, str]]]:
     """Make the regions. The result has their programs as written, and where and why ops were left alone."""
     importer.narrow_converted(module)
-    cuts, left_alone = importer.find_regions(module, lambda program: settled(program).changed)
+    settle = Settled if as_written else settled
+    cuts, left_alone = importer.find_regions(module, lambda program: settle(program).changed)
     on_cpu, written = is_for("llvm-cpu", module), []
     for cut in cuts:
         if reason := _reason_to_leave(cut, on_cpu):
             left_alone.append((cut.location, reason))
             continue
         try:
-            importer.outline(replace(cut, program=settled(cut.program).program))
+            importer.outline(replace(cut, program=settle(cut.program).program))
             written.append(cut.program)
         except Unsupported as refusal:
             left_alone.append((cut.location, refusal.message))
