@@ -138,9 +138,7 @@ def main():
             figures = f"{chosen:.3f} ms, {chosen / written:.2f} of written, {chosen / stock:.2f} of stock"
             print(f"{seed}: {figures}, error {error:.0e}; {program}", flush=True)
     for name, column in zip(("written", "stock"), zip(*ratios)):
-        print(
-            f"over {name}: {statistics.geometric_mean(column):.2f} in the mean, {max(column):.2f} at worst"
-        )
+        print(f"over {name}: {statistics.geometric_mean(column):.2f} in the mean, {max(column):.2f} at worst")
 
 
 if __name__ == "__main__":

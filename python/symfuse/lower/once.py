@@ -14,7 +14,7 @@ from iree.compiler import ir
 from symfuse.importer.attributes import producer, weight_position
 from symfuse.lower.builder import create
 from symfuse.lower.surroundings import operations
-from symfuse.runtime.modules import PREPARE
+from symfuse.runtime import PREPARE
 
 Compute = Callable[[Sequence[Any]], Sequence[Any]]
 

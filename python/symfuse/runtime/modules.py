@@ -14,10 +14,9 @@ import iree.runtime as runtime
 import numpy as np
 from iree.runtime.array_interop import map_dtype_to_element_type
 
-Value = np.ndarray | int | float
+from . import PREPARE
 
-PREPARE = "sgraph_prepare"
-"""The function of a module that computes what it keeps of the weights among its arguments."""
+Value = np.ndarray | int | float
 
 
 def use_threads(count: int) -> None:
