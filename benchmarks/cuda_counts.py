@@ -66,11 +66,13 @@ class Counts:
         ]  # fmt: skip
 
 
-def _error(outputs: list[np.ndarray], wanted: list[np.ndarray], is_partial: bool) -> float | None:
-    """A partial run leaves NaN where no block wrote, and where one read what another should have written."""
-    known = [~np.isnan(output.astype(np.float32)) | (not is_partial) for output in outputs]
-    pairs = zip(outputs, wanted, known, strict=True)
-    return max((relative_error(got[at], right[at]) for got, right, at in pairs if at.any()), default=None)
+def _error(outputs: list[np.ndarray], wanted: list[np.ndarray], is_partial: bool) -> float:
+    """Over what was written. In a partial run, the rest is still all ones."""
+    errors = []
+    for got, right in zip(outputs, wanted, strict=True):
+        written = (got.view(f"i{got.itemsize}") != -1) | (not is_partial)
+        errors.append(relative_error(got[written], right[written]) if written.any() else math.inf)
+    return max(errors)
 
 
 def count(workload: Workload, target: str, sample: int | None = None) -> Counts:
@@ -87,7 +89,9 @@ def count(workload: Workload, target: str, sample: int | None = None) -> Counts:
     result = run_plan(plan, arrays, weights, chosen if sample else None, profile=True)
     built = [assemble(ptx, target) for ptx in plan.ptx]
     spilled = sum(assembly.spilled_bytes for assembly in built)
-    error = _error(result.outputs, expected.outputs, is_partial=bool(sample)) if expected.outputs else None
+    # After a sample of one kernel, the next reads what no block has written.
+    is_checked = expected.outputs and (not sample or len(plan.dispatches) == 1)
+    error = _error(result.outputs, expected.outputs, bool(sample)) if is_checked else None
 
     # IREE puts all temporaries, large and small, behind one binding.
     pools = {at for at, buffer in enumerate(plan.buffers) if buffer.name.startswith("allocation")}

@@ -16,8 +16,7 @@ from symfuse import ptx
 
 FOLDER = Path(__file__).parent / "from_triton"
 LAUNCHES = json.loads((FOLDER / "launches.json").read_text())
-# The checker does not model the single bytes through which Triton gives warps their roles.
-PRODUCTS = [name for name in LAUNCHES if name not in ("chained", "roles_nk")]
+PRODUCTS = [name for name in LAUNCHES if name.startswith(("pointers", "maps", "turned", "cluster"))]
 
 
 def source(name, folder=FOLDER):

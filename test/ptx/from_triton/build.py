@@ -55,6 +55,21 @@ def turned(x, w, y):
 
 
 @triton.jit
+def converted(x, w, y, OPERAND: tl.constexpr):
+    """f32 operands go through tf32, and f16 ones accumulate in f16."""
+    m, n, k = (
+        TILE * tl.program_id(0) + tl.arange(0, TILE)[:, None],
+        tl.arange(0, N)[None, :],
+        tl.arange(0, 32),
+    )
+    sums = tl.zeros((TILE, N), OPERAND)
+    for first in range(0, K, 32):
+        left, right = tl.load(x + K * m + first + k[None, :]), tl.load(w + K * n + first + k[:, None])
+        sums = tl.dot(left.to(OPERAND), right.to(OPERAND), sums, out_dtype=OPERAND)
+    tl.store(y + N * m + n, sums.to(tl.bfloat16))
+
+
+@triton.jit
 def chained(q, k, v, y):
     """The second product takes A from registers. The maps have three dimensions, and the queries end
     within a box."""
@@ -98,6 +113,8 @@ def build_all(folder):
     yield build(folder, "roles_nk", maps, {"STEP": 64, "NK": True, "ROLES": True}, num_warps=4)
     yield build(folder, "cluster_nk", maps, {"STEP": 64, "NK": True, "ROLES": False}, num_warps=4, num_ctas=2)
     yield build(folder, "turned_nk", turned, {})
+    yield build(folder, "tf32_nk", converted, {"OPERAND": tl.float32})
+    yield build(folder, "f16_nk", converted, {"OPERAND": tl.float16})
     yield build(folder, "chained", chained, {})
 
 
