@@ -100,6 +100,7 @@ DAMAGE = {
     "no wgmma fence": ("maps_32_kn", r"wgmma.fence.*", "", "missing-fence"),
     "no fence on a map": ("maps_32_kn", r".*fence.proxy.tensormap.*", "", "missing-fence"),
     "accumulator in flight": ("maps_16_nk", r"(wgmma.wait_group.*)0;", r"\g<1>1;", "async-read"),
+    "copy of an accumulator in flight": ("f16_nk", r"(wgmma.wait_group.*)0;", r"\g<1>9;", "async-read"),
     "slot refilled too early": ("maps_64_nk", r"(wgmma.wait_group.*)1;", r"\g<1>2;", "race"),
     "no wait for cp.async": ("pointers_64_kn", r"cp.async.wait_group.*", "", "async-read"),
     "registers not given up": ("roles_nk", r"setmaxnreg.dec.*", "", "deadlock"),

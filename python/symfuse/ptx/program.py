@@ -16,6 +16,7 @@ from symfuse.ptx import (
     wmma,
 )
 from symfuse.ptx.flow import Flow
+from symfuse.ptx.in_flight import RegisterUses
 from symfuse.ptx.machine import Machine
 from symfuse.ptx.operands import Gated, Malformed, NotModelled, Reader, Step, reader
 from symfuse.ptx.syntax import Immediate, Instruction, Kernel, Symbol
@@ -42,7 +43,7 @@ class Program:
         self.barriers: set[int] = set()
         self.warpgroups: set[int] = set()
         self.gates: dict[int, Gated] = {}
-        self.products = wgmma.RegisterUses(kernel)
+        self.products = RegisterUses(kernel)
         self.holders = placement.address_holders(kernel)
         self.may_inspect = self.has_masked_syncs = False
         for index, instruction in enumerate(kernel.instructions):

@@ -88,7 +88,8 @@ class Signals:
     has the fences through which a block has taken up each tensor map. For each `wgmma` and each warpgroup's
     first lane, `issued` is the group that it last joined, and `fenced` says that no other instruction has
     written its registers since a `wgmma.fence`. `registers` are what `setmaxnreg` has given up or taken.
-    `initialized` is what each cluster's `fence.mbarrier_init` has released.
+    `initialized` is what each cluster's `fence.mbarrier_init` has released. `copied` is the group whose
+    total a `mov` has put in a register.
     """
 
     def __init__(self, batch: Batch) -> None:
@@ -100,6 +101,7 @@ class Signals:
         self.acquired: dict[tuple[int, int], Completion] = {}
         self.copies, self.products = Groups(batch), Groups(batch)
         self.issued: dict[int, np.ndarray] = defaultdict(lambda: np.full(batch.width, -1))
+        self.copied: dict[str, np.ndarray] = defaultdict(lambda: np.full(batch.width, -1))
         self.fenced: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(batch.width, bool))
         self.registers = np.zeros(batch.width, np.int64)
 

@@ -134,6 +134,10 @@ class Instruction:
         return len(self.operands) != 1 or not isinstance(self.operands[0], Immediate)
 
     @property
+    def is_async_product(self) -> bool:
+        return self.opcode == "wgmma" and "mma_async" in self.modifiers
+
+    @property
     def is_bulk_copy(self) -> bool:
         return self.opcode == "cp" and "bulk" in self.modifiers
 

@@ -5,7 +5,6 @@ until the warpgroup has waited for it.
 """
 
 import re
-from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
 from math import prod
@@ -38,9 +37,7 @@ from symfuse.ptx.syntax import (
     Group,
     Immediate,
     Instruction,
-    Kernel,
     Operand,
-    registers_in,
 )
 from symfuse.ptx.tensor_maps import swizzled
 from symfuse.ptx.threads import Threads
@@ -48,10 +45,6 @@ from symfuse.ptx.threads import Threads
 _ROWS, _DEPTH_BYTES = 64, 32
 _SWIZZLES = (0, 128, 64, 32)
 _REGISTER_FILE = 65536
-
-
-def _is_product(instruction: Instruction) -> bool:
-    return instruction.opcode == "wgmma" and "mma_async" in instruction.modifiers
 
 
 def _leaders(machine: Machine, threads: Threads) -> np.ndarray | None:
@@ -241,7 +234,7 @@ def _multiply(instruction: Instruction) -> Step:
 
 
 def _decode(instruction: Instruction) -> Step:
-    if _is_product(instruction):
+    if instruction.is_async_product:
         return _multiply(instruction)
     action = instruction.modifiers[0] if instruction.modifiers else ""
     if action not in ("fence", "commit_group", "wait_group"):
@@ -289,47 +282,6 @@ def _set_registers(instruction: Instruction) -> Step:
         machine.signals.registers[threads.lanes] = change(machine)
 
     return Gated(step, is_open)
-
-
-class RegisterUses:
-    """For each register, the products that accumulate in it, and those that read it as A."""
-
-    def __init__(self, kernel: Kernel) -> None:
-        self.sites = [index for index, item in enumerate(kernel.instructions) if _is_product(item)]
-        self.results: dict[str, set[int]] = defaultdict(set)
-        self.factors: dict[str, set[int]] = defaultdict(set)
-        for site in self.sites:
-            for uses, operand in zip((self.results, self.factors), kernel.instructions[site].operands):
-                for name in registers_in(operand) if isinstance(operand, Group) else ():
-                    uses[name].add(site)
-
-    def watched(self, instruction: Instruction, step: Step) -> Step:
-        """The step, made to report a touch of a register that a product in flight uses."""
-        if not self.sites:
-            return step
-        read, written = instruction.registers
-        if _is_product(instruction):
-            # Products may follow each other in one accumulator.
-            read, written = read - written, set()
-        changed = {
-            site for name in written for uses in (self.results, self.factors) for site in uses.get(name, ())
-        }
-        sites = changed.union(*(self.results.get(name, ()) for name in read))
-
-        def watching(machine: Machine, threads: Threads) -> None:
-            signals = machine.signals
-            leaders = signals.leaders(threads.lanes)
-            for site in sites:
-                if (early := signals.issued[site][leaders] >= signals.products.ended[leaders]).any():
-                    kind, verb = ("race", "writes") if site in changed else ("async-read", "reads")
-                    place = machine.kernel.locate(machine.kernel.instructions[site])
-                    what = f"{verb} a register of the wgmma at {place} before it has waited for that"
-                    machine.report(kind, threads.lanes[early][0], what)
-            for site in changed:
-                signals.fenced[site][leaders] = False
-            step(machine, threads)
-
-        return watching if sites else step
 
 
 DECODERS: dict[str, Callable[[Instruction], Step]] = {"wgmma": _decode, "setmaxnreg": _set_registers}
