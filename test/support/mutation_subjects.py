@@ -62,7 +62,8 @@ def _written(case: Case) -> tuple[Formula, Trace]:
     formula = formulas.read_torch(function, examples)
     signature, scalars = Signature(formula.inputs, formula.outputs), case.options.get("arguments", ())
     if case.launch[0] is None:
-        return formula, host.record(FOLDER / case.file, signature, scalars, None, ())
+        with nvcc.workspace(FOLDER / case.file, ()) as space:
+            return formula, host.Host(space, signature, None).record(signature.binding(scalars))
     kernel = ptx.only_kernel(nvcc.read_kernels(FOLDER / case.file))
     return formula, single_launch(kernel, signature, *case.launch, scalars, case.options.get("shared_bytes"))
 

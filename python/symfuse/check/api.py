@@ -1,25 +1,24 @@
 """`symfuse.check`: whether a candidate computes what its reference does, for every input."""
 
+import contextlib
 import math
-import os
 import time
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from symfuse import ptx
-from symfuse.algebra import Tensor, Term, tensors_of
 from symfuse.check import engine
-from symfuse.check.frontends import formulas, host, launch_file, launches, nvcc
-from symfuse.check.frontends.launches import Scalar, Signature
-from symfuse.check.result import Result
+from symfuse.check.execute.inputs import Inputs, Ranges
+from symfuse.check.frontends.binding import Binding
+from symfuse.check.ranges import ranges_of
+from symfuse.check.reading import Program, Reader, Reading, kind_of, matched
+from symfuse.check.refute.order import fitting_order
+from symfuse.check.result import FINDINGS, Result
 from symfuse.check.sides import Formula, Side
 from symfuse.errors import Unsupported, UsageError
 from symfuse.prove.context import APPROXIMATIONS, DEFAULTS, Context
-from symfuse.toolchain.source import Source, source_path
 
-Program = Source | Callable[..., Any]
 DEFAULT_SECONDS = 120.0
 
 
@@ -29,11 +28,14 @@ def check(
     *,
     grid: int | Sequence[int] | None = None,
     block: int | Sequence[int] | None = None,
-    arguments: Sequence[Scalar] = (),
+    arguments: Sequence[Any] = (),
+    order: str | Sequence[str] | None = None,
     entry: str | None = None,
     shared_bytes: int | None = None,
     nvcc_flags: Sequence[str] = (),
     examples: Sequence[Any] | None = None,
+    eval: bool = False,
+    ranges: Mapping[int, tuple[int, int]] | None = None,
     allow: Iterable[str] = (),
     without: Iterable[str] = (),
     input_limit: float = math.inf,
@@ -42,11 +44,13 @@ def check(
 ) -> Result:
     """Compare two programs. Unreadable or mismatched input raises `UsageError`; all else is a verdict.
 
-    Each is MLIR (a path or text), a PyTorch function or module (give `examples` of its arguments), a `.cu` or
-    `.ptx` file, or a `.json` launch file. `grid` and `block` launch a file's kernel `entry` on the other
-    program's inputs and outputs, with the scalar `arguments`. Without them, **a `.cu` file's own host code is
-    run**, and its launches are recorded. `allow` names approximations to switch on. `without` names those to
-    switch off, or is `["all"]`. The floating-point gate tries no input larger than `input_limit`.
+    Each is MLIR (a path or text), a PyTorch function or module (give `examples` of its arguments), a `.py`
+    file with a `Model` or a `ModelNew` (`eval` puts it in evaluation mode), a `.cu`, `.cuh` or `.ptx` file, or
+    a `.json` launch file. `grid` and `block` launch a file's kernel `entry` on the other program's inputs and
+    outputs, in `order`, with the scalar `arguments`. Without them, **a `.cu` file's own host code is run**,
+    and its launches are recorded; **a `.py` file is always run**. `ranges` has the least and the greatest
+    value of integer inputs, by their numbers. `allow` names approximations to switch on. `without` names those
+    to switch off, or is `["all"]`. The floating-point gate tries no input larger than `input_limit`.
     `time_limit` is in seconds, and starts once the programs are read. `progress` is told how many output
     locations are proved, and how many there are.
     """
@@ -57,21 +61,77 @@ def check(
         raise UsageError(f"the time limit must be positive, not {time_limit}")
     if (grid is None) != (block is None):
         raise UsageError("give both a grid and a block, or neither")
-    reader = _Reader(grid, block, arguments, entry, shared_bytes, nvcc_flags, examples)
-    programs = [reference, candidate]
-    kinds = list(map(_kind, programs))
-    if "kernel" not in kinds and (grid is not None or arguments or shared_bytes is not None):
-        raise UsageError("a grid, a block, arguments and shared memory apply only to a .cu or .ptx file")
-    try:
-        # The program that knows its tensors best is read first, and tells the other one.
-        order = ("formula", "torch", "launches", "kernel")
-        first = min((0, 1), key=lambda side: order.index(kinds[side]))
-        known = reader.read(programs[first], None)
-        other = reader.read(programs[1 - first], Signature(known.inputs, known.outputs))
-    except Unsupported as error:
-        return Result("unsupported", str(error))
-    sides = (other, known) if first else (known, other)
-    return compare(*_matched(*sides), allowed, time_limit, progress, input_limit)
+    order = order.split(",") if isinstance(order, str) else order
+    with contextlib.ExitStack() as resources:
+        reader = Reader(
+            resources, grid, block, arguments, order, entry, shared_bytes, nvcc_flags, examples, eval
+        )
+        try:
+            known, other = reader.read_pair(reference, candidate)
+            limits = ranges_of(
+                matched(known.first, other.first)[0], {**other.ranges, **known.ranges}, ranges or {}
+            )
+            deadline = time.monotonic() + time_limit
+
+            def judge(ours: Side, theirs: Side) -> Result:
+                left = max(deadline - time.monotonic(), 1e-3)
+                return compare(*matched(ours, theirs), allowed, left, progress, input_limit, limits)
+
+            result = _of_every_run(known, other, judge)
+            if result.verdict in FINDINGS:
+                result.notes += [*known.notes, *other.notes]
+                result.notes += _other_order(known.first, other, limits, partial(judge, known.first))
+        except Unsupported as error:
+            return Result("unsupported", str(error))
+    if kind_of(candidate) == "model" and isinstance(other.first, Formula):
+        result.notes.append("the candidate launches no kernel of its own")
+    result.names = list(known.names or other.names)
+    return result
+
+
+def _of_every_run(reference: Reading, candidate: Reading, judge: Callable[[Side, Side], Result]) -> Result:
+    """The first finding; or else the first doubt; or else the proof, with all that any run assumed."""
+    results: list[Result] = []
+    count = reference.choices.count * candidate.choices.count
+    for ours in reference.runs():
+        for theirs in candidate.runs():
+            results.append(result := judge(ours, theirs))
+            if count > 1 and result.verdict != "equivalent":
+                result.notes.append(f"this is run {len(results)} of {count} that the host code may make")
+            if result.verdict in FINDINGS:
+                return replace(result, seconds=round(sum(done.seconds for done in results), 3))
+    worst = next((result for result in results if result.verdict != "equivalent"), results[0])
+    assumed = sorted({name for result in results for name in result.approximations})
+    return replace(worst, approximations=assumed, seconds=round(sum(done.seconds for done in results), 3))
+
+
+def _other_order(
+    reference: Side, candidate: Reading, ranges: Ranges, judge: Callable[[Side], Result]
+) -> list[str]:
+    """A kernel that is proved right with its arguments in another order is not at fault. Only where the swapped
+    tensors are alike may it have mixed them up itself, and then this is a note on its verdict."""
+    given, inputs = candidate.binding, Inputs(reference.inputs, ranges)
+    if given is None or candidate.rebind is None or candidate.choices.count > 1:
+        return []
+    found = fitting_order(reference, inputs, given, candidate.rebind)
+    if found is None or judge(found[1]).verdict != "equivalent":
+        return []
+    other = found[0]
+    options = [f"--order {other.order}"] * (other.slots != given.slots)
+    options += [f"--argument {value}" for value in other.scalars] * (other.scalars != given.scalars)
+    advice = f"the kernel is equivalent with its arguments in another order: {' '.join(options)}"
+
+    def kinds(binding: Binding) -> list[Any]:
+        tensors = (
+            reference.outputs[out or 0] if n is None else reference.inputs[n] for n, out in binding.slots
+        )
+        return [
+            (t.shape, t.dtype, slot.output is None) for t, slot in zip(tensors, binding.slots, strict=True)
+        ]
+
+    if other.scalars == given.scalars and kinds(other) == kinds(given):
+        return [advice]
+    raise UsageError(advice)
 
 
 def allowed_approximations(without: Iterable[str], allow: Iterable[str] = ()) -> frozenset[str]:
@@ -90,6 +150,7 @@ def compare(
     time_limit: float = DEFAULT_SECONDS,
     progress: Callable[[int, int], None] | None = None,
     input_limit: float = math.inf,
+    ranges: Ranges | None = None,
 ) -> Result:
     context = Context(allowed, time.monotonic() + time_limit, input_limit=input_limit)
     if progress:
@@ -99,101 +160,8 @@ def compare(
         total = sum(map(math.prod, shapes))
         context.progress = lambda covered: progress(covered, total)
     try:
-        return engine.decide(reference, candidate, context)
+        return engine.decide(
+            reference, candidate, context, ranges_of(reference) if ranges is None else ranges
+        )
     except Unsupported as error:
         return Result("unsupported", str(error))
-
-
-def _kind(program: Program) -> str:
-    if callable(program):
-        return "torch"
-    path = source_path(program)
-    suffix = path.suffix.lower() if path else ""
-    return "kernel" if suffix in (".cu", ".ptx") else "launches" if suffix == ".json" else "formula"
-
-
-@dataclass(frozen=True)
-class _Reader:
-    grid: int | Sequence[int] | None
-    block: int | Sequence[int] | None
-    scalars: Sequence[Scalar]
-    entry: str | None
-    shared_bytes: int | None
-    flags: Sequence[str]
-    examples: Sequence[Any] | None
-
-    def read(self, program: Program, signature: Signature | None) -> Side:
-        if callable(program):
-            return formulas.read_torch(program, self._examples(program, signature))
-        if _kind(program) == "formula":
-            return formulas.read_mlir(program)
-        path = Path(os.fsdecode(program))
-        if _kind(program) == "launches":
-            return launch_file.read_launch_file(path, signature, self.flags)
-        if signature is None:
-            raise UsageError(
-                "two kernels do not say what their tensors are: describe one of them in a launch file"
-            )
-        if self.grid is not None:
-            kernel = ptx.only_kernel(nvcc.read_kernels(path, self.flags), self.entry)
-            return launches.single_launch(
-                kernel, signature, self.grid, self.block, self.scalars, self.shared_bytes
-            )
-        if path.suffix.lower() == ".ptx":
-            nvcc.read_kernels(path)
-            raise UsageError(
-                f"{path} does not say how it is launched: give --grid and --block, or a launch file"
-            )
-        return host.record(path, signature, self.scalars, self.entry, self.flags)
-
-    def _examples(self, program: Program, signature: Signature | None) -> Sequence[Any]:
-        is_module = hasattr(program, "state_dict")
-        if self.examples is not None:
-            given = sum(hasattr(example, "shape") for example in self.examples)
-            if is_module or signature is None or given == len(signature.inputs):
-                return self.examples
-        if signature is None:
-            raise UsageError(
-                "a PyTorch function needs `examples` of its arguments, for their shapes and types"
-            )
-        torch = formulas.import_torch()
-        return [
-            torch.empty(t.shape, dtype=getattr(torch, t.dtype.numpy.name), device="meta")
-            for t in signature.inputs
-        ]
-
-
-def _spelled(tensor: Tensor) -> str:
-    return "x".join(
-        [*("?" if isinstance(size, Term) else str(size) for size in tensor.shape), str(tensor.dtype)]
-    )
-
-
-def _is_unused(side: Side, tensor: Tensor) -> bool:
-    """IREE drops the type of an argument that nothing reads."""
-    if not isinstance(side, Formula) or tensor.shape:
-        return False
-    return tensor not in tensors_of(*(definition.term for definition in side.program.definitions))
-
-
-def _matched(reference: Side, candidate: Side) -> tuple[Side, Side]:
-    """The sides, once it is clear that they take and give the same tensors."""
-    for what, ours, theirs in (
-        ("input", reference.inputs, candidate.inputs),
-        ("output", reference.outputs, candidate.outputs),
-    ):
-        if len(ours) != len(theirs):
-            raise UsageError(f"the reference has {len(ours)} {what}s and the candidate {len(theirs)}")
-        for number, (a, b) in enumerate(zip(ours, theirs, strict=True)):
-            if what == "input" and isinstance(reference, Formula) and _is_unused(reference, a):
-                inputs = (
-                    *reference.program.inputs[:number],
-                    replace(b, name=a.name),
-                    *reference.program.inputs[number + 1 :],
-                )
-                reference = Formula(replace(reference.program, inputs=inputs), reference.constants)
-            elif _spelled(a) != _spelled(b) and not (what == "input" and _is_unused(candidate, b)):
-                raise UsageError(
-                    f"{what} {number} is {_spelled(a)} in the reference and {_spelled(b)} in the candidate"
-                )
-    return reference, candidate

@@ -19,7 +19,7 @@ from symfuse.check.execute.device import Report, SymbolicDevice, fills_buffer, f
 from symfuse.check.execute.domain import Symbolic, UndefinedUse
 from symfuse.check.execute.footprints import Footprint, Owners
 from symfuse.check.execute.graph import Graph
-from symfuse.check.execute.inputs import Inputs
+from symfuse.check.execute.inputs import Inputs, Ranges
 from symfuse.check.execute.memory import BlocksInteract, Effects, WritesInput
 from symfuse.check.execute.storage import Source
 from symfuse.check.refute.gate import Gate, Sample
@@ -48,7 +48,7 @@ def _verdict_of(finding: Finding) -> Result:
     return Result(_VERDICTS.get(finding.kind, "undefined"), f"{finding.location}: {label}{finding.message}")
 
 
-def decide(reference: Side, candidate: Side, context: Context) -> Result:
+def decide(reference: Side, candidate: Side, context: Context, ranges: Ranges) -> Result:
     started = time.monotonic()
     if all(tensor.dtype is DType.F64 for tensor in reference.outputs):
         context = replace(context, tolerance=1e-14)
@@ -56,9 +56,9 @@ def decide(reference: Side, candidate: Side, context: Context) -> Result:
         context = replace(context, allowed=context.allowed | {"fast-tanh"})
     with np.errstate(all="ignore"):
         if result := whole.decide(reference, candidate, context):
-            result = _gated(result, reference, candidate, context, None)
+            result = _gated(result, reference, candidate, context, None, ranges)
         else:
-            result = _Check(reference, candidate, context).decide()
+            result = _Check(reference, candidate, context, ranges).decide()
     if result.verdict == "equivalent" and (wanted := context.used - context.allowed):
         name = min(wanted)
         message = f"the proof needs to assume that {APPROXIMATIONS[name]}; --allow {name} lets it"
@@ -67,12 +67,13 @@ def decide(reference: Side, candidate: Side, context: Context) -> Result:
         result.approximations = (
             sorted(context.used) if result.covered or result.verdict == "equivalent" else []
         )
+        result.notes += [f"input {n} is taken to lie in {low} to {high}" for n, (low, high) in ranges.items()]
     result.seconds = round(time.monotonic() - started, 3)
     return result
 
 
 def _gated(
-    result: Result, reference: Side, candidate: Side, context: Context, sample: Sample | None
+    result: Result, reference: Side, candidate: Side, context: Context, sample: Sample | None, ranges: Ranges
 ) -> Result:
     """What is left of a verdict over the reals once the programs have run in floating point."""
     is_real = context.assume("real-arithmetic")
@@ -80,7 +81,7 @@ def _gated(
     try:
         if not context.drops_domain and is_real:
             return result
-        gate = Gate(reference, candidate, context, sample)
+        gate = Gate(reference, candidate, context, sample, ranges)
         if finding := (context.drops_domain and gate.outside_the_domain()) or (not is_real and gate.run()):
             return replace(finding, locations=result.locations)
     except (OutOfTime, TooLarge, Endless, MemoryError, RecursionError) as error:
@@ -112,9 +113,9 @@ def _foreign_type(reference: Side, context: Context) -> str | None:
 
 
 class _Check:
-    def __init__(self, reference: Side, candidate: Side, context: Context) -> None:
+    def __init__(self, reference: Side, candidate: Side, context: Context, ranges: Ranges) -> None:
         self.reference, self.candidate, self.context = reference, candidate, context
-        self.inputs = Inputs(reference.inputs)
+        self.inputs = Inputs(reference.inputs, ranges)
         self.hunter = Hunter(reference, candidate, self.inputs, context)
         self.sizes = [math.prod(shape_of(tensor)) for tensor in reference.outputs]
         self.report, self.tally = Report(), Tally()
@@ -148,7 +149,7 @@ class _Check:
         if self.report.findings or self.results:
             return result
         # Both programs ran to their ends, so the gate may find a witness also where the proof fell short.
-        return _gated(result, self.reference, self.candidate, self.context, self.sample)
+        return _gated(result, self.reference, self.candidate, self.context, self.sample, self.inputs.ranges)
 
     def _try_suspects(self) -> None:
         """A fault on a path that depends on data counts only once some input has taken that path."""

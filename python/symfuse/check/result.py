@@ -42,7 +42,10 @@ class Witness:
 
 @dataclass
 class Result:
-    """`covered` of the `locations` output elements are proved equal, under `approximations`."""
+    """`covered` of the `locations` output elements are proved equal, under `approximations`.
+
+    `notes` say what the verdict rests on, or what might explain it. `names` are those of the inputs.
+    """
 
     verdict: str
     message: str
@@ -51,6 +54,8 @@ class Result:
     approximations: list[str] = field(default_factory=list)
     witness: Witness | None = None
     seconds: float = 0.0
+    notes: list[str] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)
 
     @property
     def exit_status(self) -> int:
@@ -62,10 +67,13 @@ class Result:
             share = math.floor(1000 * self.covered / self.locations) / 10
             lines.append(f"  proved: {self.covered:,} of {self.locations:,} output locations ({share}%)")
         lines += [f"  assuming {name}: {APPROXIMATIONS[name]}" for name in self.approximations]
+        lines += [f"  note: {note}" for note in self.notes]
+        if self.witness and self.names:
+            lines.append(f"  inputs: {', '.join(self.names)}")
         return "\n".join(lines)
 
     def to_json(self) -> dict[str, Any]:
-        names = ("verdict", "message", "covered", "locations", "approximations", "seconds")
+        names = ("verdict", "message", "covered", "locations", "approximations", "seconds", "notes")
         found = {"version": FORMAT_VERSION, **{name: getattr(self, name) for name in names}}
         if witness := self.witness:
             # JSON has no spelling for NaN or the infinities.
@@ -78,5 +86,6 @@ class Result:
                 "index": list(witness.index),
                 "reference": values[0],
                 "candidate": values[1],
+                **({"inputs": self.names} if self.names else {}),
             }
         return found

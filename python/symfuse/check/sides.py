@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -60,22 +60,30 @@ class Formula:
 
 @dataclass(frozen=True, eq=False)
 class KernelLaunch:
-    """An argument is a pointer to the start of a range, or the bytes of a value."""
+    """An argument is a pointer to the start of a range, the number that a view holds, or the bytes of a value.
+
+    `variables` get the bytes of a range, at an offset, before the kernel starts.
+    """
 
     kernel: ptx.Kernel
     grid: Dimensions
     block: Dimensions
-    arguments: tuple[Range | bytes, ...]
+    arguments: tuple[Range | View | bytes, ...]
     shared_bytes: int | None = None
+    variables: tuple[tuple[str, int, Range], ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class Compute:
-    """Work between kernels that is known by its formula, such as a PyTorch call."""
+    """Work between kernels that is known by its formula, such as a PyTorch call.
+
+    `assumes` names the approximations without which the formula does not describe it.
+    """
 
     formula: Formula
     inputs: tuple[View, ...]
     outputs: tuple[View, ...]
+    assumes: frozenset[str] = frozenset()
 
 
 Step = KernelLaunch | Compute | Fill | Copy
@@ -139,15 +147,11 @@ class Trace:
                 ):
                     tensor(view)[...] = array
             else:
-                given: list[Argument] = [
-                    item if isinstance(item, bytes) else ptx.Pointer(memory.arrays[item.buffer], item.offset)
-                    for item in step.arguments
-                ]
                 findings += ptx.run(
-                    step.kernel,
+                    _filled(step, memory),
                     step.grid,
                     step.block,
-                    given,
+                    [_argument(item, memory) for item in step.arguments],
                     buffers=[
                         ptx.Pointer(array, 0, buffer.name)
                         for array, buffer in zip(memory.arrays, self.buffers, strict=True)
@@ -161,6 +165,21 @@ class Trace:
                     deadline=deadline,
                 ).findings
         return [tensor(view) for view in self.output_views], findings
+
+
+def _argument(item: Range | View | bytes, memory: Allocations) -> Argument:
+    if isinstance(item, Range):
+        return ptx.Pointer(memory.arrays[item.buffer], item.offset)
+    return item if isinstance(item, bytes) else memory[item.range].tobytes()
+
+
+def _filled(launch: KernelLaunch, memory: Allocations) -> ptx.Kernel:
+    variables = dict(launch.kernel.variables)
+    for name, offset, source in launch.variables:
+        data = bytearray((variables[name].initial or b"").ljust(variables[name].size, b"\0"))
+        data[offset : offset + source.size] = memory[source].tobytes()
+        variables[name] = replace(variables[name], initial=bytes(data))
+    return replace(launch.kernel, variables=variables) if launch.variables else launch.kernel
 
 
 Side = Formula | Trace

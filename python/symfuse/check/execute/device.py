@@ -99,6 +99,14 @@ class SymbolicDevice:
         self.storages = [domain.allocate(buffer.size, buffer.data) for buffer in trace.buffers]
         for number, view in enumerate(trace.input_views):
             self._define(view, inputs.source(domain.graph, number))
+        for view in trace.typed:
+            data = trace.buffers[view.range.buffer].data
+            if (
+                data
+                and dtype_of(view).is_float
+                and (number := inputs.number_of(data, dtype_of(view))) is not None
+            ):
+                self._define(view, inputs.source(domain.graph, number))
 
     def _define(self, view: View, source: Source) -> None:
         type, where = ptx_type(dtype_of(view)), view.range
@@ -133,6 +141,7 @@ class SymbolicDevice:
         if isinstance(step, KernelLaunch):
             return self._launch(step, blocks, effects or Effects())
         if isinstance(step, Compute):
+            graph.context.used |= step.assumes
             given = [self.source(view, frozen=True) for view in step.inputs]
             results = formula_outputs(graph, self.domain.bundle, self.inputs, step.formula, given)
             for result, source in zip(step.outputs, results, strict=True):
@@ -156,10 +165,25 @@ class SymbolicDevice:
             data = step.repeated(target.size).view(np.uint16)
             cells = self.domain.cells(self.domain.known(data))
         else:
-            source = self.storages[step.source.buffer]
-            source.drift = 0
-            cells = source.cells(step.source.offset + offsets, 1)
+            cells = self._cells(step.source)
         self.storages[target.buffer].write_cells(target.offset + offsets, cells)
+
+    def _cells(self, where: Range) -> np.ndarray:
+        storage = self.storages[where.buffer]
+        storage.drift = 0
+        return storage.cells(where.offset + np.arange(0, where.size, 2), 1)
+
+    def _fill_variables(self, step: KernelLaunch, launch: Launch) -> None:
+        pairs = zip(step.kernel.parameters, step.arguments, strict=True)
+        numbers = [(parameter.name, 0, item.range) for parameter, item in pairs if isinstance(item, View)]
+        for name, offset, source in (*numbers, *step.variables):
+            region = launch.regions_for(1)[name]
+            assert isinstance(region.storage, SymbolicStorage)
+            if offset + source.size > region.size or (offset | source.size) % 2:
+                raise Unsupported(f"the copy to {name} does not fit it")
+            region.storage.write_cells(
+                region.lead + offset + np.arange(0, source.size, 2), self._cells(source)
+            )
 
     def _launch(self, step: KernelLaunch, blocks: np.ndarray | None, effects: Effects) -> list[Region]:
         regions = []
@@ -172,7 +196,9 @@ class SymbolicDevice:
                 Region(buffer.name, "global", buffer.size, storage, global_base(number), hazards=hazards)
             )
         arguments = [
-            item if isinstance(item, bytes) else np.uint64(regions[item.buffer].base + item.offset).tobytes()
+            np.uint64(regions[item.buffer].base + item.offset).tobytes()
+            if isinstance(item, Range)
+            else bytes(item.range.size if isinstance(item, View) else item)
             for item in step.arguments
         ]
         launch = Launch(
@@ -210,6 +236,7 @@ class SymbolicDevice:
 
     def _run_blocks(self, step: KernelLaunch, launch: Launch, blocks: np.ndarray, effects: Effects) -> None:
         regions = launch.buffers
+        self._fill_variables(step, launch)
         for batch in [blocks] if self.domain.bundle.count > 1 else launch.batches(blocks):
             self.domain.graph.context.check_time()
             machine = SymbolicScheduler(_decoded(step), launch, batch, effects, self.same)

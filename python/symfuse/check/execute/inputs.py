@@ -1,7 +1,7 @@
 """The inputs that both programs share."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,15 @@ from symfuse.check.sides import Formula, shape_of
 from symfuse.prove.polynomials import REAL
 
 _MOST_LITERAL_VALUES = 256
+Ranges = Mapping[int, tuple[int, int]]
+"""For some integer inputs, by number: the least and the greatest value that they hold."""
+
+
+def confined(values: np.ndarray, limits: tuple[int, int] | None) -> np.ndarray:
+    """Integers wrapped into a range."""
+    if limits is None or (span := limits[1] - limits[0] + 1) >= 1 << 62:
+        return values if limits is None else values.clip(*limits)
+    return np.asarray((values.astype(np.int64) - limits[0]) % span + limits[0]).astype(values.dtype)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +39,8 @@ class Input:
 
 
 class Inputs:
-    def __init__(self, tensors: Sequence[Tensor]) -> None:
+    def __init__(self, tensors: Sequence[Tensor], ranges: Ranges | None = None) -> None:
+        self.ranges = ranges or {}
         self.all = [Input(shape_of(tensor), tensor.dtype) for tensor in tensors]
         self.count = len(self.all)
         self._constants: dict[int, int | None] = {}
@@ -48,18 +58,23 @@ class Inputs:
             for t, data in zip(tensors, formula.constants, strict=True)
         }
 
-    def _constant(self, graph: Graph, bundle: Bundle, data: np.ndarray, dtype: DType) -> Source:
+    def number_of(self, data: np.ndarray | bytes, dtype: DType) -> int | None:
+        """The input that stands for a constant with too many values to spell out."""
         if id(data) not in self._constants:
             self._constants[id(data)] = None
-            if len(np.unique(data.astype(np.float64))) > _MOST_LITERAL_VALUES:
-                same = (
+            array = np.frombuffer(data, dtype.numpy) if isinstance(data, bytes) else data.reshape(-1)
+            if len(np.unique(array.astype(np.float64))) > _MOST_LITERAL_VALUES:
+                known = (
                     n
                     for n, other in enumerate(self.all)
-                    if other.data is not None and np.array_equal(other.data, data)
+                    if other.data is not None and np.array_equal(other.data, array)
                 )
-                self._constants[id(data)] = next(same, len(self.all))
-                self.all += [Input(data.shape, dtype, data)] * (self._constants[id(data)] == len(self.all))
-        if (number := self._constants[id(data)]) is not None:
+                self._constants[id(data)] = next(known, len(self.all))
+                self.all += [Input(array.shape, dtype, array)] * (self._constants[id(data)] == len(self.all))
+        return self._constants[id(data)]
+
+    def _constant(self, graph: Graph, bundle: Bundle, data: np.ndarray, dtype: DType) -> Source:
+        if (number := self.number_of(data, dtype)) is not None:
             return self.source(graph, number)
         return lambda positions, drift: graph.constants(
             data.reshape(-1)[bundle.fixed(Known(positions, drift))], dtype

@@ -6,7 +6,7 @@ from typing import Any
 from iree.compiler import ir
 
 from symfuse import importer
-from symfuse.algebra import Definition, Program, Tensor, replace
+from symfuse.algebra import Definition, DType, Program, Tensor, replace, tensors_of
 from symfuse.check.sides import Formula
 from symfuse.errors import Unsupported, UsageError
 from symfuse.native import new_context
@@ -71,4 +71,18 @@ def read_torch(function: Callable[..., Any], examples: Sequence[Any]) -> Formula
         raise Unsupported(
             f"PyTorch could not trace the function: {type(error).__name__}: {reason}"
         ) from error
-    return read_mlir(module)
+    return _with_unused_inputs(read_mlir(module), tensors)
+
+
+def _with_unused_inputs(formula: Formula, tensors: Sequence[Any]) -> Formula:
+    """IREE drops the type of an argument that nothing reads."""
+    program, inputs = formula.program, list(formula.program.inputs)
+    used = tensors_of(*(definition.term for definition in program.definitions))
+    for number, tensor in enumerate(tensors):
+        if inputs[number] not in used:
+            name = str(tensor.dtype).removeprefix("torch.")
+            dtype = next(dtype for dtype in DType if dtype.numpy.name == name)
+            inputs[number] = Tensor(inputs[number].name, tuple(tensor.shape), dtype)
+    return Formula(
+        Program(tuple(inputs), program.definitions, program.outputs, program.scalars), formula.constants
+    )

@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from symfuse import ptx
 from symfuse.algebra import DType
 from symfuse.check.frontends.launches import Signature, launch_of
-from symfuse.check.frontends.nvcc import read_kernels, read_text
+from symfuse.check.frontends.nvcc import named_kernel, read_kernel, read_kernels, read_text
 from symfuse.check.sides import Trace, dtype_of
 from symfuse.errors import UsageError
 from symfuse.ptx.plan import Fill, View
@@ -88,6 +87,7 @@ def read_launch_file(path: Path, signature: Signature | None, flags: Sequence[st
 class _LaunchFile:
     def __init__(self, path: Path, flags: Sequence[str]) -> None:
         self.kernels = cache(lambda name: read_kernels(path.parent / name, flags))
+        self.instance = cache(lambda name, entry: read_kernel(path.parent / name, entry, flags))
         self.trace = Trace()
         self.views: dict[str, View] = {}
 
@@ -156,8 +156,9 @@ class _LaunchFile:
             self.trace.steps.append(Fill(view.range, np.array(dtype.fit(value), view.dtype).tobytes()))
 
     def _launch(self, entry: dict[str, Any]) -> None:
-        kernels = self.kernels(_typed(entry["file"], str, "a launch's file"))
-        kernel = ptx.only_kernel(kernels, _typed(entry.get("kernel"), str | None, "a kernel's name"))
+        file = _typed(entry["file"], str, "a launch's file")
+        name = _typed(entry.get("kernel"), str | None, "a kernel's name")
+        kernel = self.instance(file, name) if "<" in (name or "") else named_kernel(self.kernels(file), name)
         arguments = [
             self._view(item).range
             if isinstance(item, str)

@@ -6,10 +6,11 @@ from typing import Any
 
 from symfuse import ptx
 from symfuse.algebra import Tensor
+from symfuse.check.frontends.binding import Binding
 from symfuse.check.sides import KernelLaunch, Trace, shape_of
 from symfuse.errors import UsageError
 from symfuse.ptx.launch import argument_bytes, check_geometry, dimensions
-from symfuse.ptx.plan import Range
+from symfuse.ptx.plan import Range, View
 from symfuse.ptx.syntax import MOST_SHARED_BYTES, Address, Operand, Symbol, Variable
 
 Scalar = int | float
@@ -33,25 +34,30 @@ class Signature:
         ]
         return trace
 
+    def binding(self, scalars: Sequence[Any] = ()) -> Binding:
+        return Binding.usual(len(self.inputs), len(self.outputs), scalars)
+
 
 def launch_of(
     kernel: ptx.Kernel,
     grid: Any,
     block: Any,
-    arguments: Sequence[Range | Scalar | bytes],
+    arguments: Sequence[Range | View | Scalar | bytes],
     shared_bytes: int | None,
 ) -> KernelLaunch:
     if len(arguments) != len(kernel.parameters):
         raise UsageError(f"{kernel.name} takes {len(kernel.parameters)} arguments, not {len(arguments)}")
     if shared_bytes is not None and not 0 <= shared_bytes <= MOST_SHARED_BYTES:
         raise UsageError(f"dynamic shared memory is 0 to {MOST_SHARED_BYTES} bytes, not {shared_bytes}")
-    encoded: list[Range | bytes] = []
+    encoded: list[Range | View | bytes] = []
     for number, (parameter, value) in enumerate(zip(kernel.parameters, arguments, strict=True)):
         if isinstance(value, Range) and not _is_wide(parameter):
             raise UsageError(
                 f"argument {number} of {kernel.name} is .{parameter.type}, which cannot be a buffer"
             )
-        encoded.append(value if isinstance(value, Range) else argument_bytes(parameter, value))
+        if isinstance(value, list | tuple):
+            raise UsageError(f"argument {number} of {kernel.name} cannot be a list")
+        encoded.append(value if isinstance(value, Range | View) else argument_bytes(parameter, value))
     launch = KernelLaunch(
         kernel, dimensions(grid, "grid"), dimensions(block, "block"), tuple(encoded), shared_bytes
     )
@@ -84,11 +90,12 @@ def single_launch(
     block: Any,
     scalars: Sequence[Scalar],
     shared_bytes: int | None,
+    binding: Binding | None = None,
 ) -> Trace:
-    """The kernel's pointers are the inputs and then the outputs; its other parameters take the scalars
-    in order."""
+    """The kernel's pointers are the inputs and then the outputs, unless a `binding` says otherwise. Its other
+    parameters take the scalars in order."""
     trace = signature.trace()
-    buffers = [view.range for view in trace.input_views + trace.output_views]
+    buffers = [view.range for view in (binding or signature.binding()).apply(trace)]
     parameters = list(kernel.parameters)
     # Triton appends pointers to scratch space that most kernels never read.
     while len(parameters) > len(buffers) + len(scalars) and not _uses(kernel, parameters[-1])[0]:

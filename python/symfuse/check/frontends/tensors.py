@@ -1,166 +1,252 @@
-"""The PyTorch calls of an extension's host code, as steps of a trace.
+"""The PyTorch calls of host code, in Python or in an extension, as part of a recording.
 
-Each call runs on meta tensors, which gives shapes, strides and aliasing with no data. A call that computes
-something is also traced to a formula over the buffers that it reads.
+Each call runs on meta tensors, which gives shapes, strides and aliasing with no data. What it computes is
+kept as a `Call`, to be traced later.
 """
 
-import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only
 
 from symfuse.algebra import DType
-from symfuse.check.frontends.formulas import import_torch, read_torch
-from symfuse.check.sides import Compute, Trace
-from symfuse.errors import Unsupported, UsageError
-from symfuse.ptx.memory import global_base
-from symfuse.ptx.plan import Fill, Range, View
+from symfuse.check.frontends.contents import Call, Pending, replay, stored_in
+from symfuse.check.frontends.recording import Recording, Storage
+from symfuse.errors import Unsupported
+from symfuse.ptx.plan import Range, View
 
-DTYPES = ["uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64", "bool", "bfloat16"]
-_FILLS = {"empty": None, "zeros": 0, "zero": 0, "ones": 1, "full": ..., "fill": ...}
-_IN_PLACE = {"__iadd__": "add", "__isub__": "sub", "__imul__": "mul", "__itruediv__": "div"}
+_ALLOCATIONS = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
+_FILLS = {"zeros": 0, "zero": 0, "ones": 1, "full": None, "fill": None}
+_NEEDS_DATA = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 
 
 @dataclass(frozen=True, eq=False)
-class Handle:
-    """A tensor: `look` makes it from the dense tensor that fills its buffer, `base`."""
+class _Handle:
+    """A tensor: `look` makes it from the dense tensor that fills its storage."""
 
-    meta: Any
-    base: View
+    storage: Storage
     look: Callable[[Any], Any]
 
 
-def _name(meta: Any) -> str:
-    return str(meta.dtype).removeprefix("torch.")
+def memory_of(tensor: Any) -> int:
+    return int(tensor.untyped_storage()._cdata)
+
+
+def place_of(tensor: Any) -> Hashable:
+    """Tensors with one place are the same elements, in the same order."""
+    return memory_of(tensor), tensor.storage_offset(), tuple(tensor.shape), tensor.stride(), tensor.dtype
+
+
+def tensors_in(values: Any) -> list[Any]:
+    return [leaf for leaf in tree_leaves(values) if isinstance(leaf, torch.Tensor)]
+
+
+def element_type(tensor: Any) -> DType:
+    name = str(tensor.dtype).removeprefix("torch.")
+    if found := next((dtype for dtype in DType if dtype.numpy.name == name and dtype.bits != 4), None):
+        return found
+    raise Unsupported(f"tensors of {tensor.dtype} are not modelled")
+
+
+def dense_order(tensor: Any) -> list[int]:
+    """The dimensions from the outermost in memory to the innermost."""
+    order = list(range(tensor.dim()))
+    return order if tensor.is_contiguous() else sorted(order, key=lambda dimension: -tensor.stride(dimension))
+
+
+def written_by(op: Any, args: Any, kwargs: Any) -> list[Any]:
+    """The tensors whose elements an ATen operator changes."""
+    if torch.Tag.inplace_view in op.tags:
+        return []
+    given = dict(zip((item.name for item in op._schema.arguments), args)) | kwargs
+    written = (item.name for item in op._schema.arguments if item.alias_info and item.alias_info.is_write)
+    return tensors_in([given.get(name) for name in written])
+
+
+class _Watch(TorchDispatchMode):
+    """Sees what one call comes to in ATen's operators."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.calls: list[tuple[Any, Any]] = []
+        self.written: list[Any] = []
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.calls.append((op, args))
+        self.written += written_by(op, args, kwargs or {})
+        return op(*args, **(kwargs or {}))
+
+    @property
+    def names(self) -> list[str]:
+        return [op.overloadpacket.__name__ for op, _ in self.calls]
+
+    def has(self, *tags: Any) -> bool:
+        return any(tag in op.tags for op, _ in self.calls for tag in tags)
+
+    @property
+    def fill(self) -> float | None:
+        """The number, if the call only sets every element of a tensor to one."""
+        if len(self.calls) != 1:
+            return None
+        kind, last = (
+            self.names[0].removeprefix("new_").removesuffix("_like").rstrip("_"),
+            self.calls[0][1][-1],
+        )
+        if kind in _FILLS and _FILLS[kind] is None:
+            return last if isinstance(last, int | float) else None
+        return _FILLS.get(kind)
 
 
 class Tensors:
-    def __init__(self, trace: Trace) -> None:
-        self.trace = trace
-        self.handles: list[Handle] = []
+    def __init__(self, recording: Recording) -> None:
+        self.recording = recording
+        self._handles: dict[Hashable, tuple[_Handle, Any]] = {}
 
-    def of_view(self, view: View) -> Handle:
-        return Handle(self._meta(view), view, lambda base: base)
+    def _register(self, meta: Any, handle: _Handle) -> Any:
+        # Holding the tensor keeps another from taking its place.
+        self._handles.setdefault(place_of(meta), (handle, meta))
+        return meta
 
-    def _meta(self, view: View) -> Any:
-        torch = import_torch()
-        return torch.empty(view.shape, dtype=getattr(torch, view.dtype), device="meta")
+    def _handle(self, meta: Any) -> _Handle:
+        if place_of(meta) not in self._handles:
+            raise Unsupported("a tensor was made in a way that cannot be recorded")
+        return self._handles[place_of(meta)][0]
 
-    def describe(self, handle: Handle) -> list[int]:
-        self.handles.append(handle)
-        meta = handle.meta
-        address = global_base(handle.base.range.buffer) + meta.storage_offset() * meta.element_size()
-        return [
-            len(self.handles) - 1,
-            address,
-            DTYPES.index(_name(meta)),
-            meta.dim(),
-            *meta.shape,
-            *meta.stride(),
-        ]
+    def _whole(self, storage: Storage, order: list[int]) -> Any:
+        back = np.argsort(order).tolist()
+        meta = torch.empty(storage.shape, dtype=getattr(torch, storage.dtype.numpy.name), device="meta")
+        return self._register(meta.permute(back), _Handle(storage, lambda base: base.permute(back)))
 
-    def dense_view(self, number: int) -> View:
-        if number < 0:
-            raise UsageError("the host code returns an undefined tensor")
-        return self._span(self.call("contiguous", True, [{"tensor": number}]))
+    def of_view(self, view: View) -> Any:
+        return self._whole(self.recording.storage_of(view), list(range(len(view.shape))))
 
-    def _span(self, handle: Handle) -> View:
-        meta, size = handle.meta, handle.meta.element_size()
-        if not meta.is_contiguous():
-            raise Unsupported("the host code changes a tensor in place that is not contiguous")
-        return View(
-            Range(handle.base.range.buffer, meta.storage_offset() * size, meta.numel() * size),
-            tuple(meta.shape),
-            _name(meta),
-        )
-
-    def _decode(self, value: Any) -> Any:
-        if isinstance(value, list):
-            return list(map(self._decode, value))
-        if not isinstance(value, dict):
-            return value
-        ((kind, content),) = value.items()
-        if kind == "float":
-            return struct.unpack("d", bytes.fromhex(content))[0]
-        if kind == "dtype":
-            return getattr(import_torch(), DTYPES[content])
-        return self.handles[content] if kind == "tensor" else bytes.fromhex(content).decode()
-
-    def call(self, name: str, is_method: bool, encoded: Sequence[Any]) -> Handle:
-        torch = import_torch()
-        leaves, structure = torch.utils._pytree.tree_flatten(
-            [self._decode(item) for item in encoded if item != {}]
-        )
-        used = [leaf for leaf in leaves if isinstance(leaf, Handle)]
-
-        def run(name: str, tensor_of: Callable[[Handle], Any]) -> Any:
-            given = structure.unflatten(
-                [tensor_of(leaf) if isinstance(leaf, Handle) else leaf for leaf in leaves]
+    def _new(self, name: str, like: Any, content: Pending | None) -> Any:
+        """A result keeps the layout that PyTorch gives it, which a kernel that ignores strides trips over."""
+        order, dtype = dense_order(like), element_type(like)
+        shape = tuple(like.shape[dimension] for dimension in order)
+        if content is None:
+            return self._whole(
+                self.recording.storage_of(self.recording.trace.allocate(name, shape, dtype)), order
             )
-            return _operator(torch, name, is_method, given)
+        return self._whole(Storage(name, shape, dtype, content), order)
 
+    def constant(self, tensor: Any, name: str = "a constant tensor") -> Any:
+        dense = tensor.detach().permute(dense_order(tensor)).clone(memory_format=torch.contiguous_format)
+        return self._new(name, tensor, Pending(Call(lambda: [dense])))
+
+    def laid_out_as(self, meta: Any, like: Any) -> Any:
+        """A copy with another tensor's order of dimensions in memory."""
+        order = dense_order(like)
+        return self.call(lambda x: x.permute(order).contiguous().permute(np.argsort(order).tolist()), [meta])
+
+    def known(self, meta: Any) -> Any:
+        """The real tensor, if it depends on no input and no kernel. Otherwise None."""
+        handle = self._handle(meta)
+        contents = [handle.storage.content]
+        return None if stored_in(contents) else handle.look(replay(contents, {})[0])
+
+    def start_of(self, meta: Any) -> Range:
+        """Where a kernel finds a tensor's first element."""
+        view = self.recording.view_of(self._handle(meta).storage)
+        return Range(view.range.buffer, meta.storage_offset() * meta.element_size(), 0)
+
+    def dense_view(self, meta: Any) -> View:
+        meta = self.call(torch.Tensor.contiguous, [meta])
+        start = self.start_of(meta)
+        where = Range(start.buffer, start.offset, meta.numel() * meta.element_size())
+        return View(where, tuple(meta.shape), element_type(meta).numpy.name)
+
+    def content(self, meta: Any) -> Pending:
+        handle = self._handle(meta)
+        return Pending(Call(lambda base: [handle.look(base)], (self.recording.read(handle.storage),)))
+
+    def call(self, function: Callable[..., Any], args: Any, kwargs: Any = None, name: str = "") -> Any:
+        """Record a call on meta tensors. Any device among its arguments stands for the one in use."""
+        name = name or getattr(function, "__name__", "a call")
+        leaves, structure = tree_flatten((list(args), kwargs or {}))
+        used = {n: self._handle(leaf) for n, leaf in enumerate(leaves) if isinstance(leaf, torch.Tensor)}
+        before = {n: leaves[n].detach() for n in used}
+
+        def run(device: str, tensors: dict[int, Any]) -> Any:
+            given = [torch.device(device) if isinstance(leaf, torch.device) else leaf for leaf in leaves]
+            positional, named = structure.unflatten([tensors.get(n, leaf) for n, leaf in enumerate(given)])
+            return function(*positional, **named)
+
+        watch = _Watch()
         try:
-            with torch.device("meta"):
-                result = run(name, lambda handle: handle.meta)
-        except (RuntimeError, TypeError, ValueError, IndexError) as error:
-            raise UsageError(
-                f"PyTorch refuses the host code's call of {name}: {str(error).splitlines()[0]}"
-            ) from None
-        in_place = name in _IN_PLACE or (name.endswith("_") and not name.startswith("_"))
-        if not in_place and used and result.untyped_storage()._cdata == used[0].meta.untyped_storage()._cdata:
-            first = used[0]
-            return Handle(
-                result,
-                first.base,
-                lambda base: run(name, lambda h: first.look(base) if h is first else h.meta),
-            )
-        # A result keeps the layout that PyTorch would give it, which a kernel that ignores strides will trip
-        # over.
-        order = list(range(result.dim()))
-        if not result.is_contiguous():
-            order.sort(key=lambda dimension: -result.stride(dimension))
-        if in_place:
-            handle, target = used[0], self._span(used[0])
+            with torch.device("meta"), watch:
+                result = run("meta", {})
+        except (RuntimeError, TypeError) as error:
+            if not (watch.has(*_NEEDS_DATA) or "meta" in str(error).lower()):
+                raise
+            return self._call_on_data(name, run, before)
+        if watch.has(torch.Tag.nondeterministic_seeded) and "scaled_dot_product" not in name:
+            raise Unsupported(f"{name} draws random numbers; for dropout, check in evaluation mode (--eval)")
+        if "resize_" in watch.names or "set_" in watch.names:
+            raise Unsupported(f"{name} changes the size or the memory of a tensor, which is not modelled")
+        return self._note(name, run, used, before, watch, result)
+
+    def _call_on_data(self, name: str, run: Callable[..., Any], tensors: dict[int, Any]) -> Any:
+        real = {n: self.known(meta) for n, meta in tensors.items()}
+        if any(tensor is None for tensor in real.values()):
+            raise Unsupported(f"the host code calls {name}, so what it does next may depend on data")
+        return tree_map_only(torch.Tensor, self.constant, run("cpu", real))
+
+    def _note(
+        self,
+        name: str,
+        run: Callable[..., Any],
+        used: dict[int, _Handle],
+        before: dict[int, Any],
+        watch: _Watch,
+        result: Any,
+    ) -> Any:
+        owners = {memory_of(before[n]): n for n in reversed(used)}
+        storages = list(dict.fromkeys(handle.storage for handle in used.values()))
+        written = [meta for meta in watch.written if memory_of(meta) in owners]
+        changed = list(dict.fromkeys(used[owners[memory_of(meta)]].storage for meta in written))
+        results = tensors_in(result)
+        fresh = {n: dense_order(meta) for n, meta in enumerate(results) if memory_of(meta) not in owners}
+
+        def compute(*dense: Any) -> list[Any]:
+            bases = {
+                s: base.clone() if s in changed else base for s, base in zip(storages, dense, strict=True)
+            }
+            found = tensors_in(run("cpu", {n: h.look(bases[h.storage]) for n, h in used.items()}))
+            made = [found[n].permute(order).contiguous() for n, order in fresh.items()]
+            return [*made, *(bases[storage] for storage in changed)]
+
+        def alias(number: int, owner: int) -> Callable[[Any], Any]:
+            def look(base: Any) -> Any:
+                others = {n: torch.empty_like(meta, device=base.device) for n, meta in before.items()}
+                return tensors_in(run("cpu", others | {owner: used[owner].look(base)}))[number]
+
+            return look
+
+        fill = watch.fill
+        if fill is not None and changed and written[0].numel() != np.prod(changed[0].shape):
+            fill = None
+        if fill is None:
+            call = Call(compute, tuple(map(self.recording.read, storages)))
         else:
-            dtype = next(dtype for dtype in DType if dtype.numpy.name == _name(result))
-            target = self.trace.allocate(f"the result of {name}", [result.shape[i] for i in order], dtype)
-            back = np.argsort(order).tolist()
-            handle = Handle(self._meta(target).permute(back), target, lambda base: base.permute(back))
-        kind = name.removeprefix("new_").removesuffix("_like").rstrip("_")
-        if kind in _FILLS and len(used) <= 1:
-            numbers = [leaf for leaf in leaves if isinstance(leaf, int | float)]
-            if (value := numbers[-1] if _FILLS[kind] is ... else _FILLS[kind]) is not None:
-                self.trace.steps.append(Fill(target.range, np.array(value).astype(target.dtype).tobytes()))
-            return handle
-        bases = list(dict.fromkeys(item.base for item in used))
-
-        def compute(*tensors: Any) -> Any:
-            def tensor_of(item: Handle) -> Any:
-                found = item.look(tensors[bases.index(item.base)])
-                return found.clone() if in_place else found
-
-            return run(name, tensor_of).permute(order).clone()
-
-        self.trace.steps.append(
-            Compute(read_torch(compute, list(map(self._meta, bases))), tuple(bases), (target,))
-        )
-        return handle
-
-
-def _operator(torch: Any, name: str, is_method: bool, arguments: list[Any]) -> Any:
-    """Call an operator with its arguments in the order of its C++ declaration."""
-    options = {"dtype": arguments.pop()} if name != "to" and isinstance(arguments[-1], torch.dtype) else {}
-    if name == "cuda" or (name == "to" and len(arguments) == 1):
-        return arguments[0]
-    if name in ("add", "sub", "add_", "sub_") and len(arguments) == 3:
-        options["alpha"] = arguments.pop()
-    if name in ("addmm", "baddbmm", "gelu"):
-        keys, count = (("approximate",), 1) if name == "gelu" else (("beta", "alpha"), 3)
-        arguments, options = arguments[:count], dict(zip(keys, arguments[count:], strict=False))
-    if name == "slice":
-        return torch.ops.aten.slice(*arguments)
-    if is_method:
-        return getattr(arguments[0], name)(*arguments[1:], **options)
-    return getattr(torch if hasattr(torch, name) else torch.nn.functional, name)(*arguments, **options)
+            like = (written or results)[0]
+            shape = changed[0].shape if changed else [like.shape[n] for n in fresh[0]]
+            call = Call(lambda: [torch.full(shape, fill, dtype=like.dtype)])
+        for number, storage in enumerate(changed, len(fresh)):
+            storage.content = Pending(call, number, fill)
+        is_empty = bool(watch.calls) and _ALLOCATIONS.issuperset(watch.names)
+        for number, meta in enumerate(results):
+            if number in fresh:
+                content = None if is_empty else Pending(call, list(fresh).index(number), fill)
+                results[number] = self._new(f"the result of {name}", meta, content)
+            elif changed and place_of(meta) not in self._handles:
+                raise Unsupported(f"{name} both changes a tensor and makes a view of it")
+            else:
+                owner = owners[memory_of(meta)]
+                self._register(meta, _Handle(used[owner].storage, alias(number, owner)))
+        remaining = iter(results)
+        return tree_map_only(torch.Tensor, lambda _: next(remaining), result)

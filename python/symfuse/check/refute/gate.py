@@ -9,6 +9,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from symfuse.algebra import Tensor
+from symfuse.check.execute.inputs import Ranges, confined
 from symfuse.check.refute.probe import affordable, probe_of, summed
 from symfuse.check.result import Result, Witness
 from symfuse.check.sides import Formula, Side, Trace
@@ -62,6 +63,8 @@ class _Trial:
         self.gate, self.case, self.arrays = gate, case, tuple(arrays or gate.arrays)
         if not arrays:
             case.fill(self.arrays, [tensor.dtype for tensor in gate.inputs], gate.context.input_limit)
+            for number, limits in gate.ranges.items():
+                self.arrays[number][...] = confined(self.arrays[number], limits)
         self._found: dict[int, dict[_Patch, np.ndarray]] = {}
 
     def _read(self, side: int, tensor: Tensor, subscripts: tuple[np.ndarray, ...]) -> np.ndarray:
@@ -129,8 +132,10 @@ class _Trial:
 
 
 class Gate:
-    def __init__(self, reference: Side, candidate: Side, context: Context, sample: Sample | None) -> None:
-        self.sides, self.context = (reference, candidate), context
+    def __init__(
+        self, reference: Side, candidate: Side, context: Context, sample: Sample | None, ranges: Ranges
+    ) -> None:
+        self.sides, self.context, self.ranges = (reference, candidate), context, ranges
         self.blocks = sample.blocks if sample else None
         scalars = (term for side in self.sides if isinstance(side, Formula) for term in side.program.scalars)
         extent = stress.extents(stress.typical(scalars))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from symfuse.check.execute.inputs import Inputs
+from symfuse.check.execute.inputs import Inputs, confined
 from symfuse.prove.gate.stress import PERIOD, Distribution, fitted, noise
 
 
@@ -32,7 +32,7 @@ class Trial:
         for (tensor, position), value in self.overrides.items():
             if tensor == number:
                 values[positions == position] = np.clip(value, *entry.dtype.limits)
-        return values
+        return confined(values, self.inputs.ranges.get(number))
 
     def arrays(self) -> tuple[np.ndarray, ...]:
         found = []
@@ -42,7 +42,7 @@ class Trial:
             for (tensor, position), value in self.overrides.items():
                 if tensor == number:
                     array[position] = np.clip(value, *entry.dtype.limits)
-            found.append(array.reshape(entry.shape))
+            found.append(confined(array, self.inputs.ranges.get(number)).reshape(entry.shape))
         return tuple(found)
 
 

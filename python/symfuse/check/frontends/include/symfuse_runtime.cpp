@@ -1,9 +1,10 @@
 // A stand-in for the CUDA runtime that records what it is asked to do.
 #include <cuda_runtime_api.h>
+#include <sys/resource.h>
 
+#include <cfenv>
 #include <cstring>
 #include <map>
-#include <sstream>
 
 #include "symfuse_host.h"
 
@@ -11,18 +12,37 @@ using std::to_string;
 
 namespace symfuse {
 
+static bool has_markers;
+
+void watch_markers() {
+  if (!has_markers) std::feclearexcept(FE_INVALID);
+  has_markers = true;
+}
+
+void missing(const char* symbol) {
+  ask("missing", "\"" + std::string(symbol) + "\"");
+  std::abort();
+}
+
+__attribute__((constructor(101))) static void limit_memory() {
+  if (const char* bytes = std::getenv("SYMFUSE_HOST_BYTES")) {
+    rlimit limit{std::strtoull(bytes, nullptr, 10), std::strtoull(bytes, nullptr, 10)};
+    setrlimit(RLIMIT_DATA, &limit);
+  }
+}
+
 std::vector<int64_t> ask(const std::string& request, const std::string& arguments) {
   static FILE* requests = fdopen(std::atoi(std::getenv("SYMFUSE_REQUESTS")), "w");
   static FILE* answers = fdopen(std::atoi(std::getenv("SYMFUSE_ANSWERS")), "r");
-  std::fprintf(requests, "[\"%s\",[%s]]\n", request.c_str(), arguments.c_str());
+  bool is_invalid = has_markers && std::fetestexcept(FE_INVALID);
+  std::fprintf(requests, "[\"%s\",[%s]]\n", is_invalid ? "invalid" : request.c_str(), is_invalid ? "" : arguments.c_str());
   std::fflush(requests);
   char* line = nullptr;
   size_t capacity = 0;
   if (getline(&line, &capacity, answers) < 0) std::_Exit(1);
-  std::istringstream words(line);
-  std::free(line);
   std::vector<int64_t> numbers;
-  for (int64_t number; words >> number;) numbers.push_back(number);
+  for (char* at = line; *at != '\n' && *at;) numbers.push_back(std::strtoll(at, &at, 10));
+  std::free(line);
   return numbers;
 }
 
@@ -125,9 +145,14 @@ cudaError_t cudaMemcpyAsync(void* target, const void* source, size_t size, cudaM
   return cudaMemcpy(target, source, size, kind);
 }
 cudaError_t cudaMemcpyToSymbol(const void* symbol, const void* source, size_t size, size_t offset, cudaMemcpyKind) {
-  ask("symbol_source", number(source));
-  ask("symbol", quoted(symbol) + "," + to_string(offset) + "," + symfuse::hex(source, size));
+  std::string place = quoted(symbol) + "," + to_string(offset);
+  if (ask("symbol_source", number(source) + "," + to_string(size) + "," + place)[0])
+    ask("symbol", place + "," + symfuse::hex(source, size));
   return cudaSuccess;
+}
+cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* source, size_t size, size_t offset,
+                                    cudaMemcpyKind kind, cudaStream_t) {
+  return cudaMemcpyToSymbol(symbol, source, size, offset, kind);
 }
 
 cudaError_t cudaGetDevice(int* device) { return *device = 0, cudaSuccess; }
@@ -172,3 +197,5 @@ SUCCEEDS(cudaEventRecord, cudaEvent_t, cudaStream_t)
 SUCCEEDS(cudaEventSynchronize, cudaEvent_t)
 SUCCEEDS(cudaEventDestroy, cudaEvent_t)
 }
+
+#include "symfuse_blas.h"

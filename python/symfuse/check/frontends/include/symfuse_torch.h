@@ -9,6 +9,7 @@
 #include <array>
 #include <cfloat>
 #include <cmath>
+#include <functional>
 #include <iostream>
 #include <limits>
 #include <map>
@@ -16,6 +17,7 @@
 #include <sstream>
 #include <stdexcept>
 
+#include <cublas_v2.h>
 #include "symfuse_host.h"
 #include "symfuse_operators.h"
 
@@ -40,7 +42,7 @@ using BFloat16 = NarrowFloat<__nv_bfloat16>;
 using std::nullopt;
 using std::optional;
 
-// In the order of DTYPES in tensors.py.
+// In the order of DTYPES in operators.py.
 enum class ScalarType { Byte, Char, Short, Int, Long, Half, Float, Double, Bool, BFloat16 };
 constexpr auto kByte = ScalarType::Byte, kUInt8 = kByte, kChar = ScalarType::Char, kInt8 = kChar,
                kShort = ScalarType::Short, kInt16 = kShort, kInt = ScalarType::Int, kInt32 = kInt,
@@ -64,6 +66,7 @@ enum class MemoryFormat { Contiguous };
 struct Device {
   DeviceType kind;
   Device(DeviceType kind, int = 0) : kind(kind) {}
+  Device(const char* name) : kind(name[1] == 'p' ? kCPU : kCUDA) {}
   DeviceType type() const { return kind; }
   bool is_cuda() const { return kind == kCUDA; }
   bool is_cpu() const { return kind == kCPU; }
@@ -71,12 +74,15 @@ struct Device {
   bool operator==(Device other) const { return kind == other.kind; }
   bool operator!=(Device other) const { return kind != other.kind; }
 };
+inline std::ostream& operator<<(std::ostream& out, Device) { return out << "cuda:0"; }
 
 struct IntArrayRef : std::vector<int64_t> {
   using std::vector<int64_t>::vector;
   IntArrayRef() = default;
   IntArrayRef(const std::vector<int64_t>& sizes) : std::vector<int64_t>(sizes) {}
   IntArrayRef(int64_t size) : std::vector<int64_t>{size} {}
+  IntArrayRef slice(size_t start, size_t count) const { return std::vector<int64_t>(begin() + start, begin() + start + count); }
+  IntArrayRef slice(size_t start) const { return slice(start, size() - start); }
   std::vector<int64_t> vec() const { return *this; }
   bool equals(const IntArrayRef& other) const { return *this == other; }
 };
@@ -94,7 +100,9 @@ struct TensorOptions {
   TensorOptions dtype(ScalarType other) const { return other; }
   ScalarType dtype() const { return type.value_or(kFloat); }
   TensorOptions device(Device, int = 0) const { return *this; }
+  Device device() const { return kCUDA; }
   TensorOptions requires_grad(bool) const { return *this; }
+  TensorOptions memory_format(MemoryFormat) const { return *this; }
 };
 
 }  // namespace c10
@@ -115,6 +123,10 @@ struct Value {
   Value(DeviceType) : json("{}") {}
   Value(MemoryFormat) : json("{}") {}
   Value(const char* text) : json("{\"text\":" + symfuse::hex(text, std::string(text).size()) + "}") {}
+  Value(const std::string& text) : Value(text.c_str()) {}
+  template <class... Items>
+  Value(const std::tuple<Items...>& items)
+      : json("{\"tuple\":" + std::apply([](auto&... each) { return Value(std::vector<Value>{each...}); }, items).json + "}") {}
   Value(std::initializer_list<Value> items) : json("[" + join(items) + "]") {}
   template <class T>
   Value(const std::vector<T>& items) : json("[" + join(items) + "]") {}
@@ -122,10 +134,11 @@ struct Value {
   Value(const optional<T>& item) : json(item ? Value(*item).json : "null") {}
   template <class T, class = std::enable_if_t<std::is_arithmetic_v<T>>>
   Value(T number) {
-    double wide = number;
-    json = std::is_floating_point_v<T> ? "{\"float\":" + symfuse::hex(&wide, sizeof wide) + "}"
-           : std::is_same_v<T, bool>   ? (number ? "true" : "false")
-                                       : std::to_string(int64_t(number));
+    if constexpr (std::is_floating_point_v<T>) {
+      json = "{\"float\":" + symfuse::hex(&number, sizeof number) + "}";
+    } else {
+      json = std::is_same_v<T, bool> ? (number ? "true" : "false") : std::to_string(int64_t(number));
+    }
   }
   template <class Items>
   static std::string join(const Items& items) {
@@ -183,7 +196,7 @@ inline Value absent() { return Value(MemoryFormat::Contiguous); }
 std::vector<Tensor> invoke(const char* name, bool is_method, std::initializer_list<Value> arguments);
 
 struct Tensor {
-  int64_t handle = -1, address = 0;
+  int64_t handle = -1;
   ScalarType element = kFloat;
   IntArrayRef shape, steps;
 
@@ -198,6 +211,9 @@ struct Tensor {
   ScalarType dtype() const { return element; }
   TensorOptions options() const { return element; }
   int64_t element_size() const { return std::array{1, 1, 2, 4, 8, 2, 4, 8, 1, 2}[int(element)]; }
+  int64_t itemsize() const { return element_size(); }
+  int64_t nbytes() const { return numel() * element_size(); }
+  bool is_same_size(const Tensor& other) const { return shape == other.shape; }
   int64_t dim() const { return shape.size(); }
   int64_t ndimension() const { return dim(); }
   const IntArrayRef& sizes() const { return shape; }
@@ -219,17 +235,24 @@ struct Tensor {
   };
   Type type() const { return {element}; }
 
-  void* data_ptr() const { return reinterpret_cast<void*>(address); }
+  void* data_ptr() const { return reinterpret_cast<void*>(defined() ? symfuse::ask("address", std::to_string(handle))[0] : 0); }
   template <class T>
   T* data_ptr() const {
     check(scalar_type_of<std::remove_const_t<T>>() == element, "data_ptr asks for another type than the tensor has");
-    return reinterpret_cast<T*>(address);
+    return static_cast<T*>(data_ptr());
   }
   template <class T> T* data() const { return data_ptr<T>(); }
   template <class T> T* mutable_data_ptr() const { return data_ptr<T>(); }
   template <class T> const T* const_data_ptr() const { return data_ptr<T>(); }
   template <class T>
-  T item() const { return symfuse::ask("unmodelled", "\"reading a tensor's value on the host\""), T{}; }
+  T item() const {
+    std::string kind = std::is_floating_point_v<T> ? ",true," : ",false,";
+    auto answer = symfuse::ask("item", std::to_string(handle) + kind + std::to_string(sizeof(T)));
+    if constexpr (std::is_floating_point_v<T>) return symfuse::float_in<T>(answer);
+    else return static_cast<T>(answer[0]);
+  }
+  struct Item;
+  Item item() const;
 
   template <class T, size_t Rank, class Index>
   Accessor<T, Rank, Index> packed() const {
@@ -252,17 +275,39 @@ struct Tensor {
 
   Tensor max() const { return invoke("max", true, {*this})[0]; }
   Tensor min() const { return invoke("min", true, {*this})[0]; }
+  Tensor toType(ScalarType type) const { return to(type); }
+#define SYMFUSE_EXTREME(name) \
+  std::tuple<Tensor, Tensor> name(int64_t dimension, bool keep = false) const { \
+    auto found = invoke(#name, true, {*this, dimension, keep}); \
+    return {found[0], found[1]}; \
+  }
+  SYMFUSE_EXTREME(max)
+  SYMFUSE_EXTREME(min)
+#define SYMFUSE_PARTS(name) \
+  std::vector<Tensor> name(SYMFUSE_ARGUMENTS) const { return invoke(#name, true, {*this, SYMFUSE_PASSED}); }
+  SYMFUSE_SPLITS(SYMFUSE_PARTS)
 };
+using TensorList = std::vector<Tensor>;
+
+struct Tensor::Item {
+  Tensor tensor;
+  template <class T> T to() const { return tensor.item<T>(); }
+  float toFloat() const { return to<float>(); }
+  double toDouble() const { return to<double>(); }
+  int toInt() const { return to<int>(); }
+  int64_t toLong() const { return to<int64_t>(); }
+};
+inline Tensor::Item Tensor::item() const { return {*this}; }
 
 inline Value::Value(const Tensor& tensor)
     : json(tensor.defined() ? "{\"tensor\":" + std::to_string(tensor.handle) + "}" : "null") {}
 
-// An answer lists tensors, each as: handle, address, type, rank, sizes, strides.
+// An answer lists tensors, each as: handle, type, rank, sizes, strides.
 inline std::vector<Tensor> tensors_in(const std::vector<int64_t>& answer) {
   std::vector<Tensor> tensors;
-  for (auto at = answer.begin(); at != answer.end(); at += 4 + 2 * at[3]) {
-    std::vector<int64_t> sizes(at + 4, at + 4 + at[3]), strides(at + 4 + at[3], at + 4 + 2 * at[3]);
-    tensors.push_back({at[0], at[1], ScalarType(at[2]), sizes, strides});
+  for (auto at = answer.begin(); at != answer.end(); at += 3 + 2 * at[2]) {
+    std::vector<int64_t> sizes(at + 3, at + 3 + at[2]), strides(at + 3 + at[2], at + 3 + 2 * at[2]);
+    tensors.push_back({at[0], ScalarType(at[1]), sizes, strides});
   }
   return tensors;
 }
@@ -280,16 +325,35 @@ inline std::vector<Tensor> invoke(const char* name, bool is_method, std::initial
 SYMFUSE_OPERATORS(SYMFUSE_FUNCTION)
 SYMFUSE_FUNCTIONS(SYMFUSE_FUNCTION)
 SYMFUSE_FACTORIES(SYMFUSE_FACTORY)
+#define SYMFUSE_SPLIT(name) \
+  inline std::vector<Tensor> name(const Tensor& self, SYMFUSE_ARGUMENTS) { return self.name(SYMFUSE_PASSED); }
+SYMFUSE_SPLITS(SYMFUSE_SPLIT)
+#define SYMFUSE_EXTREMES(name) \
+  inline Tensor name(const Tensor& a) { return a.name(); } \
+  inline Tensor name(const Tensor& a, const Tensor& b) { return a.name##imum(b); } \
+  inline auto name(const Tensor& a, int64_t dimension, bool keep = false) { return a.name(dimension, keep); }
+SYMFUSE_EXTREMES(max)
+SYMFUSE_EXTREMES(min)
 
 #define SYMFUSE_INFIX(sign, name) \
   inline Tensor operator sign(const Tensor& a, const Tensor& b) { return invoke("__" #name "__", true, {a, b})[0]; } \
-  inline Tensor operator sign(const Tensor& a, double b) { return invoke("__" #name "__", true, {a, b})[0]; } \
-  inline Tensor operator sign(double a, const Tensor& b) { return invoke("__r" #name "__", true, {b, a})[0]; } \
+  template <class T, class = std::enable_if_t<std::is_arithmetic_v<T>>> \
+  Tensor operator sign(const Tensor& a, T b) { return invoke("__" #name "__", true, {a, b})[0]; } \
+  template <class T, class = std::enable_if_t<std::is_arithmetic_v<T>>> \
+  Tensor operator sign(T a, const Tensor& b) { return invoke("__r" #name "__", true, {b, a})[0]; } \
   inline Tensor operator sign##=(const Tensor& a, Value b) { return invoke("__i" #name "__", true, {a, b})[0]; }
 SYMFUSE_INFIX(+, add)
 SYMFUSE_INFIX(-, sub)
 SYMFUSE_INFIX(*, mul)
 SYMFUSE_INFIX(/, truediv)
+#define SYMFUSE_COMPARISON(sign, name) \
+  inline Tensor operator sign(const Tensor& a, Value b) { return a.name(b); }
+SYMFUSE_COMPARISON(<, lt)
+SYMFUSE_COMPARISON(<=, le)
+SYMFUSE_COMPARISON(>, gt)
+SYMFUSE_COMPARISON(>=, ge)
+SYMFUSE_COMPARISON(==, eq)
+SYMFUSE_COMPARISON(!=, ne)
 
 inline TensorOptions dtype(ScalarType type) { return type; }
 inline TensorOptions device(Device device) { return device; }
@@ -312,6 +376,10 @@ struct CUDAGuard {
   CUDAGuard(const T&) {}
 };
 using OptionalCUDAGuard = CUDAGuard;
+inline cublasHandle_t getCurrentCUDABlasHandle() {
+  static cublasHandle_t handle;
+  return handle || cublasCreate(&handle), handle;
+}
 inline cudaDeviceProp* getCurrentDeviceProperties() {
   static cudaDeviceProp properties;
   return cudaGetDeviceProperties(&properties, 0), &properties;
@@ -324,25 +392,32 @@ using Dtype = ScalarType;
 }  // namespace torch
 
 namespace pybind11 {
+struct none {};
+
+// A parameter's name, and its default if it has one.
 struct arg {
-  arg(const char*) {}
+  std::string json;
+  arg(const char* name) : json(at::Value(name).json) {}
+  arg& operator=(none) { return json += ",null", *this; }
+  arg& operator=(const at::Value& value) { return json += "," + value.json, *this; }
   template <class T>
-  arg& operator=(const T&) { return *this; }
+  arg& operator=(const T& value) { return *this = at::Value(value); }
 };
 
 struct module_ {
-  std::vector<std::pair<std::string, std::function<void()>>> functions;
-  std::string documentation;
+  std::vector<std::function<void()>> functions;
+  std::string declarations, documentation;
   std::string& doc() { return documentation; }
+  static std::string spelled(const arg& parameter) { return ",[" + parameter.json + "]"; }
+  template <class T>
+  static std::string spelled(const T&) { return ""; }
   template <class Function, class... Extras>
-  module_& def(const char* name, Function function, const Extras&...) {
-    return functions.emplace_back(name, [=] { symfuse::call(+function); }), *this;
+  module_& def(const char* name, Function function, const Extras&... extras) {
+    declarations += (functions.empty() ? "[" : ",[") + symfuse::hex(name, std::string(name).size());
+    ((declarations += spelled(extras)), ...);
+    return declarations += "]", functions.emplace_back([=] { symfuse::call(+function); }), *this;
   }
-  void call_chosen() {
-    std::string names;
-    for (auto& [name, call] : functions) names += (names.empty() ? "" : ",") + symfuse::hex(name.data(), name.size());
-    functions.at(symfuse::ask("choose", names)[0]).second();
-  }
+  void call_chosen() { functions.at(symfuse::ask("choose", declarations)[0])(); }
 };
 using module = module_;
 }  // namespace pybind11
@@ -350,34 +425,24 @@ namespace py = pybind11;
 
 namespace symfuse {
 template <>
+inline constexpr bool is_tensor<at::Tensor> = true;
+template <>
 struct Supply<at::Tensor> {
   static at::Tensor next() { return at::tensors_in(ask("tensor"))[0]; }
 };
 template <>
-struct Supply<std::optional<at::Tensor>> {
-  static std::optional<at::Tensor> next() {
-    auto found = at::tensors_in(ask("optional_tensor"));
-    return found.empty() ? std::nullopt : std::optional(found[0]);
-  }
-};
+struct Supply<at::IntArrayRef> : Supply<std::vector<int64_t>> {};
 template <>
-struct Deliver<at::Tensor> {
-  static void result(const at::Tensor& tensor) { ask("result", std::to_string(tensor.handle)); }
+struct Supply<at::ScalarType> {
+  static at::ScalarType next() { return at::ScalarType(ask("dtype")[0]); }
 };
-template <>
-struct Deliver<std::vector<at::Tensor>> {
-  static void result(const std::vector<at::Tensor>& tensors) {
-    for (auto& tensor : tensors) Deliver<at::Tensor>::result(tensor);
-  }
-};
-template <class... Tensors>
-struct Deliver<std::tuple<Tensors...>> {
-  static void result(const std::tuple<Tensors...>& tensors) {
-    std::apply([](auto&... each) { (Deliver<at::Tensor>::result(each), ...); }, tensors);
-  }
+template <class T>
+struct Deliver<T, std::enable_if_t<std::is_constructible_v<at::Value, T>>> {
+  static std::string json(const T& result) { return at::Value(result).json; }
 };
 }  // namespace symfuse
 
+void symfuse_bind(pybind11::module_&);
 #define PYBIND11_MODULE(name, variable) void symfuse_bind(pybind11::module_& variable)
 #define TORCH_CHECK(condition, ...) ::at::check(bool(condition), #condition, ##__VA_ARGS__)
 #define TORCH_INTERNAL_ASSERT TORCH_CHECK
@@ -385,6 +450,7 @@ struct Deliver<std::tuple<Tensors...>> {
 #define AT_ASSERT TORCH_CHECK
 #define AT_ERROR(...) ::at::check(false, "", __VA_ARGS__)
 #define AT_CUDA_CHECK(status) static_cast<void>(status)
+#define TORCH_CUDABLAS_CHECK(status) static_cast<void>(status)
 #define C10_CUDA_CHECK(status) static_cast<void>(status)
 #define C10_CUDA_KERNEL_LAUNCH_CHECK()
 
@@ -407,6 +473,10 @@ struct Deliver<std::tuple<Tensors...>> {
 #define AT_DISPATCH_FLOATING_TYPES(type, name, ...) SYMFUSE_DISPATCH(type, name, SYMFUSE_FLOATS(__VA_ARGS__))
 #define AT_DISPATCH_ALL_TYPES(type, name, ...) \
   SYMFUSE_DISPATCH(type, name, SYMFUSE_FLOATS(__VA_ARGS__) SYMFUSE_CASE(int32_t, __VA_ARGS__) SYMFUSE_CASE(int64_t, __VA_ARGS__))
+#define AT_DISPATCH_INTEGRAL_TYPES(type, name, ...) \
+  SYMFUSE_DISPATCH(type, name, SYMFUSE_CASE(int32_t, __VA_ARGS__) SYMFUSE_CASE(int64_t, __VA_ARGS__))
+#define AT_DISPATCH_REDUCED_FLOATING_TYPES(type, name, ...) \
+  SYMFUSE_DISPATCH(type, name, SYMFUSE_CASE(::c10::Half, __VA_ARGS__) SYMFUSE_CASE(::c10::BFloat16, __VA_ARGS__))
 #define AT_DISPATCH_FLOATING_TYPES_AND(extra, type, name, ...) \
   SYMFUSE_DISPATCH(type, name, SYMFUSE_FLOATS(__VA_ARGS__) SYMFUSE_NARROW(extra, __VA_ARGS__))
 #define AT_DISPATCH_FLOATING_TYPES_AND2(first, second, type, name, ...) \

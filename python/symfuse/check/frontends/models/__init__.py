@@ -1,0 +1,1 @@
+"""Python files in KernelBench's convention, run with no GPU: PyTorch calls, extensions and Triton kernels."""
