@@ -18,20 +18,21 @@ MASKS = "and.b32 %r4, %t, {}; setp.eq.u32 %p1, %r4, 0; selp.b32 %r5, {}, {}, %p1
 COUNT = """st.shared.u32 [tile], 0; bar.sync 0; red.shared.max.u32 [tile], 0; {}
 red.shared.add.u32 [tile], 1; bar.sync 0; ld.shared.u32 %r1, [tile]; setp.eq.u32 %p0, %r1, 32; @%p0 """
 DIVIDE = "div.u32 %r1, %t, {}; mad.wide.u32 %d1, %r1, 4, %d1;"
+ALWAYS = "abs.f32 %r4, %r0; setp.ge.f32 %p0, %r4, 0.0;"
 NEGATE = "mad.lo.u32 %r1, %r20, {}, 0x80000000; xor.b32 %r0, %r0, %r1; mul.f32 %r0, %r0, -1.0;"
 
 
 @pytest.mark.parametrize(
     ("verdict", "wrong", "right"),
     [
-        ("unsupported", SWAP + POSITIVE + "@%p0 bar.sync 0;" + FETCH, SWAP + "bar.sync 0;" + FETCH),
+        ("undefined", SWAP + POSITIVE + "@%p0 bar.sync 0;" + FETCH, SWAP + "bar.sync 0;" + FETCH),
         (
-            "unsupported",
+            "undefined",
             SWAP + POSITIVE + "@%p0 bar.warp.sync -1;" + FETCH,
             SWAP + "bar.warp.sync -1;" + FETCH,
         ),
         (
-            "unsupported",
+            "race",
             COPY + POSITIVE + "@%p0 cp.async.wait_all;" + FETCH,
             COPY + "cp.async.wait_all;" + FETCH,
         ),
@@ -42,6 +43,7 @@ NEGATE = "mad.lo.u32 %r1, %r20, {}, 0x80000000; xor.b32 %r0, %r0, %r1; mul.f32 %
             SWAP + MASKS.format(1, 0x55555555, 0xAAAAAAAA) + FETCH,
         ),
         ("undefined", "shfl.sync.idx.b32 %r1, %r0, 0, 31, 1;", "shfl.sync.idx.b32 %r1, %r0, 0, 31, -1;"),
+        ("unsupported", SWAP + ALWAYS + "@%p0 bar.sync 0;" + FETCH, SWAP + "bar.sync 0;" + FETCH),
         ("race", COUNT.format(""), COUNT.format("bar.sync 0;")),
         ("race", STORE + "ld.global.nc.f32 %r0, [%d1];", STORE + "ld.global.f32 %r0, [%d1];"),
         ("undefined", DIVIDE.format(0), DIVIDE.format(32)),

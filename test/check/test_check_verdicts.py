@@ -72,8 +72,8 @@ def test_one_thread_among_many_blocks(body, verdict):
         ("ld.shared.u32 %r1, [tile]; setp.eq.u32 %p0, %r1, 0; @%p0 ret;" + STORE, "undefined", "a branch"),
         (
             "cvt.rzi.u32.f32 %r1, %r0; mad.wide.u32 %d1, %r1, 4, %d1;" + STORE,
-            "unsupported",
-            "depends on data",
+            "race",
+            "output0",
         ),
         ("add.u32 %r0, %r0, 0x800000;" + STORE, "unsupported", "add.u32"),
         ("add.u32 %r0, %r0, 0x400000;" + STORE, "different", "the candidate"),
@@ -81,6 +81,13 @@ def test_one_thread_among_many_blocks(body, verdict):
         ("dp4a.u32.u32 %r0, %r0, %r0, %r0;" + STORE, "unsupported", "dp4a"),
         (
             "again: mul.f32 %r0, %r0, 0.5;" + POSITIVE + "@%p0 bra again;" + STORE,
+            "different",
+            "the candidate 0",
+        ),
+        (
+            "mov.f32 %r1, %r0; again: mul.f32 %r1, %r1, 0.5; setp.gt.f32 %p0, %r1, 1e30; @%p0 bra again;"
+            + DOUBLE
+            + STORE,
             "unsupported",
             "iterations depends on data",
         ),

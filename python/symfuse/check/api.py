@@ -45,14 +45,14 @@ def check(
     """Compare two programs. Unreadable or mismatched input raises `UsageError`; all else is a verdict.
 
     Each is MLIR (a path or text), a PyTorch function or module (give `examples` of its arguments), a `.py`
-    file with a `Model` or a `ModelNew` (`eval` puts it in evaluation mode), a `.cu`, `.cuh` or `.ptx` file, or
-    a `.json` launch file. `grid` and `block` launch a file's kernel `entry` on the other program's inputs and
-    outputs, in `order`, with the scalar `arguments`. Without them, **a `.cu` file's own host code is run**,
-    and its launches are recorded; **a `.py` file is always run**. `ranges` has the least and the greatest
-    value of integer inputs, by their numbers. `allow` names approximations to switch on. `without` names those
-    to switch off, or is `["all"]`. The floating-point gate tries no input larger than `input_limit`.
-    `time_limit` is in seconds, and starts once the programs are read. `progress` is told how many output
-    locations are proved, and how many there are.
+    file with a `Model` or a `ModelNew` (`eval` puts it in evaluation mode), a `.cu`, `.cuh` or `.ptx` file,
+    or a `.json` launch file. `grid` and `block` launch a file's kernel `entry` on the other program's inputs
+    and outputs, in `order`, with the scalar `arguments`. Without them, **a `.cu` file's own host code is
+    run**, and its launches are recorded; **a `.py` file is always run**. `ranges` has the least and the
+    greatest value of integer inputs, by their numbers. `allow` names approximations to switch on. `without`
+    names those to switch off, or is `["all"]`. The floating-point gate tries no input larger than
+    `input_limit`. `time_limit` is in seconds, and starts once the programs are read. `progress` is told how
+    many output locations are proved, and how many there are.
     """
     allowed = allowed_approximations(without, allow)
     if not input_limit > 0:
@@ -108,12 +108,12 @@ def _of_every_run(reference: Reading, candidate: Reading, judge: Callable[[Side,
 def _other_order(
     reference: Side, candidate: Reading, ranges: Ranges, judge: Callable[[Side], Result]
 ) -> list[str]:
-    """A kernel that is proved right with its arguments in another order is not at fault. Only where the swapped
-    tensors are alike may it have mixed them up itself, and then this is a note on its verdict."""
-    given, inputs = candidate.binding, Inputs(reference.inputs, ranges)
+    """A kernel that is proved right with its arguments in another order is not at fault. Only where the
+    swapped tensors are alike may it have mixed them up itself, and then this is a note on its verdict."""
+    given = candidate.binding
     if given is None or candidate.rebind is None or candidate.choices.count > 1:
         return []
-    found = fitting_order(reference, inputs, given, candidate.rebind)
+    found = fitting_order(reference, Inputs(reference.inputs, ranges), given, candidate.rebind)
     if found is None or judge(found[1]).verdict != "equivalent":
         return []
     other = found[0]

@@ -1,6 +1,6 @@
 """Compares the two programs' values in one graph, location by location, one proof for each shared form."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,7 +11,9 @@ from symfuse.check.execute.bundle import Bundle
 from symfuse.check.execute.graph import Graph, is_poison
 from symfuse.check.recover.describe import Describer
 from symfuse.check.recover.forms import Element, Forms
+from symfuse.check.recover.invariants import restate
 from symfuse.check.recover.terms import Slot, poisons_in, term_of
+from symfuse.check.refute.hints import left_to_prove, odd_constants
 from symfuse.check.refute.witness import Hunter, Location
 from symfuse.check.result import Result, Witness
 from symfuse.errors import Unsupported
@@ -35,12 +37,16 @@ class Found(Exception):
 class Tally:
     """What all the comparisons of a check have come to.
 
-    `doubt` says why the first unproved location is so.
+    `doubt` says why the first unproved location is so, and `hints` what was left to prove there.
+    `may_misindex` says that the reference may read at an index that is out of range, so that trial inputs
+    would not be valid.
     """
 
     covered: int = 0
     hunts: int = 0
     doubt: str | None = None
+    hints: list[str] = field(default_factory=list)
+    may_misindex: bool = False
 
 
 @dataclass(frozen=True)
@@ -100,23 +106,23 @@ class Comparison:
     ) -> int:
         """How many of the positions are proved."""
         self.refuse_undefined(Stretch(stretch.output, positions), candidate)
-        for ids in (candidate, reference):
+        for ids in (reference, candidate):
             if is_poison(ids).any():
                 poison = self.graph.poison_of(ids[is_poison(ids)][0])
-                if not poison.is_gather:  # Trial inputs would not be valid indices.
+                self.tally.may_misindex |= poison.is_gather
+                if not poison.is_gather:
                     self._hunt_blind(stretch, positions)
                 raise Unsupported(poison.message)
-        open_positions, failed = positions, list[_Group]()
-        for describer in self.describers:
+        open_positions, failed, reason = positions, list[_Group](), None
+        for describer in self._describers():
             chosen = np.isin(positions, open_positions) if failed else slice(None)
             try:
                 found = self._groups(describer, positions[chosen], reference[chosen], candidate[chosen])
             except (TooLarge, RecursionError) as error:
-                if not failed:
-                    self._hunt_blind(stretch, positions)
-                    reason = error if isinstance(error, TooLarge) else "its expression is nested too deeply"
-                    raise TooLarge(f"{self.name(stretch.output, positions[0])}: {reason}") from None
-                break
+                reason = reason or (
+                    str(error) if isinstance(error, TooLarge) else "its expression is nested too deeply"
+                )
+                continue
             left = [rest for group in found for rest in self._prove(group, thorough=False)]
             if not left:
                 return len(positions)
@@ -124,6 +130,9 @@ class Comparison:
             if not failed:
                 self._hunt(stretch, left, thorough=False)
             failed = failed or left
+        if not failed:
+            self._hunt_blind(stretch, positions)
+            raise TooLarge(f"{self.name(stretch.output, positions[0])}: {reason}")
         failed = [group[np.isin(group.positions, open_positions)] for group in failed]
         left = [
             rest for group in failed if len(group.positions) for rest in self._prove(group, thorough=True)
@@ -136,8 +145,23 @@ class Comparison:
                     raise Unsupported(self.graph.poison_of(number).message)
             where = self.name(stretch.output, left[0].positions[0])
             doubt = f"{where} could not be proved equal, and no input that breaks it was found"
-            self.tally.doubt = self.tally.doubt or doubt
+            if self.tally.doubt is None:
+                terms = self._concrete(left[0], 0, 0)
+                self.tally.doubt = doubt
+                self.tally.hints = [
+                    *left_to_prove(*terms),
+                    *odd_constants(*terms, self.graph.context.tolerance),
+                ]
         return len(positions) - sum(len(group.positions) for group in left)
+
+    def _describers(self) -> Iterator[Describer]:
+        """Each way to describe values, from the cheapest. Restated nodes need describers that have not seen
+        them."""
+        yield self.describers[0]
+        if restate(self.graph):
+            self.describers = [Describer(self.graph, self.forms, distribute) for distribute in (False, True)]
+            yield self.describers[0]
+        yield self.describers[1]
 
     def _hunt_blind(self, stretch: Stretch, positions: np.ndarray) -> None:
         if self.tally.hunts < _MOST_HUNTS:
@@ -243,17 +267,20 @@ class Comparison:
                 a, b = self._concrete(group, member, block)
                 if not self.prover.equal(a, b, thorough=False):
                     location = self._location(stretch, group.positions[member], block)
-                    self._report(self.hunter.hunt(a, b, location, thorough), b)
+                    self._report(self.hunter.hunt(a, b, location, thorough, self.graph.narrow), (a, b))
                     if thorough:
                         return
 
-    def _report(self, witness: Witness | None, candidate: Term | None) -> None:
+    def _report(self, witness: Witness | None, terms: tuple[Term, Term] | None) -> None:
         if witness is None:
             return
+        candidate = terms[1] if terms else None
         where = f"output {witness.output} at [{', '.join(map(str, witness.index))}]"
         poisons = [
             self.graph.poison_of(poison) for poison in ([] if candidate is None else poisons_in(candidate))
         ]
         if poisons and np.isnan(witness.candidate) and poisons[0].kind == "undefined":
             raise Found("undefined", f"{where} is undefined on some inputs: {poisons[0].message}", witness)
-        raise Found("different", str(witness), witness)
+        found = Found("different", str(witness), witness)
+        found.result.notes = odd_constants(*terms, self.graph.context.tolerance) if terms else []
+        raise found

@@ -49,8 +49,9 @@ class Coverage:
 
         Returns what is left once that looks like `patience` seconds' work.
         """
-        size, described = _FEW, self.comparison.describers[0]
+        size = _FEW
         while len(rest):
+            described = self.comparison.describers[0]
             started, work, positions, rest = time.process_time(), described.work, rest[:size], rest[size:]
             self._chunk(positions)
             seconds = time.process_time() - started
@@ -77,6 +78,7 @@ class Coverage:
                     context.check_time()
                     raise TooLarge(f"a proof job failed: {failure.message}") from None
                 tally.covered, tally.doubt = tally.covered + done.covered, tally.doubt or done.doubt
+                tally.hints = tally.hints or done.hints
                 context.used |= used
                 context.drops_domain |= drops_domain
                 context.progress(tally.covered)

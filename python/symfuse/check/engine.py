@@ -23,11 +23,11 @@ from symfuse.check.execute.inputs import Inputs, Ranges
 from symfuse.check.execute.memory import BlocksInteract, Effects, WritesInput
 from symfuse.check.execute.storage import Source
 from symfuse.check.refute.gate import Gate, Sample
-from symfuse.check.refute.trials import trials
+from symfuse.check.refute.trials import ordinary_trials, trials
 from symfuse.check.refute.witness import Hunter
 from symfuse.check.result import FINDINGS, Result
 from symfuse.check.sides import Formula, KernelLaunch, Side, Trace, shape_of
-from symfuse.errors import Unsupported
+from symfuse.errors import Unsupported, UsageError
 from symfuse.prove.context import APPROXIMATIONS, Context, OutOfTime, TooLarge
 from symfuse.ptx import Endless, Finding, KernelFault
 
@@ -41,6 +41,8 @@ _VERDICTS = {
 _HOLDS = {"f16": ["f16"], "bf16": ["bf16"], "tf32": ["f16", "bf16"], "f32": ["f16", "bf16", "f32"]}
 _FEWEST_BUNDLED_THREADS = 4096
 _SPAN = 1 << 21
+_TESTING_SECONDS = 20
+_UNTESTED = "tested: nothing, as the programs could not be run to their ends"
 
 
 def _verdict_of(finding: Finding) -> Result:
@@ -52,6 +54,8 @@ def decide(reference: Side, candidate: Side, context: Context, ranges: Ranges) -
     started = time.monotonic()
     if all(tensor.dtype is DType.F64 for tensor in reference.outputs):
         context = replace(context, tolerance=1e-14)
+    if not any(tensor.dtype.is_float for tensor in (*reference.inputs, *reference.outputs)):
+        context = replace(context, tolerance=0)
     if all(tensor.dtype in (DType.F16, DType.BF16) for tensor in reference.outputs):
         context = replace(context, allowed=context.allowed | {"fast-tanh"})
     with np.errstate(all="ignore"):
@@ -78,6 +82,7 @@ def _gated(
     """What is left of a verdict over the reals once the programs have run in floating point."""
     is_real = context.assume("real-arithmetic")
     context.assume("tf32")
+    gate = None
     try:
         if not context.drops_domain and is_real:
             return result
@@ -86,16 +91,18 @@ def _gated(
             return replace(finding, locations=result.locations)
     except (OutOfTime, TooLarge, Endless, MemoryError, RecursionError) as error:
         reason = f"equal over the reals, but not tried in floating point: {_reason(error)}"
-        return (
-            replace(result, verdict="unknown", message=reason) if result.verdict == "equivalent" else result
-        )
-    if result.verdict == "equivalent" and not is_real and (name := _foreign_type(reference, context)):
+        if result.verdict == "equivalent":
+            return replace(result, verdict="unknown", message=reason)
+        return replace(result, notes=[*result.notes, gate.summary if gate and gate.tried else _UNTESTED])
+    if result.verdict != "equivalent":
+        return replace(result, notes=[*result.notes, gate.summary])
+    if not is_real and (name := _foreign_type(reference, context)):
         reason = f"equal over the reals, but the kernel rounds data to {name}, which the reference never does"
         return replace(result, verdict="unknown", message=f"{reason}; --allow real-arithmetic accepts that")
     limits = [f"up to {context.input_limit:g}"] * (context.input_limit < math.inf)
     if gate.tried < gate.planned:
         limits += [f"on {gate.tried} of {gate.planned} kinds of input, for lack of time"]
-    if result.verdict == "equivalent" and limits:
+    if limits:
         return replace(result, message=f"{result.message}; tried in floating point {' and '.join(limits)}")
     return result
 
@@ -134,8 +141,10 @@ class _Check:
             self.results.append(Result("unsupported", str(error)))
         except (OutOfTime, TooLarge, Endless, MemoryError, RecursionError) as error:
             self.results.append(Result("unknown", _reason(error)))
-        if self.report.suspects and not any(
-            finding.kind == "out-of-bounds" for finding in self.report.findings
+        if (
+            self.report.suspects
+            and not self.tally.may_misindex
+            and not any(finding.kind == "out-of-bounds" for finding in self.report.findings)
         ):
             self._try_suspects()
         results = [*map(_verdict_of, self.report.findings), *self.results]
@@ -146,24 +155,53 @@ class _Check:
         proved = Result("equivalent", f"all {total:,} output locations are equal for every input")
         result = min(results, key=lambda result: order.index(result.verdict), default=proved)
         result = replace(result, covered=self.tally.covered, locations=total)
-        if self.report.findings or self.results:
+        result.notes += self.tally.hints if result.verdict == "unknown" else []
+        if result.verdict in FINDINGS or self.tally.may_misindex:
             return result
+        if self.results:
+            return self._tested(result)
         # Both programs ran to their ends, so the gate may find a witness also where the proof fell short.
         return _gated(result, self.reference, self.candidate, self.context, self.sample, self.inputs.ranges)
 
+    def _tested(self, result: Result) -> Result:
+        """With no proof in reach, the programs can still be run: once under the sanitizer, then by the
+        gate."""
+        context = replace(
+            self.context, deadline=min(self.context.deadline, time.monotonic() + _TESTING_SECONDS)
+        )
+        try:
+            context.check_time()
+            for side in (self.reference, self.candidate):
+                if isinstance(side, Trace):
+                    arrays = ordinary_trials(self.inputs)[0].arrays()
+                    for finding in side.run(arrays, None, True, context.deadline)[1]:
+                        self._refuse_wild_indices(side, finding)
+                        return replace(_verdict_of(finding), locations=result.locations)
+            result.notes.append("tested: no race and no access out of bounds on one ordinary input")
+            return _gated(result, self.reference, self.candidate, context, None, self.inputs.ranges)
+        except (OutOfTime, Endless, Unsupported, MemoryError):
+            return replace(result, notes=[*result.notes, _UNTESTED])
+
     def _try_suspects(self) -> None:
         """A fault on a path that depends on data counts only once some input has taken that path."""
-        kernels = [side for side in (self.candidate, self.reference) if isinstance(side, Trace)]
+        kernels = [side for side in (self.reference, self.candidate) if isinstance(side, Trace)]
         with contextlib.suppress(OutOfTime, Endless, Unsupported):
             for trial in islice(trials(self.inputs, self.constants), 60):
                 self.context.check_time()
                 for side in kernels:
                     if findings := side.run(trial.arrays(), None, True, self.context.deadline)[1]:
+                        self._refuse_wild_indices(side, findings[0])
                         self.report.findings += findings
                         return
         self.results.append(
             Result("unknown", f"on a path that no input was found for: {self.report.suspects[0]}")
         )
+
+    def _refuse_wild_indices(self, side: Trace, finding: Finding) -> None:
+        free = self.inputs.limits.keys() - self.inputs.ranges.keys()
+        if side is self.reference and free and finding.kind == "out-of-bounds":
+            advice = f"say which indices are valid, as in --range {min(free)}=0:99"
+            raise UsageError(f"the reference leaves its buffer on some inputs: {finding}; {advice}")
 
     def _explore(self) -> None:
         bundled = self._can_bundle()
@@ -184,7 +222,7 @@ class _Check:
         return is_large and all(is_lazy(trace, step) for step in before)
 
     def _comparison(self, blocks: int) -> Comparison:
-        return Comparison(Graph(self.context), Bundle(blocks), self.hunter, self.tally)
+        return Comparison(Graph(self.context, self.inputs.limits), Bundle(blocks), self.hunter, self.tally)
 
     def _device(self, trace: Trace, comparison: Comparison, steps: int | None = None) -> SymbolicDevice:
         domain = Symbolic(comparison.graph, comparison.bundle)

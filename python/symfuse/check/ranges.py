@@ -29,12 +29,15 @@ def ranges_of(reference: Side, drawn: Ranges | None = None, stated: Ranges | Non
 def _indices(formula: Formula) -> dict[int, int]:
     """For each input whose elements are used as indices, the shortest dimension that they index."""
     definitions, found = {item.tensor: item for item in formula.program.definitions}, dict[int, int]()
-    for load in (node for node in walk(*(item.term for item in definitions.values())) if node.op == "load"):
-        for subscript, extent in zip(load.args, load.attr.shape, strict=True):
-            for tensor in _copied(subscript, definitions):
-                if tensor in formula.inputs and tensor.dtype.is_integer and isinstance(extent, int):
-                    number = formula.inputs.index(tensor)
-                    found[number] = min(extent, found.get(number, extent))
+    loads = (node for node in walk(*(item.term for item in definitions.values())) if node.op == "load")
+    for subscript, extent in (
+        *(pair for load in loads for pair in zip(load.args, load.attr.shape)),
+        *formula.targets,
+    ):
+        for tensor in _copied(subscript, definitions):
+            if tensor in formula.inputs and tensor.dtype.is_integer and isinstance(extent, int):
+                number = formula.inputs.index(tensor)
+                found[number] = min(extent, found.get(number, extent))
     return found
 
 

@@ -94,10 +94,11 @@ class Reader:
 
         ours = opened(reference)
         problem, model = ours.problem(*(names or ("Model", "ModelNew")))
-        theirs = candidate and opened(candidate)  # Its extensions are built while the reference is traced.
+        # The candidate's extensions are built while the reference is traced.
+        theirs = opened(candidate) if candidate else None
         ranges = {n: making.limits for n, making in enumerate(problem.makings) if making.limits}
         notes = [
-            f"get_inputs makes input {number} with {making.shaped_by}, but the check takes it to hold any values"
+            f"get_inputs makes input {number} with {making.shaped_by}, but it is checked at any values"
             for number, making in enumerate(problem.makings)
             if making.shaped_by
         ]

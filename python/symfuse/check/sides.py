@@ -34,11 +34,13 @@ class Formula:
     """A program of the algebra. Its last inputs are constants, with the data in `constants`.
 
     `marked` has its definitions with the importer's marks on the roundings that stay, if those are known.
+    `targets` are indices that it writes through, each with the extent that it must stay under.
     """
 
     program: Program
     constants: tuple[np.ndarray, ...] = ()
     marked: tuple[Definition, ...] = ()
+    targets: tuple[tuple[Term, int | Term], ...] = ()
 
     @property
     def inputs(self) -> tuple[Tensor, ...]:
@@ -60,7 +62,8 @@ class Formula:
 
 @dataclass(frozen=True, eq=False)
 class KernelLaunch:
-    """An argument is a pointer to the start of a range, the number that a view holds, or the bytes of a value.
+    """An argument is a pointer to the start of a range, the number that a view holds, or the bytes of a
+    value.
 
     `variables` get the bytes of a range, at an offset, before the kernel starts.
     """

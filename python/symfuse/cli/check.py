@@ -60,8 +60,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "candidate",
         nargs="?",
-        help="an MLIR module, a .py file with a ModelNew, a .cu, .cuh or .ptx file, a .json launch file, or a "
-        "folder of those; its Python and host code run on this machine (default: the reference's own ModelNew)",
+        help="an MLIR module, a .py file with a ModelNew, a .cu, .cuh or .ptx file, a .json launch file, "
+        "or a folder of those; its Python and host code run on this machine (default: the reference's file)",
     )
     add(
         "--grid",
@@ -127,7 +127,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--witness",
         metavar="FILE.npz",
-        help="where to save a breaking input, or a folder for those of a folder (default: a new temporary one)",
+        help="where to save a breaking input; for a folder, a folder (default: a new temporary one)",
     )
     add("--json", action="store_true", help="print one JSON object")
     add("--jobs", type=_positive, metavar="N", help="for a folder: checks at a time (default: one a core)")

@@ -160,13 +160,3 @@ def bytecode(module: ir.Operation) -> bytes:
     stream = io.BytesIO()
     module.write_bytecode(stream)
     return stream.getvalue()
-
-
-def formulas(traced: GraphModule) -> bytes:
-    """Bytecode of a whole graph in its textbook form, for reasoning over the reals."""
-    lowering = Lowering(traced, trusting=True, guarded=False)
-    for node in traced.graph.find_nodes(op="placeholder"):
-        lowering.add_argument(node)
-    lowering.add_nodes(traced.graph.nodes)
-    results = map(lowering.value, filter(None, traced.graph.output_node().args[0]))
-    return bytecode(imported(lowering.finish(list(results))))

@@ -17,6 +17,8 @@ from symfuse.ptx.transfers import place_of
 
 _MOST_COUNT = (1 << 20) - 1
 _NAMES = 16
+_TILE_NAMES = range(0x5F0000, 0x5F0020)
+"""No device has these. The checker's `cooperative_groups.h` gives one to each tile of several warps."""
 
 
 def _numbers(machine: Machine, threads: Threads, read: Reader, use: str) -> np.ndarray:
@@ -193,7 +195,8 @@ def _named(instruction: Instruction) -> Step:
 
     def meetings(machine: Machine, threads: Threads) -> Iterator[tuple[Barrier, np.ndarray]]:
         names, counts = (_numbers(machine, threads, read, "a barrier") for read in (read_name, read_count))
-        if (wrong := (names >= _NAMES) | (counts % WARP != 0)).any():
+        of_tiles = (names >= _TILE_NAMES.start) & (names < _TILE_NAMES.stop)
+        if (wrong := (names >= _NAMES) & ~of_tiles | (counts % WARP != 0)).any():
             what = f"needs a barrier below {_NAMES}, and a count of threads that is a multiple of {WARP}"
             machine.report("undefined", threads.lanes[wrong][0], what)
         if (apart := (np.diff(names) != 0) & (np.diff(threads.lanes // WARP) == 0)).any():
@@ -201,7 +204,8 @@ def _named(instruction: Instruction) -> Step:
                 "divergent-barrier", threads.lanes[apart.argmax()], "names another barrier than its warp"
             )
         known = machine.signals.named
-        for key, where in parties(threads.lanes // machine.stride * _NAMES + names % _NAMES):
+        names = np.where(of_tiles, _NAMES + names - _TILE_NAMES.start, names % _NAMES)
+        for key, where in parties(threads.lanes // machine.stride * (_NAMES + len(_TILE_NAMES)) + names):
             wanted = int(counts[where[0]]) or prod(machine.launch.block)
             if key not in known:
                 known[key] = Barrier(machine.vector_clock, wanted)

@@ -14,6 +14,9 @@ from symfuse.ptx.launch import Launch
 from symfuse.ptx.syntax import RAW, WARP, Instruction, Symbol
 from symfuse.ptx.threads import Threads
 
+CLOCKS = ("%globaltimer", "%clock", "%clock64")
+"""These read as values that nothing set. A library's wait looks at one only to choose how long to sleep."""
+
 
 class Batch:
     """`blocks` are the linear numbers of the blocks to run. `index` is the instruction being run."""
@@ -71,6 +74,8 @@ class Batch:
             return self.domain.known(
                 np.array([(self.regions[symbol.name].base + symbol.offset) % (1 << bits)], RAW[bits])
             )
+        if symbol.name in CLOCKS:
+            return self.domain.undefined(bits)
         name, _, letter = symbol.name.partition(".")
         axis, thread = "xyz".find(letter), threads.lanes % self.stride
         if name == "%ctaid":

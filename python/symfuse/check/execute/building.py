@@ -1,6 +1,8 @@
 """Adds operations to a graph, folding constants and poisons and giving common idioms one spelling."""
 
 import math
+import operator
+from collections.abc import Callable
 from fractions import Fraction
 from functools import reduce
 from itertools import product
@@ -13,6 +15,7 @@ from symfuse.check.execute.finiteness import take_as_finite
 from symfuse.check.execute.graph import (
     CODES,
     MINUS_ONE,
+    NAMES,
     ONE,
     ZERO,
     Graph,
@@ -27,6 +30,12 @@ from symfuse.prove.approximate import LOWEST
 
 _EXACT = {"add", "mul", "div", "neg", "abs", "maximum", "minimum", "lt", "le", "eq", "ne"}
 _LOGIC = {"and": min, "or": max, "xor": lambda a, b: a != b, "not": lambda a: 1 - a}
+_ON_INTEGERS: dict[str, Callable[..., int]] = {
+    "wrap": lambda value, least, length: (value - least) % length + least,
+    "bitand": operator.and_,
+    "bitor": operator.or_,
+    "bitxor": operator.xor,
+}
 _KEEPS_NAN_OUT = {"maximum", "minimum", "lt", "le", "eq", "ne", "pow", *_LOGIC}
 _HUGE = 1e36
 
@@ -66,6 +75,10 @@ def _is_not_finite(graph: Graph, ids: np.ndarray) -> np.ndarray:
 def _evaluate(op: str, numbers: list[Number]) -> Number:
     if op in _LOGIC:
         return Fraction(_LOGIC[op](*numbers))  # type: ignore[operator]
+    if op in _ON_INTEGERS:
+        return Fraction(_ON_INTEGERS[op](*map(int, numbers)))
+    if op in ("floor", "ceil") and isinstance(numbers[0], Fraction):
+        return Fraction(getattr(math, op)(numbers[0]))
     if (
         op in _EXACT
         and all(isinstance(number, Fraction) for number in numbers)
@@ -139,6 +152,7 @@ def _identities(
         fold_lowest((value <= LOWEST) & np.isfinite(value), other)
     elif op in ("lt", "le"):
         fold_finite(infinite, np.where((value < 0) == (side == 0), ONE, ZERO))
+        fold_lowest((value <= LOWEST) & np.isfinite(value), one(ONE if side == 0 else ZERO))
     elif op in ("eq", "ne"):
         fold_finite(infinite, ZERO if op == "eq" else ONE)
     elif op in ("and", "or", "xor"):
@@ -166,7 +180,62 @@ def select(graph: Graph, condition: np.ndarray, a: np.ndarray, b: np.ndarray) ->
         if len(where := np.flatnonzero(orders & (graph.a[nodes] == low) & (graph.b[nodes] == high))):
             result[where] = apply(graph, op, a[where], b[where])
     result = np.where((condition == ONE) | (a == b), a, np.where(condition == ZERO, b, result))
+    for holds, more, total in ((True, a, b), (False, b, a)):
+        addends = np.where(result == 0, _added_to(graph, more, total), 0)
+        if len(where := np.flatnonzero(addends)):
+            arms = (addends[where], one(ZERO))[:: 1 if holds else -1]
+            result[where] = apply(graph, "add", total[where], select(graph, condition[where], *arms))
     return _finish(graph, "select", (condition, a, b), result, share=True)
+
+
+def _added_to(graph: Graph, more: np.ndarray, total: np.ndarray) -> np.ndarray:
+    """What a value adds to a running total, or 0. A sum that grows under a condition then stays one sum."""
+    found, nodes, earlier = np.zeros(len(more), np.int32), np.maximum(more, 0), np.maximum(total, 0)
+    op, a, b = graph.op[nodes], graph.a[nodes], graph.b[nodes]
+    adds, fuses = (
+        (op == CODES["add"]) & ((a == total) | (b == total)),
+        (op == CODES["fma"]) & (graph.c[nodes] == total),
+    )
+    if not (adds | fuses).any():
+        return found
+    starts = (graph.op[earlier] == CODES["select"]) & (
+        (graph.b[earlier] == ZERO) | (graph.c[earlier] == ZERO)
+    )
+    is_total = starts | np.isin(graph.op[earlier], (CODES["add"], CODES["fma"]))
+    found[adds & is_total] = np.where(a == total, b, a)[adds & is_total]
+    if (fuses := fuses & is_total).any():
+        found[fuses] = apply(graph, "mul", a[fuses], b[fuses])
+    return found
+
+
+def gather(graph: Graph, first: np.ndarray, index: np.ndarray, stride: int) -> np.ndarray:
+    """The elements of an input that lie `index * stride` after some others."""
+    first, index = np.broadcast_arrays(first, index)
+    result = np.where(is_poison(first), first, np.where(is_poison(index), index, 0)).astype(np.int32)
+    fixed = is_constant(index) & (result == 0)
+    result[fixed] = first[fixed] - stride * graph.value_of(index[fixed]).astype(np.int64)
+    return _finish(graph, "gather", (first, index, one(graph.constant(stride))), result, share=True)
+
+
+def pick(
+    graph: Graph, items: np.ndarray, lengths: np.ndarray, index: np.ndarray, runs: np.ndarray | None = None
+) -> np.ndarray:
+    """One item of each run, or of those with the numbers `runs`, by an index from 0."""
+    runs = np.arange(len(lengths)) if runs is None else runs
+    vectors, starts, lengths = (
+        graph.vectors(items, lengths)[runs],
+        (np.cumsum(lengths) - lengths)[runs],
+        lengths[runs],
+    )
+    index = np.broadcast_to(index, lengths.shape)
+    result = np.where(is_poison(index), index, 0).astype(np.int32)
+    fixed = (is_constant(index) | (lengths == 1)) & (result == 0)
+    places = np.nan_to_num(graph.value_of(index[fixed])).clip(0, lengths[fixed] - 1).astype(np.int64)
+    result[fixed] = items[starts[fixed] + places]
+    graph.all_finite &= not _is_not_finite(graph, items).any()
+    if len(rest := np.flatnonzero(result == 0)):
+        result[rest] = graph.nodes("pick", vectors[rest], index[rest])
+    return result
 
 
 def fold(graph: Graph, reduction: str, rows: np.ndarray) -> np.ndarray:
@@ -198,6 +267,14 @@ def dot(graph: Graph, left: np.ndarray, right: np.ndarray, addend: np.ndarray) -
     return result
 
 
+def rescales(graph: Graph, a: int, b: int) -> bool:
+    """Whether a product is that of a partial sum and an exponential, and so no term of a dot product."""
+    if not graph.rates or min(a, b) < 0:
+        return False
+    ops = {NAMES[graph.op[a]], NAMES[graph.op[b]]}
+    return "growth" in ops and not ops.isdisjoint(("add", "fma", "dot"))
+
+
 def checked_vectors(graph: Graph, rows: np.ndarray) -> np.ndarray:
     """Vectors for `dot`. A row that holds a poison is given as minus that poison."""
     vectors = graph.vectors(rows)
@@ -208,7 +285,7 @@ def checked_vectors(graph: Graph, rows: np.ndarray) -> np.ndarray:
     return vectors
 
 
-def _peel(graph: Graph, factor: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def peeled(graph: Graph, factor: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Move negations and finite constant factors out of values and into `factor`."""
     while True:
         nodes = np.maximum(ids, 0)
@@ -223,7 +300,7 @@ def _peel(graph: Graph, factor: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray
 
 def exponential(graph: Graph, exponent: np.ndarray, scale: int = ONE) -> np.ndarray:
     """exp(scale * exponent). That of a difference is a `growth`, whose shift a later factor can cancel."""
-    factor, base = _peel(graph, np.full(len(exponent), scale, np.int32), exponent)
+    factor, base = peeled(graph, np.full(len(exponent), scale, np.int32), exponent)
     result, nodes = np.zeros(len(base), np.int32), np.maximum(base, 0)
     op = graph.op[nodes]
     if len(where := np.flatnonzero((op == CODES["add"]) | (op == CODES["fma"]))):
@@ -231,7 +308,7 @@ def exponential(graph: Graph, exponent: np.ndarray, scale: int = ONE) -> np.ndar
         first, second = graph.a[nodes], np.where(fused, graph.c[nodes], graph.b[nodes])
         if fused.any():
             first[fused] = apply(graph, "mul", first[fused], graph.b[nodes[fused]])
-        (p, u), (q, v) = _peel(graph, factor[where], first), _peel(graph, factor[where], second)
+        (p, u), (q, v) = peeled(graph, factor[where], first), peeled(graph, factor[where], second)
         swap = graph.value_of(p) < 0
         p, u, q, v = np.where(swap, q, p), np.where(swap, v, u), np.where(swap, p, q), np.where(swap, u, v)
         differs = (graph.value_of(p) > 0) & (graph.value_of(q) < 0) & ~is_special(u) & ~is_special(v)

@@ -101,12 +101,9 @@ class SymbolicDevice:
             self._define(view, inputs.source(domain.graph, number))
         for view in trace.typed:
             data = trace.buffers[view.range.buffer].data
-            if (
-                data
-                and dtype_of(view).is_float
-                and (number := inputs.number_of(data, dtype_of(view))) is not None
-            ):
-                self._define(view, inputs.source(domain.graph, number))
+            found = inputs.number_of(data, dtype_of(view)) if data and dtype_of(view).is_float else None
+            if found is not None:
+                self._define(view, inputs.source(domain.graph, found))
 
     def _define(self, view: View, source: Source) -> None:
         type, where = ptx_type(dtype_of(view)), view.range
@@ -123,6 +120,14 @@ class SymbolicDevice:
     def source(self, view: View, frozen: bool = False) -> Source:
         """The elements of a view: as they are when asked for, or, if `frozen`, as they are now."""
         storage, type = self.storages[view.range.buffer], ptx_type(dtype_of(view))
+        if (
+            frozen
+            and storage.input
+            and storage.source
+            and storage.source[1] == type
+            and fills_buffer(self.trace, view.range)
+        ):
+            return storage.input
         storage, size, bundle = storage.snapshot() if frozen else storage, BITS[type] // 8, self.domain.bundle
 
         def read(positions: np.ndarray, drift: int) -> np.ndarray:
@@ -139,7 +144,10 @@ class SymbolicDevice:
         """Run a step. For a launch, returns the regions of the buffers."""
         graph, trace = self.domain.graph, self.trace
         if isinstance(step, KernelLaunch):
-            return self._launch(step, blocks, effects or Effects())
+            graph.is_executing = True
+            regions = self._launch(step, blocks, effects or Effects())
+            graph.is_executing = False
+            return regions
         if isinstance(step, Compute):
             graph.context.used |= step.assumes
             given = [self.source(view, frozen=True) for view in step.inputs]
@@ -189,7 +197,9 @@ class SymbolicDevice:
         regions = []
         for number, (buffer, storage) in enumerate(zip(self.trace.buffers, self.storages, strict=True)):
             is_result = any(view.range.buffer == number for view in self.trace.output_views)
-            is_empty = storage.source is None and storage.written is None and storage.initial is None
+            is_empty = (
+                storage.source is None and storage.written is None and not (storage.initial or storage.bytes)
+            )
             tracked = is_empty or is_result or (step, number) in self.report.written
             hazards = Hazards(buffer.size, is_shared=False) if tracked else None
             regions.append(

@@ -16,6 +16,7 @@ from symfuse.check.execute.storage import SymbolicStorage
 from symfuse.check.execute.values import (
     POISON_TAG,
     RAW_TAG,
+    Affine,
     Cells,
     Derived,
     Real,
@@ -90,7 +91,10 @@ class Symbolic(Meaning):
         if op.name == "fma" and self._accumulates(op, *values):
             a, b, total = values
             total = total if isinstance(total, Accumulation) else Real(self.ids(total, op.type), op.type)
-            return Accumulation(self._accumulator, self.ids(a, op.type), self.ids(b, op.type), total)
+            left, right = self.ids(a, op.type), self.ids(b, op.type)
+            if building.rescales(self.graph, left[0], right[0]):
+                return Real(building.apply(self.graph, "fma", left, right, total.ids), op.type)
+            return Accumulation(self._accumulator, left, right, total)
         if all(type(value) is Known for value in values):
             divides = op.name in ("div", "rem") and op.type not in FLOATS
             return (self._divide if divides else self._apply_known)(op, values)  # type: ignore[arg-type]
@@ -105,10 +109,16 @@ class Symbolic(Meaning):
             product = self.apply(operation("mul", op.type), *values[:2])
             return self.apply(operation("add", op.type, flags=op.flags), product, values[2])
         roots = self._roots(values)
+        # A library routine works on a float's bits, so what comes from a float is held back.
+        is_held_back = roots and any(isinstance(value, Derived) for value in values)
+        if not is_held_back and op.name != "select" and (exact := self.integers.apply(op, values)):
+            return exact
         if roots:
             return self._derive(op, values, roots)
         typed = op.type in FLOATS or op.type == "pred" or op.name == "cvt"
         held = None if typed else self.inherited_type(op, values)
+        if not (held or typed) and self.looks_integral(values[:2]):
+            held = f"s{BITS[op.type]}"
         result = (held or (op.type if op.type[0] != "b" or typed else f"f{BITS[op.type]}")).replace(
             "tf32", "f32"
         )
@@ -211,6 +221,8 @@ class Symbolic(Meaning):
     def _plain(self, value: Value) -> Known | Real | Cells:
         if not isinstance(value, Derived):
             return value
+        if value.operation.type in ("u64", "s64") and value.operation.source not in FLOATS:
+            return self.integers.lift(value)
         type = self.type_of(value) or self.guess_type(value)
         return Real(self.ids(value, type), type)
 
@@ -218,6 +230,8 @@ class Symbolic(Meaning):
         value = self._plain(value)
         if isinstance(value, Known):
             return value.take(lanes)
+        if isinstance(value, Affine):
+            return self.integers.take(value, lanes)
         if isinstance(value, Real):
             return value if len(value.ids) == 1 else self._real(value.ids[lanes], value.type, True)
         return value if value.cells.shape[1] == 1 else settle(value.cells[:, lanes], True)
@@ -226,6 +240,8 @@ class Symbolic(Meaning):
         old, new = self._plain(old), self._plain(new)
         if isinstance(old, Known) and isinstance(new, Known) and old.drift == new.drift:
             return Known(_CONCRETE.put(old.bits, lanes, new.bits, width), old.drift)
+        if isinstance(new, Affine) and (merged := self.integers.put(old, lanes, new, width)):
+            return merged
         type = self.type_of(new) or self.type_of(old) or "u8"
         if bits_of(new) < 16 or (isinstance(old, Real) and isinstance(new, Real) and old.type == type):
             return self._real(

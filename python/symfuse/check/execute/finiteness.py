@@ -8,7 +8,7 @@ from symfuse.check.execute.graph import FIRST_NODE, NAMES, Graph, is_constant
 
 _APPROXIMATION = "finite-operand"
 _IS_PARTIAL = np.isin(NAMES, PARTIAL)
-_IS_REDUCTION = np.isin(NAMES, list(REDUCTIONS))
+_IS_REDUCTION = np.isin(NAMES, [*REDUCTIONS, "pick"])
 _DIV, _DOT, _GROWTH, _SQRT = map(NAMES.index, ("div", "dot", "growth", "sqrt"))
 _DEEPEST = 48
 

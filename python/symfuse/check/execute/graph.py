@@ -8,14 +8,18 @@ algebra's element-wise operators, and
 |---|---|---|---|
 | `fma` | factor | factor | addend |
 | `dot` | vector | vector | addend |
-| `sum`, `max`, `min`, `prod` | vector | | |
+| `sum`, `max`, `min`, `prod`, `argmax` | vector | | |
 | `growth`, which is exp(p * a - q * b) | operand | operand | (p, q), by its place in `rates` |
+| `wrap`, the value in a range that is congruent to an integer | integer | least | length |
+| `bitand`, `bitor`, `bitxor` | integer | integer | |
+| `gather`, the element `index * stride` after another | element of an input | index | stride |
+| `pick` | vector | index | |
 
 A vector is a place in `pool` that holds a length and then that many ids.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -28,7 +32,20 @@ from symfuse.prove.approximate import Number
 from symfuse.prove.context import Context, TooLarge
 from symfuse.ptx.pages import grown
 
-NAMES = ["input", "poison", "const", "fma", "dot", "growth", "not", *OPERATORS, *REDUCTIONS]
+ARITIES = {"not": 1, "wrap": 3, "bitand": 2, "bitor": 2, "bitxor": 2}
+NAMES = [
+    "input",
+    "poison",
+    "const",
+    "fma",
+    "dot",
+    "growth",
+    "gather",
+    "pick",
+    *ARITIES,
+    *OPERATORS,
+    *REDUCTIONS,
+]
 CODES = {name: code for code, name in enumerate(NAMES)}
 FIRST_CONSTANT, FIRST_NODE = 1 << 12, 1 << 17
 ZERO, ONE, MINUS_ONE = range(FIRST_CONSTANT, FIRST_CONSTANT + 3)
@@ -43,7 +60,7 @@ Sameness = Callable[[np.ndarray, np.ndarray], np.ndarray]
 class Poison:
     """`kind` is the verdict if the value reaches an output: `undefined` or `unsupported`.
 
-    `is_gather` says that the value is read at an index that depends on data.
+    `is_gather` says that the value is read at an index that may be out of range.
     """
 
     kind: str
@@ -70,8 +87,15 @@ def is_poison(ids: np.ndarray) -> np.ndarray:
 class Graph:
     """The arrays grow with the graph, so a reference to one does not outlive the making of a node."""
 
-    def __init__(self, context: Context) -> None:
-        self.context = context
+    def __init__(self, context: Context, limits: Mapping[int, tuple[float, float]] | None = None) -> None:
+        """`limits` has the least and the greatest value of each integer input."""
+        self.context, self.limits = context, limits or {}
+        # For each node whose bounds are known, their place in `bounds`.
+        self.bounded, self.bounds, self.bounds_size = np.zeros(1, np.int32), np.zeros(2, np.longdouble), 2
+        self.has_products = False
+        # While kernels run, each array of nodes that is made at once is noted.
+        self.executed: list[range] = []
+        self.is_executing = False
         self.op = np.zeros(_FIRST_LENGTH, np.uint8)
         self.a, self.b, self.c, self.pool = (np.zeros(_FIRST_LENGTH, np.int32) for _ in range(4))
         self.op[1:FIRST_CONSTANT], self.op[FIRST_CONSTANT:FIRST_NODE] = CODES["poison"], CODES["const"]
@@ -116,7 +140,8 @@ class Graph:
         return self._constants[key]
 
     def constants(self, values: np.ndarray, dtype: DType = DType.F64) -> np.ndarray:
-        found, inverse = np.unique(values.astype(np.float64), return_inverse=True)
+        exact = values if values.dtype.kind in "iu" else values.astype(np.float64)
+        found, inverse = np.unique(exact, return_inverse=True)
         return np.array([self.constant(value, dtype) for value in found.tolist()], np.int32)[inverse]
 
     def elements(self, tensor: int, drift: int, size: int, positions: np.ndarray) -> np.ndarray:
@@ -157,6 +182,9 @@ class Graph:
             tables = self.op, self.a, self.b, self.c, self.is_total
             self.op, self.a, self.b, self.c, self.is_total = (grown(table, self.size) for table in tables)
         self.op[start : self.size] = CODES[op]
+        if self.is_executing:
+            self.executed.append(range(start, self.size))
+        self.has_products |= op == "prod"
         if op in PARTIAL:
             self.first_partial = min(self.first_partial, start)
         for field, operand in zip((self.a, self.b, self.c), operands, strict=False):

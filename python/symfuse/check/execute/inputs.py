@@ -9,7 +9,7 @@ import numpy as np
 from symfuse.algebra import DType, Tensor
 from symfuse.check.execute.bundle import Bundle, Known
 from symfuse.check.execute.graph import Graph
-from symfuse.check.execute.storage import Source
+from symfuse.check.execute.storage import Elements, Source
 from symfuse.check.sides import Formula, shape_of
 from symfuse.prove.polynomials import REAL
 
@@ -45,11 +45,16 @@ class Inputs:
         self.count = len(self.all)
         self._constants: dict[int, int | None] = {}
 
+    @property
+    def limits(self) -> dict[int, tuple[float, float]]:
+        inputs = enumerate(self.all[: self.count])
+        return {n: self.ranges.get(n, entry.dtype.limits) for n, entry in inputs if not entry.dtype.is_float}
+
     def flat(self, number: int) -> Tensor:
         return Tensor(str(number), (self.all[number].size,), REAL)
 
     def source(self, graph: Graph, number: int) -> Source:
-        return lambda positions, drift: graph.elements(number, drift, self.all[number].size, positions)
+        return Elements(graph, number, self.all[number].size)
 
     def constant_sources(self, graph: Graph, bundle: Bundle, formula: Formula) -> dict[Tensor, Source]:
         tensors = formula.program.inputs[len(formula.inputs) :]

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from symfuse.algebra import DType
-from symfuse.check.execute import building, idioms
+from symfuse.check.execute import building, idioms, integers
+from symfuse.check.execute.affine import Integers, is_integer, limits_of
 from symfuse.check.execute.bundle import Bundle, Known, Split
 from symfuse.check.execute.finiteness import take_as_finite
 from symfuse.check.execute.graph import ONE, ZERO, Graph, is_poison, is_special, one
@@ -15,6 +16,7 @@ from symfuse.check.execute.values import (
     RAW_TAG,
     TAGS,
     TYPES,
+    Affine,
     Cells,
     Derived,
     Real,
@@ -40,6 +42,7 @@ class Meaning(Domain):
     def __init__(self, graph: Graph, bundle: Bundle) -> None:
         self.graph, self.bundle = graph, bundle
         self.place: Callable[[], str] = lambda: "the kernel"
+        self.integers = Integers(self)
 
     def type_of(self, value: Value) -> str | None:
         """How a value is encoded, where it says so itself."""
@@ -49,7 +52,7 @@ class Meaning(Domain):
             tag = int((value.cells[-1] & 255).max())
             type = TYPES[tag // 4 - 1] if tag > POISON_TAG else None
             if type and BITS[type] > value.bits:  # Of the pieces of a wider value, only one is a number.
-                return "bf16" if tag == TAGS["f32"] + 1 else None
+                return "bf16" if tag == TAGS["f32"] + 1 else f"s{value.bits}" if is_integer(type) else None
             return type
         if isinstance(value, Known):
             return "pred" if value.bits.dtype == bool else None
@@ -72,8 +75,10 @@ class Meaning(Domain):
         if isinstance(value, Known):
             bits = self.bundle.fixed(value)
             return self.graph.constants(bits.view(DTYPES[type]), _NARROW.get(type, DType.F64))
+        if isinstance(value, Affine) and is_integer(type):
+            return value.read_as(type)
         if isinstance(value, Real):
-            return value.ids if value.type == type else self._misread(value.ids, type)
+            return value.ids if value.type == type else self._reread(value.ids, value.type, type)
         if type not in value.readings:
             if isinstance(value, Cells):
                 value.readings[type] = self._read_cells(value.cells, type)
@@ -89,10 +94,15 @@ class Meaning(Domain):
         type = self.type_of(value) or self.guess_type(value)
         return self.encode(self.ids(value, type), type)
 
+    def looks_integral(self, values: Sequence[Value]) -> bool:
+        return any(map(_looks_integral, values))
+
     def guess_type(self, value: Value) -> str:
         """A wrong guess costs a proof but no soundness: the bits are refused when read as anything else."""
         declared = value.operation.type if isinstance(value, Derived) else "b"
-        return declared if declared[0] in "su" else f"f{bits_of(value)}"
+        if declared[0] in "su":
+            return declared
+        return f"{'s' if bits_of(value) < 16 or _looks_integral(value) else 'f'}{bits_of(value)}"
 
     def encode(self, ids: np.ndarray, type: str) -> np.ndarray:
         if type not in TAGS:
@@ -106,6 +116,20 @@ class Meaning(Domain):
     def unmodelled(self, what: str, place: str | None = None) -> np.ndarray:
         return one(self.graph.poison("unsupported", f"{place or self.place()} {what}"))
 
+    def _reread(self, ids: np.ndarray, held: str, type: str) -> np.ndarray:
+        if is_integer(held) and is_integer(type) and BITS[held] == BITS[type]:
+            return integers.wrapped(self.graph, ids, limits_of(type))
+        return self._misread(ids, type)
+
+    def _read_integers(self, cells: np.ndarray, type: str, ids: np.ndarray, whole: np.ndarray) -> None:
+        """Read the lanes that hold adjacent pieces of an integer of another type."""
+        adjacent = ~whole & (cells == cells[0] + np.arange(len(cells))[:, None]).all(axis=0)
+        for tag in np.unique(cells[0, adjacent] & 255).tolist():
+            if tag > POISON_TAG and is_integer(TYPES[tag // 4 - 1]):
+                where = adjacent & (cells[0] & 255 == tag)
+                shifted = integers.shifted_right(self.graph, ids[where], 16 * (tag % 4))
+                ids[where], whole[where] = integers.wrapped(self.graph, shifted, limits_of(type)), True
+
     def _misread(self, ids: np.ndarray, type: str) -> np.ndarray:
         return np.where(is_poison(ids), ids, self.unmodelled(f"reads as .{type} the bits of another type"))
 
@@ -116,6 +140,8 @@ class Meaning(Domain):
         whole = (cells == (cells[-1] & ~255) + (TAGS[type] + np.arange(len(cells)))[:, None]).all(axis=0)
         if whole.all():
             return ids
+        if is_integer(type) and BITS[type] == 16 * len(cells):
+            self._read_integers(cells, type, ids, whole)
         if type in ("f32", "bf16"):  # A bf16 is the upper half of an f32.
             upper = (tags[-1] == TAGS["bf16"]) | (tags[-1] == TAGS["f32"] + 1)
             whole |= upper & (cells[:-1] == RAW_TAG).all(axis=0)
@@ -217,7 +243,7 @@ class Meaning(Domain):
             share = any(getattr(item, "mixed", False) for item in operands) and name != "fma"
             found = self._on_floats(op, [read(item, source) for item in operands], share)
             if found is not None and op.type.replace("tf32", "f32") != type:
-                found = self._misread(found, type)
+                found = self._reread(found, op.type, type)
         if found is not None:
             return found
         # A poison that comes in says more than the operation that is not modelled.
@@ -257,13 +283,9 @@ class Meaning(Domain):
                 and not is_special(ids[0]).all()
             ):
                 self.graph.context.narrowed.add(op.type)
-            result = next(
-                (apply(_ROUNDINGS[flag], ids[0]) for flag in op.flags if flag in _ROUNDINGS), ids[0]
-            )
-            if "rzi" in op.flags:
-                result = apply(
-                    "select", apply("lt", result, 0), apply("ceil", result), apply("floor", result)
-                )
+            result = self._to_whole(op, ids[0])
+        elif name == "cvt":
+            return integers.saturated(self.graph, self._to_whole(op, ids[0]), limits_of(op.type))
         else:
             return None
         if op.flags & {"sat", "relu"}:
@@ -271,6 +293,11 @@ class Meaning(Domain):
         if "satfinite" in op.flags and op.type == "f16":
             result = apply("minimum", apply("maximum", result, -65504), 65504)
         return apply("minimum", result, 1) if "sat" in op.flags else result
+
+    def _to_whole(self, op: Operation, ids: np.ndarray) -> np.ndarray:
+        if "rzi" in op.flags:
+            return integers.truncated(self.graph, ids)
+        return next((self._apply(_ROUNDINGS[flag], ids) for flag in op.flags if flag in _ROUNDINGS), ids)
 
     def _compare(self, name: str, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """There is no NaN among the reals, so ordered and unordered comparisons agree, but on that
@@ -291,30 +318,37 @@ class Meaning(Domain):
     def _on_integers(
         self, op: Operation, operands: Sequence[Value], type: str, read: Callable[[Value, str], np.ndarray]
     ) -> np.ndarray | None:
-        """Sign tricks on floats, and those operations on integer data that cannot wrap."""
+        """Sign tricks on floats, and operations on integer data."""
         data = [item for item in operands if not isinstance(item, Known)]
         uniform = [item for item in operands if isinstance(item, Known) and len(item.bits) == 1]
         masks = [int(self.bundle.fixed(item)[0]) for item in uniform if op.name in ("and", "xor")]
         sign = 1 << BITS[op.source] - 1
         if type in FLOATS and masks and (op.name, masks[0]) in (("and", sign - 1), ("xor", sign)):
             return self._apply("abs" if op.name == "and" else "neg", read(data[0], type))
-        held = next(filter(None, map(self.type_of, data)), op.source.replace("b", "u"))
+        held = next(filter(None, map(self.type_of, data)), op.source.replace("b", "s"))
         if held in FLOATS or BITS[held] != BITS[op.source]:
             return None
-        if op.name == "and" and masks == [255] and self._is_byte(data[0]):
-            return read(data[0], type)
-        if op.name in ("eq", "ne"):
-            return self._compare(op.name, *(read(item, held) for item in operands))
-        if held != op.source:
-            return None
         if op.name in COMPARISONS:
-            return self._compare(op.name, *(read(item, held) for item in operands))
-        if op.name in _RENAMED and type == held:
-            return self._apply(_RENAMED[op.name], *(read(item, held) for item in operands))
-        widens = BITS[op.type] > BITS[held] and (held[0] == "u" or type[0] == "s")
-        if op.name == "cvt" and (type == op.type if op.type in FLOATS else widens and type not in FLOATS):
-            return read(operands[0], held)
-        return None
+            relation = _ORDERS.get(op.name, op.name)
+            a, b = (read(item, held if relation in ("eq", "ne") else op.source) for item in operands)
+            if relation in ("gt", "ge"):
+                relation, a, b = f"l{relation[1]}", b, a
+            return integers.compare(self.graph, relation, a, b)
+        if op.name == "cvt" and op.type in FLOATS:
+            return read(operands[0], op.source) if type == op.type and "sat" not in op.flags else None
+        result = self.integers.apply(op, operands) if is_integer(type) else None
+        return None if result is None else self.ids(result, type)
 
-    def _is_byte(self, value: Value) -> bool:
-        return isinstance(value, Derived) and value.operation.name == "cvt" and value.operation.source == "u8"
+
+def _looks_integral(value: Value) -> bool:
+    """Whether some constants are small integers, which as floats would be subnormal or NaN."""
+    if isinstance(value, Derived):
+        shallow = (item for item in value.operands[:2] if not isinstance(item, Derived) or item.size < 8)
+        return value.operation.name == "select" and any(map(_looks_integral, shallow))
+    if isinstance(value, Cells):
+        raw = (value.cells & 255 == RAW_TAG).all(axis=0)
+        return bool(raw.any()) and _looks_integral(Known(raw_bits(value.cells[:, raw])))
+    if not isinstance(value, Known):
+        return is_integer(value.type)
+    sizes = np.abs(value.bits.view(f"i{value.bits.itemsize}").astype(np.float64))
+    return bool(0 < sizes.max() < 1 << (10 if value.bits.itemsize < 4 else 23))

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from symfuse.check.arrays import members
-from symfuse.check.execute import building
+from symfuse.check.execute import building, integers
 from symfuse.check.execute.bundle import Known, Split
 from symfuse.check.execute.domain import Symbolic
-from symfuse.check.execute.graph import Sameness
+from symfuse.check.execute.graph import ZERO, Sameness, one
 from symfuse.check.execute.storage import SymbolicStorage
 from symfuse.check.execute.values import Real, Value, bits_of, integer_classes
 from symfuse.errors import Unsupported
 from symfuse.ptx.addresses import Region
-from symfuse.ptx.arithmetic import Operation
+from symfuse.ptx.arithmetic import Operation, operation
 from symfuse.ptx.batch import Batch
 from symfuse.ptx.domain import spread
 from symfuse.ptx.findings import Finding
@@ -55,7 +55,10 @@ class Branch:
 
 
 class SymbolicMemory(Memory):
-    """`path` has the branches on data that the running threads are inside, outermost first."""
+    """`path` has the branches on data that the running threads are inside, outermost first.
+
+    `is_doubtful` while an access is made at places that no input may lead it to.
+    """
 
     domain: Symbolic
 
@@ -64,6 +67,7 @@ class SymbolicMemory(Memory):
         self.effects, self.same = effects, same
         self.path: list[Branch] = []
         self.integer_stores = 0
+        self.is_doubtful = False
 
     def conditions(self, lanes: np.ndarray) -> list[tuple[np.ndarray, bool]]:
         """The conditions of the path, for some of its threads."""
@@ -140,7 +144,11 @@ class SymbolicMemory(Memory):
     def _guarded(self, lanes: np.ndarray, new: Value, old: Value) -> Value:
         """The new value where the path is taken, and the old one elsewhere."""
         domain, graph, bits = self.domain, self.domain.graph, bits_of(new)
-        type = domain.type_of(new) or domain.type_of(old) or f"f{bits}"
+        type = (
+            domain.type_of(new)
+            or domain.type_of(old)
+            or domain.guess_type(new if domain.looks_integral([new]) else old)
+        )
         if BITS[type] < bits:
             halves = zip(*(domain.unpack(v, BITS[type], bits // BITS[type]) for v in (new, old)), strict=True)
             return domain.pack([self._guarded(lanes, *half) for half in halves], BITS[type])
@@ -158,9 +166,15 @@ class SymbolicMemory(Memory):
         domain, graph, bits = self.domain, self.domain.graph, BITS[op.type]
         if op.name in ("exch", "cas"):
             raise Unsupported(f"the outcome of {domain.place()} depends on the order of threads")
-        if op.name != "add" or op.type not in FLOATS or self.path:
+        is_counter = op.type not in FLOATS and isinstance(operands[0], Known) and not self.path
+        if op.name != "add" or op.type.endswith("x2") or is_counter:
             return super().update(lanes, address, space, op, operands)
-        addends = spread(domain.ids(operands[0], op.type), len(lanes))
+        type = op.type.replace("u", "s")
+        addends = spread(domain.ids(operands[0], type), len(lanes))
+        if type not in FLOATS:
+            addends = integers.unwrapped(graph, addends, 1 << bits)
+        for condition, holds in reversed(self.conditions(lanes)):
+            addends = building.select(graph, condition, *(addends, one(ZERO))[:: 1 if holds else -1])
         for access in self.locate("update", lanes, address, space, bits // 8):
             self.check_atomic(access, op)
             ids = addends if access.positions is None else addends[access.positions]
@@ -172,8 +186,12 @@ class SymbolicMemory(Memory):
                     graph, "sum", ids[order[starts[where, None] + np.arange(counts[where[0]])]]
                 )
             (old,) = access.region.storage.read(offsets, bits, 1)
-            total = building.apply(graph, "add", domain.ids(old, op.type), totals)
-            access.region.storage.write(offsets, bits, [Real(total, op.type)])
+            total: Value = Real(totals, type)
+            if type in FLOATS:
+                total = Real(building.apply(graph, "add", domain.ids(old, type), totals), type)
+            else:
+                total = domain.apply(operation("add", type), old, total)
+            access.region.storage.write(offsets, bits, [total])
         return self.returned(None, [], len(lanes), bits)
 
     def check_atomic(self, access: Access, op: Operation) -> None:

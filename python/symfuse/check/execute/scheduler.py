@@ -5,15 +5,19 @@ import numpy as np
 from symfuse.check.execute.bundle import Known
 from symfuse.check.execute.domain import Symbolic
 from symfuse.check.execute.graph import ONE, ZERO, Sameness, is_constant
-from symfuse.check.execute.memory import BlocksInteract, Branch, Effects, SymbolicMemory
+from symfuse.check.execute.indirect import IndirectMemory
+from symfuse.check.execute.memory import BlocksInteract, Branch, Effects
+from symfuse.check.execute.polls import is_a_wait
 from symfuse.check.execute.values import Derived, Value
 from symfuse.errors import Unsupported
 from symfuse.ptx.arithmetic import operation
+from symfuse.ptx.batch import CLOCKS
 from symfuse.ptx.domain import spread
 from symfuse.ptx.findings import Endless, KernelFault
 from symfuse.ptx.launch import Launch
 from symfuse.ptx.program import Program
 from symfuse.ptx.scheduler import Scheduler
+from symfuse.ptx.syntax import Symbol
 from symfuse.ptx.threads import Threads
 
 _DEEPEST_BRANCH = 48
@@ -22,7 +26,7 @@ _DEEPEST_BRANCH = 48
 class SymbolicScheduler(Scheduler):
     """With a bundle of several blocks, `blocks` lists them all and only the first is run."""
 
-    memory: SymbolicMemory
+    memory: IndirectMemory
     domain: Symbolic
 
     def __init__(
@@ -33,7 +37,7 @@ class SymbolicScheduler(Scheduler):
             raise BlocksInteract
         self.members, self.effects = blocks, effects
         super().__init__(program, launch, blocks[:1] if launch.domain.bundle.count > 1 else blocks)
-        self.memory = SymbolicMemory(self, effects, same)
+        self.memory = IndirectMemory(self, effects, same)
         self.path = self.memory.path
         self._earlier: tuple[int, object, dict[str, Known]] = 0, None, {}
         places = [f"{self.kernel.locate(item)} ({item.name})" for item in self.kernel.instructions]
@@ -45,9 +49,14 @@ class SymbolicScheduler(Scheduler):
         coordinates = np.unravel_index(self.members, self.launch.grid, order="F")[axis].astype(np.uint32)
         return Known(coordinates[:1], self.domain.bundle.drift(coordinates - coordinates[0]))
 
+    def symbol(self, symbol: Symbol, bits: int, threads: Threads) -> Value:
+        if symbol.name in CLOCKS:
+            return self.domain.poisoned(int(self.domain.unmodelled("reads a clock")[0]), bits)
+        return super().symbol(symbol, bits, threads)
+
     def report(self, kind: str, lane: int, what: str) -> None:
         finding = self.finding(kind, lane, what)
-        if not all(
+        if self.memory.is_doubtful or not all(
             ids[0] == (ONE if holds else ZERO) for ids, holds in self.memory.conditions(np.array([lane]))
         ):
             self.effects.suspects.append(finding)
@@ -84,7 +93,7 @@ class SymbolicScheduler(Scheduler):
             raise Unsupported(
                 f"the device chooses which threads run {self.domain.place()} together; {advice}"
             )
-        if self.program.is_peek(self.index):
+        if self.program.is_peek(self.index) and not is_a_wait(self.program, self.index):
             raise Unsupported(f"the outcome of {self.domain.place()} depends on timing; poll it in a loop")
         super().perform(threads)
 

@@ -7,16 +7,26 @@ from functools import cache
 
 import numpy as np
 
-from symfuse.algebra import OPERATORS, Axis, Definition, DType, Tensor, Term, indices, ordered
-from symfuse.check.execute import building
+from symfuse.algebra import (
+    OPERATORS,
+    REDUCTIONS,
+    Axis,
+    Definition,
+    DType,
+    Tensor,
+    Term,
+    index,
+    indices,
+    ordered,
+)
+from symfuse.check.execute import building, integers
 from symfuse.check.execute.bundle import Bundle, Known
-from symfuse.check.execute.graph import ZERO, Graph, one
-from symfuse.check.execute.storage import Source
+from symfuse.check.execute.graph import ZERO, Graph, is_constant, is_special, one
+from symfuse.check.execute.storage import Elements, Source
 from symfuse.check.sides import extent
 from symfuse.errors import Unsupported
 from symfuse.ptx.domain import spread
 
-_ON_INTEGER_DATA = {"maximum", "minimum", "select", "lt", "le", "eq", "ne"}
 _BATCH = 1 << 22
 
 
@@ -128,6 +138,16 @@ class Unfolder:
             return graph.constants(self.bundle.fixed(self._index(term, points)))
         if op == "load":
             return self._load(term, points)
+        match term:
+            # A saturating conversion, as the readers of formulas spell it.
+            case Term(
+                "select", (Term("lt", (x, end)), Term("cast", (Term("maximum", (same, start)),)), top)
+            ) if (
+                same is x
+                and term.dtype.is_integer
+                and (start.attr, top.attr, end.attr) == (*term.dtype.limits, term.dtype.limits[1] + 1)
+            ):
+                return integers.saturated(graph, self._value(x, points), _limits(term.dtype))
         if op == "select" and _is_index(term.args[0]):
             return self._by_case(self._index(term.args[0], points).bits, term.args[1], term.args[2], points)
         source = term.args[0].dtype if term.args else term.dtype
@@ -135,14 +155,92 @@ class Unfolder:
             return building.apply(graph, "ne", self._value(term.args[0], points), one(ZERO))
         if op == "cast" and (term.dtype.is_float or (not source.is_float and _holds(term.dtype, source))):
             return self._value(term.args[0], points)
-        if term.is_reduction and (source.is_float or op in ("max", "min")):
-            return self._reduce(term, points)
-        is_logic = source is DType.BOOL and op in ("and", "or", "xor")
-        if op in OPERATORS and (source.is_float or is_logic or op in _ON_INTEGER_DATA):
-            return building.apply(graph, op, *(self._value(arg, points) for arg in term.args))
+        if op == "cast" and source.is_float:
+            return integers.saturated(graph, self._value(term.args[0], points), _limits(term.dtype))
+        if op == "cast":
+            return integers.wrapped(graph, self._value(term.args[0], points), _limits(term.dtype))
+        if term.is_reduction and (values := _searched(term)) is not None:
+            rows = spread(self._value(values, points.across(term.attr)), points.count * term.attr.extent)
+            if not is_special(rows).any():
+                return graph.nodes("argmax", graph.vectors(rows.reshape(points.count, -1)))
+        if term.is_reduction and REDUCTIONS[op].operator:
+            total = self._reduce(term, points)
+            return total if source.is_float or op in ("max", "min") else self._fitted(total, term.dtype)
+        if op in OPERATORS:
+            operands = [self._value(arg, points) for arg in term.args]
+            if source.is_float or op == "select" or (source is DType.BOOL and op in ("and", "or", "xor")):
+                return building.apply(graph, op, *operands)
+            if (found := self._on_integers(op, source, operands)) is not None:
+                return found
         if op in ("scalar", "size"):
             raise Unsupported(f"the program takes the run-time scalar {term.attr}")
         return one(graph.poison("unsupported", f"the program applies {op} to data of type {source}"))
+
+    def _fitted(self, ids: np.ndarray, dtype: DType) -> np.ndarray:
+        return ids if dtype is DType.INDEX else integers.wrapped(self.graph, ids, _limits(dtype))
+
+    def _unwrapped(self, ids: np.ndarray, dtype: DType) -> np.ndarray:
+        return (
+            ids
+            if dtype.is_float or dtype is DType.INDEX
+            else integers.unwrapped(self.graph, ids, 1 << dtype.bits)
+        )
+
+    def _on_integers(self, op: str, dtype: DType, operands: list[np.ndarray]) -> np.ndarray | None:
+        graph, first, last = self.graph, operands[0], operands[-1]
+        match op:
+            case "lt" | "le" | "eq" | "ne":
+                return integers.compare(graph, op, first, last)
+            case "maximum" | "minimum":
+                return integers.extreme(graph, op, first, last)
+            case "add" | "sub" | "mul" | "neg":
+                found = building.apply(graph, op, *(self._unwrapped(ids, dtype) for ids in operands))
+            case "abs":
+                found = building.apply(graph, op, first)
+            case "floordiv" | "mod" | "quotient" | "remainder":
+                found = integers.divided(graph, op, first, last)
+            case "and" | "or" | "xor":
+                found = integers.bitwise(graph, op, first, last, dtype.bits)
+            case "shl" | "shr" if is_constant(last).all() and (graph.value_of(last) >= 0).all():
+                powers = graph.constants(2.0 ** graph.value_of(last).clip(0, 64))
+                if op == "shr":
+                    return integers.divided(graph, "floordiv", first, powers)
+                found = building.apply(graph, "mul", self._unwrapped(first, dtype), powers)
+            case _:
+                return None
+        return self._fitted(found, dtype)
+
+    def _gather(self, load: Term, points: _Points) -> np.ndarray:
+        """A load whose subscripts depend on data."""
+        graph, shape = self.graph, tuple(map(extent, load.attr.shape))
+        steps = {
+            n: math.prod(shape[n + 1 :]) for n, subscript in enumerate(load.args) if not _is_index(subscript)
+        }
+        if not all(indices.below(load.args[n], shape[n]) for n in range(len(shape)) if n not in steps):
+            return one(
+                graph.poison("unsupported", f"{load.attr.name} is padded, and read at an index that is data")
+            )
+        stride, offset = min(steps.values()), one(ZERO)
+        for n, step in steps.items():
+            subscript = self._value(load.args[n], points)
+            if not integers.lies_in(graph, subscript, (0, shape[n] - 1)).all():
+                advice = "say which values an integer input holds with --range"
+                message = f"an index into {load.attr.name} depends on data, and may be out of range; {advice}"
+                return one(graph.poison("unsupported", message, is_gather=True))
+            moved = building.apply(graph, "mul", subscript, integers.number(graph, step // stride))
+            offset = building.apply(graph, "add", offset, moved)
+        first = load.attr[tuple(0 if n in steps else subscript for n, subscript in enumerate(load.args))]
+        start = self._index(indices.address(first), points)
+        if isinstance(self.sources.get(load.attr), Elements):
+            return building.gather(graph, self.elements(load.attr, start.bits, start.drift), offset, stride)
+        length = sum((shape[n] - 1) * step for n, step in steps.items()) // stride + 1
+        starts, inverse = np.unique(spread(start.bits, points.count), return_inverse=True)
+        if len(starts) * length > 16 * _BATCH:
+            raise Unsupported(
+                f"{load.attr.name} is computed, too large to list, and read at an index that is data"
+            )
+        items = self.elements(load.attr, (starts[:, None] + stride * np.arange(length)).ravel(), start.drift)
+        return building.pick(graph, items, np.full(len(starts), length), offset, inverse)
 
     def _by_case(self, truth: np.ndarray, a: Term, b: Term, points: _Points) -> np.ndarray:
         if truth.all() or not truth.any():
@@ -154,8 +252,7 @@ class Unfolder:
 
     def _load(self, load: Term, points: _Points) -> np.ndarray:
         if not all(map(_is_index, load.args)):
-            message = f"an index into {load.attr.name} depends on data"
-            return one(self.graph.poison("unsupported", message, is_gather=True))
+            return self._gather(load, points)
         inside = np.ones(1, bool)
         for subscript, size in zip(load.args, load.attr.shape, strict=True):
             if not indices.below(subscript, size):
@@ -180,6 +277,7 @@ class Unfolder:
 
         def rows(body: Term, points: _Points) -> np.ndarray:
             values = self._value(body, points.across(axis)) if size else np.zeros(0, np.int32)
+            values = self._unwrapped(values, body.dtype) if term.op in ("sum", "prod") else values
             return spread(values, points.count * size).reshape(points.count, size)
 
         def vectors(factor: Term) -> np.ndarray:
@@ -212,6 +310,37 @@ class Unfolder:
         if term.dtype is DType.INDEX and term.op == "mul" and term.args[0].op == "const":
             return self.bundle.linear(term.args[0], lambda value: value * term.args[0].attr, values[1:])
         return self.bundle.general(function, values)
+
+
+def _searched(term: Term) -> Term | None:
+    """What a reduction finds the first greatest position of, however that is spelled."""
+    axis, body = term.attr, term.args[0]
+    if not isinstance(axis.extent, int) or axis.extent < 2:
+        return None
+    if term.op == "argmax":
+        return body
+    match body.args[0] if body.op == "cast" else body:
+        case Term("select", (found, position, Term("const", attr=last))) if (
+            term.op == "min" and last >= axis.extent - 1
+        ):
+            if (position.args[0] if position.op == "cast" else position) is not index(axis):
+                return None
+        case _:
+            return None
+    match found:
+        case Term("or", (a, b)):  # The other test is for NaN.
+            tests = [test for test in (a, b) if test.op != "ne" or test.args[0] is not test.args[1]]
+            found = tests[0] if len(tests) == 1 else found
+    match found:
+        case Term("le", (Term("max", (values,), attr=other), same)) if other == axis and values is same:
+            return values
+        case Term("le", (same, Term("min", (values,), attr=other))) if other == axis and values is same:
+            return -values if values.dtype.is_float else None
+    return None
+
+
+def _limits(dtype: DType) -> integers.Limits:
+    return integers.limits_of(dtype.bits, dtype.kind == "signed")
 
 
 def _holds(wide: DType, narrow: DType) -> bool:

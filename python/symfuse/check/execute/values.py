@@ -1,5 +1,6 @@
 """What a register holds in symbolic execution: `Known` bits, or one of the kinds here."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -28,6 +29,28 @@ class Real:
     @property
     def bits(self) -> int:
         return BITS[self.type]
+
+
+class Affine(Real):
+    """An integer that is congruent to `known + scale * index`, where only `index` depends on data."""
+
+    __slots__ = ("_read", "_readings", "index", "known", "scale")
+
+    def __init__(
+        self, known: Known, scale: int, index: np.ndarray, read: Callable[["Affine", str], np.ndarray]
+    ) -> None:
+        self.type, self.mixed = f"s{8 * known.bits.itemsize}", False
+        self.known, self.scale, self.index, self._read = known, scale, index, read
+        self._readings: dict[str, np.ndarray] = {}
+
+    def read_as(self, type: str) -> np.ndarray:
+        if type not in self._readings:
+            self._readings[type] = self._read(self, type)
+        return self._readings[type]
+
+    @property
+    def ids(self) -> np.ndarray:  # type: ignore[override]
+        return self.read_as(self.type)
 
 
 @dataclass(eq=False, slots=True)

@@ -45,7 +45,8 @@ class HostProgram:
         if status and (missing := sorted(set(_MISSING.findall(log)))):
             # A function that is in no file given matters only if it is called.
             stubs = (
-                f'extern "C" void stub{n}() asm("{name}");\nvoid stub{n}() {{ symfuse::missing("{name}"); }}\n'
+                f'extern "C" void stub{n}() asm("{name}");\n'
+                f'void stub{n}() {{ symfuse::missing("{name}"); }}\n'
                 for n, name in enumerate(missing)
             )
             (space.folder / "stubs.cpp").write_text("".join(['#include "symfuse_host.h"\n', *stubs]))

@@ -28,7 +28,8 @@ def text_of(encoded: str) -> str:
 
 
 class Requests:
-    """A subclass says which function to call, and with what. `arguments` are those that are yet to be taken."""
+    """A subclass says which function to call, and with what. `arguments` are those that are yet to be
+    taken."""
 
     def __init__(self, kernels: dict[str, ptx.Kernel], recording: Recording) -> None:
         self.kernels, self.recording, self.trace = dict(kernels), recording, recording.trace

@@ -13,8 +13,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only
 
-from symfuse.algebra import DType
 from symfuse.check.frontends.contents import Call, Pending, replay, stored_in
+from symfuse.check.frontends.formulas import element_type
 from symfuse.check.frontends.recording import Recording, Storage
 from symfuse.errors import Unsupported
 from symfuse.ptx.plan import Range, View
@@ -43,13 +43,6 @@ def place_of(tensor: Any) -> Hashable:
 
 def tensors_in(values: Any) -> list[Any]:
     return [leaf for leaf in tree_leaves(values) if isinstance(leaf, torch.Tensor)]
-
-
-def element_type(tensor: Any) -> DType:
-    name = str(tensor.dtype).removeprefix("torch.")
-    if found := next((dtype for dtype in DType if dtype.numpy.name == name and dtype.bits != 4), None):
-        return found
-    raise Unsupported(f"tensors of {tensor.dtype} are not modelled")
 
 
 def dense_order(tensor: Any) -> list[int]:

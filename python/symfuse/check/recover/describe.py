@@ -4,10 +4,12 @@ import numpy as np
 
 from symfuse.algebra import OPERATORS, REDUCTIONS
 from symfuse.check.arrays import distinct, distinct_rows, groups, members, stable_order
-from symfuse.check.execute.graph import NAMES, ONE, ZERO, Graph
+from symfuse.check.execute import building
+from symfuse.check.execute.graph import ARITIES, NAMES, ONE, ZERO, Graph, one
 from symfuse.check.recover.flatten import Summands, operands_of
-from symfuse.check.recover.forms import Apply, Described, Element, Fixed, Forms
+from symfuse.check.recover.forms import Apply, Described, Element, Fixed, Fold, Forms, Pick
 from symfuse.check.recover.rolling import Piece, Roller
+from symfuse.prove.context import TooLarge
 
 _REDUCTION_OF = {
     **dict.fromkeys(("add", "fma", "dot", "sum"), "sum"),
@@ -65,11 +67,19 @@ class Describer:
         self.work += len(ids)
         if op in ("const", "poison"):
             self._nodes.forms[ids] = [self.forms.number(Fixed(identifier)) for identifier in ids.tolist()]
-        elif op in _REDUCTION_OF:
+        elif op == "gather":
+            for (stride,), where in groups(graph.c[ids]):
+                body = self(graph.a[ids[where]])
+                self._picks(ids[where], body, (int(graph.numbers[stride]),))
+        elif op == "argmax":
+            self._positions(ids)
+        elif op == "pick":
+            self._tables(ids)
+        elif op in _REDUCTION_OF or (op == "mul" and graph.has_products):
             start, count = 0, 16
             while start < len(ids):
                 batch = ids[start : start + count]
-                self._nodes[batch], operands = self._reduction(_REDUCTION_OF[op], batch)
+                self._nodes[batch], operands = self._reduction(_REDUCTION_OF.get(op, "prod"), batch)
                 start, count = (
                     start + count,
                     max(1, min(count * _BATCH_OPERANDS // (operands + 1), 256 * count)),
@@ -78,12 +88,51 @@ class Describer:
             fields = [field[ids] for field in (graph.a, graph.b, graph.c)]
             if op == "growth":
                 fields[2:] = np.array(list(graph.rates), np.int32)[fields[2]].T
-            fields = fields[: OPERATORS[op].arity if op in OPERATORS else 4 if op == "growth" else 1]
+            fields = fields[: OPERATORS[op].arity if op in OPERATORS else ARITIES.get(op, 4)]
             described = [self(np.ascontiguousarray(field)) for field in fields]
             table = Described(
                 np.stack([d.forms for d in described], 1), np.stack([d.places for d in described], 1)
             )
-            self._nodes[ids] = self.forms.compose(op, table, op in OPERATORS and OPERATORS[op].commutative)
+            self._nodes[ids] = self.forms.compose(
+                op, table, op.startswith("bit") or (op in OPERATORS and OPERATORS[op].commutative)
+            )
+
+    def _picks(self, ids: np.ndarray, bodies: Described, strides: tuple[int, ...]) -> None:
+        forms, indices = self.forms, self(self.graph.b[ids])
+        for (index, body), where in groups(indices.forms, bodies.forms):
+            columns = (
+                forms.parameters(index, indices.places[where]),
+                forms.parameters(body, bodies.places[where]),
+            )
+            self._nodes[ids[where]] = forms.keep(
+                forms.number(Pick(index, body, strides)), np.concatenate(columns, axis=1)
+            )
+
+    def _tables(self, ids: np.ndarray) -> None:
+        """A table whose items advance by fixed strides is read as an input is. Any other is a tree of
+        selects."""
+        graph, vectors = self.graph, self._describe_vectors(self.graph.a[ids])
+        for (layout, length), where in groups(vectors.forms, graph.pool[graph.a[ids]]):
+            body, pattern = self._layouts[max(layout, 0)]
+            if layout != _IRREGULAR and (np.diff(pattern, axis=0) == pattern[1]).all():
+                firsts = Described(np.full(len(ids[where]), body), vectors.places[where])
+                self._picks(ids[where], firsts, tuple(pattern[1].tolist()))
+            else:
+                items = graph.contents(graph.a[ids[where]])[0].reshape(-1, length)
+                described = self(_chosen(graph, items, graph.b[ids[where]], 0))
+                self._nodes[ids[where]] = described
+
+    def _positions(self, ids: np.ndarray) -> None:
+        """Here the order of the operands matters, so they must already be a loop."""
+        vectors = self._describe_vectors(self.graph.a[ids])
+        for (layout,), where in groups(vectors.forms):
+            body, pattern = self._layouts[max(layout, 0)]
+            if layout == _IRREGULAR or (np.diff(pattern, axis=0) != pattern[1]).any():
+                raise TooLarge("it is the position of a maximum of values that lie at no fixed stride")
+            form = self.forms.number(Fold("argmax", body, ((len(pattern), tuple(pattern[1].tolist())),)))
+            self._nodes[ids[where]] = self.forms.keep(
+                form, self.forms.parameters(body, vectors.places[where])
+            )
 
     def _reduction(self, reduction: str, ids: np.ndarray) -> tuple[Described, int]:
         operator, roll = REDUCTIONS[reduction].operator, Roller(self.forms, reduction)
@@ -193,3 +242,14 @@ class Describer:
                     operator, operands[starts[where, None] + np.arange(length)], True
                 )
         return result
+
+
+def _chosen(graph: Graph, items: np.ndarray, index: np.ndarray, start: int) -> np.ndarray:
+    if (half := items.shape[1] // 2) == 0:
+        return np.ascontiguousarray(items[:, 0])
+    is_low = building.apply(graph, "lt", index, one(graph.constant(start + half)))
+    low, high = (
+        _chosen(graph, items[:, :half], index, start),
+        _chosen(graph, items[:, half:], index, start + half),
+    )
+    return building.select(graph, is_low, low, high)

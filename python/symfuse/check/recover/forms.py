@@ -47,7 +47,28 @@ class Fold:
     box: Box
 
 
-Form = Element | Fixed | Apply | Fold
+@dataclass(frozen=True)
+class Pick:
+    """`body`, with its parameters moved by `strides` times the value of `index`, whose parameters come
+    first."""
+
+    index: int
+    body: int
+    strides: tuple[int, ...]
+
+
+Form = Element | Fixed | Apply | Fold | Pick
+
+
+def _parts(form: Form) -> tuple[int, ...]:
+    match form:
+        case Apply(_, operands):
+            return operands
+        case Fold(_, body, _):
+            return (body,)
+        case Pick(index, body, _):
+            return index, body
+    return ()
 
 
 @dataclass(frozen=True)
@@ -87,9 +108,7 @@ class Forms:
 
     def number(self, form: Form) -> int:
         if form not in self._numbers:
-            parts = (
-                form.operands if isinstance(form, Apply) else (form.body,) if isinstance(form, Fold) else ()
-            )
+            parts = _parts(form)
             width = 1 if isinstance(form, Element) else sum(self.widths[part] for part in parts)
             if width > _WIDEST:
                 raise TooLarge("an output's expression is long and has no regular loops to recover")
@@ -138,12 +157,6 @@ class Forms:
     def elements(self, number: int) -> list[Element]:
         """What each parameter of a form indexes."""
         form = self.table[number]
-        if isinstance(form, Apply):
-            return [element for operand in form.operands for element in self.elements(operand)]
-        return (
-            self.elements(form.body)
-            if isinstance(form, Fold)
-            else [form]
-            if isinstance(form, Element)
-            else []
-        )
+        if isinstance(form, Element):
+            return [form]
+        return [element for part in _parts(form) for element in self.elements(part)]

@@ -10,6 +10,7 @@ from symfuse.algebra import (
     Tensor,
     Term,
     apply,
+    cast,
     const,
     index,
     reduce,
@@ -19,12 +20,12 @@ from symfuse.algebra import (
 )
 from symfuse.algebra.unrolling import balanced
 from symfuse.check.execute.graph import FIRST_CONSTANT, Graph
-from symfuse.check.recover.forms import Apply, Element, Fixed, Fold, Forms
+from symfuse.check.recover.forms import Apply, Element, Fixed, Fold, Forms, Pick
 from symfuse.prove.polynomials import REAL, number
 
 Slot = tuple[Tensor, int]
 """What a parameter stands for: a flat tensor, and the position in it where every loop starts."""
-_Loops = list[tuple[Axis, tuple[int, ...]]]
+_Loops = list[tuple[Axis | Term, tuple[int, ...]]]
 _ZERO, _ONE = const(0, REAL), const(1, REAL)
 
 
@@ -70,8 +71,11 @@ def term_of(graph: Graph, forms: Forms, form: int, slots: Sequence[Slot], side: 
                 inner = [(axis, (0,) * taken + strides) for axis, (_, strides) in zip(axes, box, strict=True)]
                 term = _number(build(body, loops + inner, depth + len(box)))
                 for axis in axes:
-                    term = reduce(reduction, axis, term)
+                    term = cast(reduce(reduction, axis, term), REAL)
                 return term
+            case Pick(chooser, body, strides):
+                position = cast(_number(build(chooser, loops, depth)), DType.INDEX)
+                return build(body, [*loops, (position, (0,) * taken + strides + (0,) * len(slots))], depth)
             case Apply(op, operands):
                 return _operation(op, [build(operand, loops, depth) for operand in operands])
 
@@ -85,6 +89,11 @@ def _operation(op: str, operands: list[Term]) -> Term:
         truths = list(map(_truth, operands))
         return apply("xor", truths[0], True) if op == "not" else apply(op, *truths)
     operands = list(map(_number, operands))
+    if op == "wrap":
+        value, least, length = operands
+        return value - length * apply("floor", (value - least) / length)
+    if op.startswith("bit"):
+        return cast(apply(op[3:], *(cast(operand, DType.I64) for operand in operands)), REAL)
     if op == "growth":
         return apply("exp", operands[2] * operands[0] - operands[3] * operands[1])
     return balanced(op, operands) if len(operands) > OPERATORS[op].arity else apply(op, *operands)

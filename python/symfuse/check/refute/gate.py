@@ -207,10 +207,17 @@ class Gate:
         for case in planned:
             if self.tried >= _FEWEST_STRESSES and time.process_time() > enough:
                 break
-            self.tried += 1
             if result := self._try(case):
                 return result
+            self.tried += 1
         return None
+
+    @property
+    def summary(self) -> str:
+        points = sum(int(patch.counts.sum()) for patch in self.patches)
+        return (
+            f"tested: no difference in floating point at {points:,} locations, on {self.tried} kinds of input"
+        )
 
     def _try(self, case: Stress) -> Result | None:
         self.context.check_time()

@@ -8,6 +8,8 @@ import numpy as np
 from symfuse.check.execute.inputs import Inputs, confined
 from symfuse.prove.gate.stress import PERIOD, Distribution, fitted, noise
 
+_FINE_SEEDS = 45
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -79,3 +81,18 @@ def trials(inputs: Inputs, constants: Sequence[float]) -> Iterator[Trial]:
             yield Trial(inputs, mixed, number, is_moderate)
     for seed in range(5, 45):
         yield Trial(inputs, (_scaled(1 + seed % 3),) * inputs.count, seed)
+
+
+def fine_trials(inputs: Inputs) -> Iterator[Trial]:
+    """Many ordinary inputs; then subnormal ones, where a product that is otherwise exact has to be
+    rounded."""
+    for seed in range(_FINE_SEEDS):
+        for scale in (1, 0.3, 3, 0.7, 1.7, 0.1, 9, 0.45):
+            yield Trial(inputs, (_scaled(scale),) * inputs.count, seed)
+    for number, entry in enumerate(inputs.all[: inputs.count]):
+        if entry.dtype.is_float:
+            least = _scaled(16 * entry.dtype.epsilon / entry.dtype.limits[1] * 4)
+            for seed in range(_FINE_SEEDS):
+                yield Trial(
+                    inputs, tuple(least if n == number else _scaled(1) for n in range(inputs.count)), seed
+                )

@@ -1,7 +1,7 @@
 """Looks for an input on which the programs differ, and replays it on both before believing it."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 
@@ -11,10 +11,11 @@ from symfuse.algebra import OPERATORS, DType, Tensor, Term, rewrite, walk
 from symfuse.algebra.evaluate import Evaluator
 from symfuse.algebra.unrolling import unrolled
 from symfuse.check.execute.inputs import Inputs
-from symfuse.check.refute.trials import Trial, ordinary_trials, trials
+from symfuse.check.refute.trials import Trial, fine_trials, ordinary_trials, trials
 from symfuse.check.result import Witness
 from symfuse.check.sides import Formula, Side, shape_of
 from symfuse.prove import approximate, questions
+from symfuse.prove.approximate import Number
 from symfuse.prove.context import Context
 
 _MOST_REPLAYS = 6
@@ -76,7 +77,9 @@ class Hunter:
         index = np.unravel_index(location.position, shape_of(self.reference.outputs[location.output]))
         return Witness(arrays, location.output, tuple(map(int, index)), *values)
 
-    def hunt(self, a: Term, b: Term, location: Location, thorough: bool) -> Witness | None:
+    def hunt(
+        self, a: Term, b: Term, location: Location, thorough: bool, narrow: Mapping[Number, DType]
+    ) -> Witness | None:
         """`a` and `b` are the programs' values at the location, over the flat inputs.
 
         A trial counts only if the terms differ over the reals and each replay agrees with its term, so a
@@ -101,6 +104,33 @@ class Hunter:
                     return witness
                 if (replays := replays + 1) % _MOST_REPLAYS == 0:
                     break
+        return self._hunt_boundary(a, b, location, narrow) if thorough else None
+
+    def _hunt_boundary(
+        self, a: Term, b: Term, location: Location, narrow: Mapping[Number, DType]
+    ) -> Witness | None:
+        """A gap that is less than an output's last place shows only where the two values round apart."""
+        dtype = self.reference.outputs[location.output].dtype
+        if dtype not in (DType.F16, DType.BF16):
+            return None
+        if "rounded-constant" in self.context.allowed:
+            a, b = approximate.widen_constants((a, b), narrow)
+        if "gelu-tanh" in self.context.allowed and approximate.mixes_gelus(a, b):
+            a, b = approximate.gelu_by_tanh(a), approximate.gelu_by_tanh(b)
+        rounding, replays, has_gap = self.context.tolerance, 0, False
+        terms = [a, b, _nudged(a, rounding), _nudged(b, rounding)]
+        for number, trial in enumerate(fine_trials(self.inputs)):
+            self.context.check_time()
+            wanted, got, *others = self._values(terms, trial)
+            rounded = abs(others[0] - wanted) + abs(others[1] - got) + rounding * abs(wanted)
+            if abs(wanted - got) > 10 * rounded:
+                if dtype.fit(wanted) != dtype.fit(got) and math.isfinite(dtype.fit(wanted)):
+                    witness, replays = self.replay(trial, location), replays + 1
+                    if (witness.reference, witness.candidate) == (dtype.fit(wanted), dtype.fit(got)):
+                        return witness
+                has_gap = True
+            if replays > 4 * _MOST_REPLAYS or (number >= _TRIALS_A_ROUND and not has_gap):
+                break
         return None
 
     def _promising(

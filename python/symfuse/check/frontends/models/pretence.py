@@ -59,7 +59,8 @@ class Pretence(TorchFunctionMode):
 
 
 class _Stream(contextlib.nullcontext[None]):
-    """Also serves as an event, and as the guard of a device. Work is taken to run in the order of its calls."""
+    """Also serves as an event, and as the guard of a device. Work is taken to run in the order of its
+    calls."""
 
     cuda_stream = 0
 
@@ -93,7 +94,7 @@ def pretending() -> Iterator[None]:
         "get_device_name": PROPERTIES.name,
         "get_device_properties": PROPERTIES,
     }
-    functions = {name: _gives(value) for name, value in answers.items()}
+    functions: Any = {name: _gives(value) for name, value in answers.items()}
     with (
         mock.patch.multiple(torch.cuda, Stream=_Stream, Event=_Stream, **functions),
         mock.patch.object(torch, "compile", _as_it_is),

@@ -35,7 +35,8 @@ _NUMBERS = count()
 
 @dataclass(frozen=True)
 class Problem:
-    """What both models are given. The tensors among `arguments` are the first inputs, and `weights` the rest."""
+    """What both models are given. The tensors among `arguments` are the first inputs, and `weights` the
+    rest."""
 
     options: Any
     arguments: Sequence[Any]
@@ -120,7 +121,7 @@ class ModelFile:
         """What this file gives a model, and its first class of these names, built."""
         get_inputs, examples = self._named("get_inputs"), Examples()
         with self._running(), Pretence(), self.history:
-            options = getattr(self.module, "get_init_inputs", list)()
+            options: Any = getattr(self.module, "get_init_inputs", list)()
         with self._running(), examples:
             arguments = get_inputs()
         if not isinstance(arguments, list | tuple) or not isinstance(options, list | tuple):

@@ -91,8 +91,8 @@ class Session(Pretence):
             return origin.again(self.tensors.call, self._adopt)
         if weights.history.is_random(tensor):
             raise UsageError(
-                f"a random tensor of shape {list(tensor.shape)} is none of the reference's; give it the name and "
-                "the shape that it has there, or draw both in the same order"
+                f"a random tensor of shape {list(tensor.shape)} is none of the reference's; give it "
+                "the name and the shape that it has there, or draw both in the same order"
             )
         return self.tensors.constant(tensor)
 

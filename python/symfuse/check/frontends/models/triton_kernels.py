@@ -1,4 +1,5 @@
-"""Triton's launches. Its compiler writes the PTX that an A100 would get, specialised as for these arguments."""
+"""Triton's launches. Its compiler writes the PTX that an A100 would get, specialised as for these
+arguments."""
 
 import contextlib
 from collections.abc import Iterator
@@ -102,7 +103,7 @@ def _argument(session: Session, value: Any, passed: Any, kind: str) -> Any:
         return passed.start
     if kind == "bf16":
         raise Unsupported("a bf16 number as an argument of a Triton kernel is not modelled")
-    return _FLOATS[kind](value).tobytes() if kind in _FLOATS else int(value)
+    return np.array(value, _FLOATS[kind]).tobytes() if kind in _FLOATS else int(value)
 
 
 def _tune(tuner: Any, *args: Any, **kwargs: Any) -> Any:

@@ -96,7 +96,8 @@ def _held(model: Any) -> Iterator[tuple[str, Any]]:
 
 
 def inputs_of(model: Any, history: History) -> dict[str, Any]:
-    """Parameters, running statistics and whatever else was drawn at random. Any other tensor is a constant."""
+    """Parameters, running statistics and whatever else was drawn at random. Any other tensor is a
+    constant."""
     found: dict[str, Any] = {}
     for name, tensor in _held(model):
         is_learnt = isinstance(tensor, torch.nn.Parameter) or name.endswith(_STATISTICS)
