@@ -11,8 +11,8 @@ from symfuse.check.execute.bundle import Bundle
 from symfuse.check.execute.graph import Graph, is_poison
 from symfuse.check.recover.describe import Describer
 from symfuse.check.recover.forms import Element, Forms
-from symfuse.check.recover.invariants import restate
-from symfuse.check.recover.terms import Slot, poisons_in, term_of
+from symfuse.check.recover.invariants import Restater
+from symfuse.check.recover.terms import Slot, poisons_in, term_of, with_integers
 from symfuse.check.refute.hints import left_to_prove, odd_constants
 from symfuse.check.refute.witness import Hunter, Location
 from symfuse.check.result import Result, Witness
@@ -82,6 +82,7 @@ class Comparison:
 
     def __post_init__(self) -> None:
         self.describers = [Describer(self.graph, self.forms, distribute) for distribute in (False, True)]
+        self.restater = Restater(self.graph)
         self.prover = Prover(self.graph.context, self.graph.narrow)
 
     def name(self, output: int, position: int) -> str:
@@ -157,10 +158,13 @@ class Comparison:
     def _describers(self) -> Iterator[Describer]:
         """Each way to describe values, from the cheapest. Restated nodes need describers that have not seen
         them."""
-        yield self.describers[0]
-        if restate(self.graph):
-            self.describers = [Describer(self.graph, self.forms, distribute) for distribute in (False, True)]
-            yield self.describers[0]
+        for is_early in (True, False):
+            if has_changed := self.restater.restate(is_early):
+                self.describers = [
+                    Describer(self.graph, self.forms, distribute) for distribute in (False, True)
+                ]
+            if is_early or has_changed:
+                yield self.describers[0]
         yield self.describers[1]
 
     def _hunt_blind(self, stretch: Stretch, positions: np.ndarray) -> None:
@@ -192,7 +196,7 @@ class Comparison:
             self.graph, self.forms, b, slots[width:], "candidate"
         )
 
-    def _general(self, group: _Group) -> tuple[Term, Term]:
+    def _general(self, group: _Group, thorough: bool) -> tuple[Term, Term]:
         """Terms that stand for every location of a group, in every block of the bundle.
 
         Parameters that keep their distance from each other throughout index one tensor; all others index
@@ -205,9 +209,16 @@ class Comparison:
             lowest[key] = min(position, lowest.get(key, position))
         tensors = {key: Tensor(f"t{number}", (1 << 32,), REAL) for number, key in enumerate(lowest)}
         keys = zip(group.elements, motions, strict=True)
-        return self._terms(
-            group, [(tensors[key], (1 << 31) + at - lowest[key]) for key, at in zip(keys, first, strict=True)]
-        )
+        slots = [(tensors[key], (1 << 31) + at - lowest[key]) for key, at in zip(keys, first, strict=True)]
+        a, b = self._terms(group, slots)
+        types = {
+            tensor: self.hunter.inputs.all[element.tensor].dtype for (element, _), tensor in tensors.items()
+        }
+        if thorough and (
+            integers := {tensor: dtype for tensor, dtype in types.items() if not dtype.is_float}
+        ):
+            return with_integers(a, integers), with_integers(b, integers)
+        return a, b
 
     def _concrete(self, group: _Group, member: int, block: int) -> tuple[Term, Term]:
         inputs, drifts = self.hunter.inputs, self.bundle.drifts
@@ -224,9 +235,11 @@ class Comparison:
         if thorough and self.tally.hunts >= _MOST_HUNTS:
             return [group] if len(group.positions) else []
         for _ in range(_MOST_REFINEMENTS):
-            if not len(group.positions) or self.prover.equal(*self._general(group), thorough):
+            if not len(group.positions) or self.prover.equal(*self._general(group, thorough), thorough):
                 return []
-            if len(group.positions) == 1 or not self.prover.equal(*self._general(group[:1]), thorough):
+            if len(group.positions) == 1 or not self.prover.equal(
+                *self._general(group[:1], thorough), thorough
+            ):
                 break
             # The first location is right, so the group mixes cases: take those in which the same parameters
             # meet.
@@ -236,7 +249,7 @@ class Comparison:
                 for column, key in enumerate(zip(group.elements, group.parameters[0].tolist(), strict=True))
             ]
             alike = (group.parameters == group.parameters[:, twins]).all(axis=1)
-            if alike.all() or not self.prover.equal(*self._general(group[alike]), thorough):
+            if alike.all() or not self.prover.equal(*self._general(group[alike], thorough), thorough):
                 moved = group.parameters - group.parameters[0]
                 twins = [group.elements.index(element) for element in group.elements]
                 alike = (moved == moved[:, twins]).all(axis=1)

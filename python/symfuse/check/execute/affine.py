@@ -150,10 +150,22 @@ class Integers:
                 return self.apply(op, values[::-1])
             case "mul" if last is not None:
                 return self._scaled(self.lift(values[0]), last)
+            case "shr" if last is not None and (
+                shifted := self._unscaled(self.lift(values[0]), last, op.source)
+            ):
+                return shifted
             case "and" if last is not None and (ones_at := integers.adjacent_bits(last)):
                 return self._masked(self.lift(values[0]), *ones_at)
         found = self._nonlinear(op, values, last)
         return None if found is None else self._plain(found, BITS[op.type])
+
+    def _unscaled(self, value: Affine, count: int, type: str) -> Affine | None:
+        """A shift to the right that only takes back one to the left."""
+        if count >= value.bits or value.scale % (1 << count) or _uniform(value.known) != 0:
+            return None
+        if not integers.lies_in(self.graph, self._times(value.index, value.scale), limits_of(type)).all():
+            return None
+        return self._plain(value.index, value.bits, value.scale >> count)
 
     def _masked(self, value: Affine, start: int, length: int) -> Affine:
         if value.scale % (1 << start) == 0 and _uniform(value.known) == 0:

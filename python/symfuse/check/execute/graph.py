@@ -92,7 +92,7 @@ class Graph:
         self.context, self.limits = context, limits or {}
         # For each node whose bounds are known, their place in `bounds`.
         self.bounded, self.bounds, self.bounds_size = np.zeros(1, np.int32), np.zeros(2, np.longdouble), 2
-        self.has_products = False
+        self.made: set[int] = set()
         # While kernels run, each array of nodes that is made at once is noted.
         self.executed: list[range] = []
         self.is_executing = False
@@ -184,7 +184,7 @@ class Graph:
         self.op[start : self.size] = CODES[op]
         if self.is_executing:
             self.executed.append(range(start, self.size))
-        self.has_products |= op == "prod"
+        self.made.add(CODES[op])
         if op in PARTIAL:
             self.first_partial = min(self.first_partial, start)
         for field, operand in zip((self.a, self.b, self.c), operands, strict=False):

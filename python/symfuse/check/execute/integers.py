@@ -25,12 +25,18 @@ def number(graph: Graph, value: float) -> np.ndarray:
 def unwrapped(graph: Graph, ids: np.ndarray, modulus: int) -> np.ndarray:
     """Values that are congruent to these, modulo a power of two."""
     nodes = np.maximum(ids, 0)
-    wraps = graph.op[nodes] == CODES["wrap"]
-    return (
-        np.where(wraps & (graph.value_of(graph.c[nodes]) >= modulus), graph.a[nodes], ids)
-        if wraps.any()
-        else ids
-    )
+    op, inner = graph.op[nodes], graph.a[nodes]
+    result = np.where((op == CODES["wrap"]) & (graph.value_of(graph.c[nodes]) >= modulus), inner, ids)
+    if len(where := np.flatnonzero((op == CODES["floor"]) & (graph.codes(inner) == CODES["div"]))):
+        # A shift to the right sees no more of its operand than the modulus times its divisor.
+        whole, divisor = graph.a[inner[where]], graph.b[inner[where]]
+        size, length = graph.value_of(divisor), graph.value_of(graph.c[np.maximum(whole, 0)])
+        shifts = (
+            (graph.codes(whole) == CODES["wrap"]) & (np.frexp(size)[0] == 0.5) & (length >= modulus * size)
+        )
+        if shifts.any():
+            result[where[shifts]] = divided(graph, "floordiv", graph.a[whole[shifts]], divisor[shifts])
+    return result
 
 
 def lies_in(graph: Graph, ids: np.ndarray, limits: Limits) -> np.ndarray:

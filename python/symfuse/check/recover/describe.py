@@ -5,7 +5,7 @@ import numpy as np
 from symfuse.algebra import OPERATORS, REDUCTIONS
 from symfuse.check.arrays import distinct, distinct_rows, groups, members, stable_order
 from symfuse.check.execute import building
-from symfuse.check.execute.graph import ARITIES, NAMES, ONE, ZERO, Graph, one
+from symfuse.check.execute.graph import ARITIES, CODES, NAMES, ONE, ZERO, Graph, one
 from symfuse.check.recover.flatten import Summands, operands_of
 from symfuse.check.recover.forms import Apply, Described, Element, Fixed, Fold, Forms, Pick
 from symfuse.check.recover.rolling import Piece, Roller
@@ -75,7 +75,7 @@ class Describer:
             self._positions(ids)
         elif op == "pick":
             self._tables(ids)
-        elif op in _REDUCTION_OF or (op == "mul" and graph.has_products):
+        elif op in _REDUCTION_OF or (op == "mul" and CODES["prod"] in graph.made):
             start, count = 0, 16
             while start < len(ids):
                 batch = ids[start : start + count]

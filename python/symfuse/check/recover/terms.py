@@ -1,6 +1,6 @@
 """Forms as terms of the shared algebra, which is what the prover and the evaluator work on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 
 from symfuse.algebra import (
@@ -13,7 +13,9 @@ from symfuse.algebra import (
     cast,
     const,
     index,
+    load,
     reduce,
+    rewrite,
     scalar,
     select,
     walk,
@@ -97,3 +99,22 @@ def _operation(op: str, operands: list[Term]) -> Term:
     if op == "growth":
         return apply("exp", operands[2] * operands[0] - operands[3] * operands[1])
     return balanced(op, operands) if len(operands) > OPERATORS[op].arity else apply(op, *operands)
+
+
+def with_integers(term: Term, types: Mapping[Tensor, DType]) -> Term:
+    """The term as Z3 needs it to reason about integers: some tensors have their types, and floors are
+    exact."""
+
+    def respell(node: Term) -> Term:
+        if node.op == "load" and node.attr in types:
+            return cast(load(Tensor(node.attr.name, node.attr.shape, types[node.attr]), node.args), REAL)
+        if node.op not in ("floor", "ceil"):
+            return node
+        whole = cast(cast(value := node.args[0], DType.INDEX), REAL)
+        return (
+            select(value < whole, whole - 1, whole)
+            if node.op == "floor"
+            else select(whole < value, whole + 1, whole)
+        )
+
+    return rewrite(term, respell)

@@ -41,7 +41,10 @@ _CG_END_NAMESPACE
 #define sync_warps_reset(barrier, rank) cta::thread_rank()
 #define sync_warps_wait(barrier, rank) symfuse_meet(rank, numWarps)
 #define sync_warps_wait_for_specific_warp(barrier, warp) symfuse_meet(details::cta::thread_rank(), numWarps)
+// A collective's first write must follow the warp's reads of the result before it.
+#define warp_lambda(warp, scratch) (__syncwarp(), warp_lambda(warp, scratch))
 #include_next <cooperative_groups.h>
+#undef warp_lambda
 #undef get_scratch_ptr
 #undef sync_warps
 #undef sync_warps_arrive

@@ -1,6 +1,8 @@
 // Runs a file's host code with no GPU. Each request goes to the checker as a line of JSON, and is answered with
 // a line of integers. Device pointers are made-up addresses, which the checker's interpreter understands.
 #pragma once
+#include <driver_types.h>
+
 #include <array>
 #include <cstdint>
 #include <cstdio>

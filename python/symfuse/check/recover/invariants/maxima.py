@@ -34,7 +34,7 @@ _Terms = list[tuple[tuple[int, ...], Fraction, Fraction]]
 
 
 def restate_maxima(graph: Graph, batches: Sequence[range]) -> int:
-    if not any(True for _ in batches_of(graph, batches, "growth", "exp")):
+    if CODES["select"] not in graph.made or graph.made.isdisjoint((CODES["growth"], CODES["exp"])):
         return 0
     return in_step(batches_of(graph, batches, "select", "add", "fma"), _Maxima(graph).restate)
 
@@ -155,10 +155,12 @@ class _Step:
         op, a, b, _ = opened(self.graph, ids)
         is_own = common((ids == self.pair.u) | (ids == self.pair.v))
         scales = op == "neg" or (op == "mul" and common(is_special(a) | is_special(b)))
-        if op == "abs" and not is_own and (rate := self._multiple(self._linear(a, case, depth + 1), case)):
-            return scaled(self._linear(a, case, depth + 1), -1 if rate * case < 0 else 1)
+        if op == "abs" and not is_own and (rate := self._multiple(self._linear(a, case), case)):
+            return scaled(self._linear(a, case), -1 if rate * case < 0 else 1)
         if op == "const" or scales or (depth < 3 and not is_own and op in ("add", "fma")):
-            value = arithmetic(self.graph, ids, lambda x: self._linear(x, case, depth + 1 + 3 * is_own))
+            value = arithmetic(
+                self.graph, ids, lambda x: self._linear(x, case, depth + (not scales) + 3 * is_own)
+            )
             return self.symbols.of(ids) if value is None else value
         return self.symbols.of(ids)
 

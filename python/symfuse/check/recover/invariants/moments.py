@@ -233,12 +233,11 @@ class _Moments:
         if not pairs or len(right := partners(pairs[0][0])) < 2:
             return None
         left = partners(right[0])
-        totals = []
-        for side in (left, right):
-            rows = np.sort(np.stack([symbols[n] for n in side], axis=1), axis=1)
-            totals.append(np.array([self.totals.get(tuple(row), 0) for row in rows.tolist()], np.int32))
-            if not common(totals[-1] > 0):
-                return None
+        if (first := self._total_of([symbols[n] for n in left])) is None:
+            return None
+        if (second := self._total_of([symbols[n] for n in right])) is None:
+            return None
+        totals = [first, second]
         square = multiplied({(n,): Fraction(1) for n in left}, {(n,): Fraction(1) for n in right})
         crossed = [term for term in square if term[0] != term[1]]
         factor = min(value.get(term, Fraction(0)) / square[term] for term in crossed)
@@ -251,6 +250,18 @@ class _Moments:
                 rest[term] = self._tidy(coefficient / scale)
         holds_totals = any(self._kind(symbols[n]) == _TOTAL for term in rest for n in term)
         return None if holds_totals or not rest else (totals, factor, self._tidy(scale), rest)
+
+    def _total_of(self, members: list[np.ndarray]) -> np.ndarray | None:
+        """The last step of a mean is not computed if only the moment is used."""
+        rows = np.sort(np.stack(members, axis=1), axis=1).tolist()
+        found = np.array([self.totals.get(tuple(row), 0) for row in rows], np.int32)
+        if common(found > 0):
+            return found
+        if len(members) < 2 or _TOTAL not in map(self._kind, members):
+            return None
+        return self._total(
+            members, common(np.array([sum(self.counts.get(i, 1) for i in row) for row in rows]))
+        )
 
     def _tidy(self, number: Fraction) -> Fraction:
         """The whole number or reciprocal of one that a coefficient was rounded from."""
