@@ -13,7 +13,9 @@ HEAD = "import torch\nfrom torch import nn\nfrom torch.utils.cpp_extension impor
 EXTENSION = '''
 ext = load_inline("ext", "", r"""
 __global__ void axpy(const float* x, float* y, float a) { y[threadIdx.x] += a * x[threadIdx.x]; }
-void add(torch::Tensor x, torch::Tensor y, float a) { axpy<<<1, x.numel()>>>(x.data_ptr<float>(), y.data_ptr<float>(), a); }
+void add(torch::Tensor x, torch::Tensor y, float a) {
+  axpy<<<1, x.numel()>>>(x.data_ptr<float>(), y.data_ptr<float>(), a);
+}
 torch::Tensor scaled(torch::Tensor x, int how) {
   auto y = torch::zeros_like(x);
   float total = x.sum().item<float>();
@@ -99,7 +101,7 @@ def test_a_norm_that_relies_on_its_first_weights_is_different(check):
 @pytest.mark.slow
 @pytest.mark.parametrize(("evaluating", "verdict"), [(True, "equivalent"), (False, "different")])
 def test_a_model_trains_unless_it_is_told_not_to(check, evaluating, verdict):
-    stored = "return (x - self.bn.running_mean) * (self.bn.running_var + 1e-5).rsqrt() * self.bn.weight + self.bn.bias"
+    stored = "n = self.bn; return (x - n.running_mean) * (n.running_var + 1e-5).rsqrt() * n.weight + n.bias"
     assert (
         check("return self.bn(x)", stored, ["self.bn = nn.BatchNorm1d(8)"] * 2, eval=evaluating).verdict
         == verdict
@@ -179,7 +181,7 @@ def test_what_cannot_be_recorded_is_named(check, forward, message):
 def test_an_error_in_the_file_names_its_line(check, forward, message):
     with pytest.raises(UsageError, match=message):
         check("return -x", forward)
-    assert not torch.cuda.is_available() or torch.version.cuda
+    assert torch.cuda.is_available.__module__ == "torch.cuda"
 
 
 @pytest.mark.slow

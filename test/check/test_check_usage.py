@@ -10,8 +10,10 @@ from symfuse.errors import UsageError
 
 SUBTRACT = """func.func @main(%x: tensor<4x8xf32>, %y: tensor<SHAPExf32>) -> tensor<4x8xf32> {
   %e = tensor.empty() : tensor<4x8xf32>
-  %z = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (AT)>, affine_map<(i, j) -> (i, j)>],
-      iterator_types = ["parallel", "parallel"]} ins(%x, %y : tensor<4x8xf32>, tensor<SHAPExf32>) outs(%e : tensor<4x8xf32>) {
+  %z = linalg.generic {
+      indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (AT)>, affine_map<(i, j) -> (i, j)>],
+      iterator_types = ["parallel", "parallel"]}
+      ins(%x, %y : tensor<4x8xf32>, tensor<SHAPExf32>) outs(%e : tensor<4x8xf32>) {
     ^bb0(%a: f32, %b: f32, %c: f32):
       %d = arith.subf %a, %b : f32
       linalg.yield %d : f32
@@ -31,11 +33,13 @@ void run(float* c, const float* a, const float* b, int how) {
   if (how == 2) elsewhere(c);
   if (how == 3) cublasSetMathMode(handle, CUBLAS_TF32_TENSOR_OP_MATH);
   for (int half = 0; half < 2; half++)
-    cublasSgemm(handle, CUBLAS_OP_N, CUBLAS_OP_N, 3, 4, how == 1 ? 4 : 5, &one, b + 3 * half, 6, a, 5, &zero, c + 3 * half, 6);
+    cublasSgemm(handle, CUBLAS_OP_N, CUBLAS_OP_N, 3, 4, how == 1 ? 4 : 5, &one,
+                b + 3 * half, 6, a, 5, &zero, c + 3 * half, 6);
 }"""
 PRODUCT = """func.func @main(%a: tensor<4x5xf32>, %b: tensor<5x6xf32>) -> tensor<4x6xf32> {
   %zero = arith.constant dense<0.0> : tensor<4x6xf32>
-  %c = linalg.matmul ins(%a, %b : tensor<4x5xf32>, tensor<5x6xf32>) outs(%zero : tensor<4x6xf32>) -> tensor<4x6xf32>
+  %c = linalg.matmul ins(%a, %b : tensor<4x5xf32>, tensor<5x6xf32>)
+      outs(%zero : tensor<4x6xf32>) -> tensor<4x6xf32>
   return %c : tensor<4x6xf32>
 }"""
 
@@ -71,7 +75,7 @@ def test_the_pointers_that_are_written_are_the_outputs(check, pointers):
 
 
 def test_a_wrong_order_is_the_users_error(check):
-    with pytest.raises(UsageError, match="equivalent with .* --order input1,input0,output0"):
+    with pytest.raises(UsageError, match=r"equivalent with .* --order input1,input0,output0"):
         check(BIASED, kernel("bay", 8))
     assert check(BIASED, kernel("bay", 8), order="input1,input0,output0").verdict == "equivalent"
     assert check(BIASED, kernel("bay", 8, "add")).verdict == "out-of-bounds"
@@ -103,7 +107,8 @@ def test_cublas_has_its_meaning_and_other_libraries_need_not_link(tmp_path, how,
 
 @pytest.mark.cuda_toolkit
 def test_a_template_in_a_header_is_instantiated(tmp_path):
-    text = "template <class T, int K = 1> __global__ void k(T* y, T* a, T* b) { int t = threadIdx.x; y[t] = a[t] - K * b[t]; }"
+    text = """template <class T, int K = 1>
+    __global__ void k(T* y, T* a, T* b) { int t = threadIdx.x; y[t] = a[t] - K * b[t]; }"""
     (tmp_path / "k.cuh").write_text(text)
     assert (
         symfuse.check(ALIKE, tmp_path / "k.cuh", grid=1, block=32, entry="k<float>").verdict == "equivalent"
