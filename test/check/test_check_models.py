@@ -19,7 +19,8 @@ void add(torch::Tensor x, torch::Tensor y, float a) {
 torch::Tensor scaled(torch::Tensor x, int how) {
   auto y = torch::zeros_like(x);
   float total = x.sum().item<float>();
-  add(x, y, how == 0 ? total : how == 1 ? (total > 1e9f ? 0 : total) : -fabsf(total));
+  add(x, y, how == 1 ? (total > 1e9f ? 0 : total) : how == 2 ? fabsf(total) : how == 3 ? copysignf(1, total)
+            : 2.0 * total / std::sqrt(1 + total * total));
   return y;
 }
 std::tuple<torch::Tensor, int> joined(std::vector<torch::Tensor> parts, std::string how) {
@@ -125,9 +126,18 @@ def test_calls_and_launches_mix_in_order(check):
 
 @pytest.mark.slow
 @pytest.mark.cuda_toolkit
-@pytest.mark.parametrize(("how", "verdict"), [(0, "equivalent"), (1, "unsupported"), (2, "unsupported")])
-def test_a_number_from_item_may_only_be_passed_on(check, how, verdict):
-    assert check("return x * x.sum()", f"return ext.scaled(x, {how})", module=EXTENSION).verdict == verdict
+@pytest.mark.parametrize(
+    ("how", "verdict"), [(0, "equivalent"), (1, "unsupported"), (2, "unsupported"), (3, "unsupported")]
+)
+def test_a_number_from_item_may_be_computed_with_but_not_tested(check, how, verdict):
+    assert (
+        check(
+            "return 2 * x * x.sum() / (1 + x.sum() ** 2).sqrt()",
+            f"return ext.scaled(x, {how})",
+            module=EXTENSION,
+        ).verdict
+        == verdict
+    )
 
 
 @pytest.mark.slow

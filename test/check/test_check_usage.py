@@ -11,7 +11,8 @@ from symfuse.errors import UsageError
 SUBTRACT = """func.func @main(%x: tensor<4x8xf32>, %y: tensor<SHAPExf32>) -> tensor<4x8xf32> {
   %e = tensor.empty() : tensor<4x8xf32>
   %z = linalg.generic {
-      indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (AT)>, affine_map<(i, j) -> (i, j)>],
+      indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (AT)>,
+                       affine_map<(i, j) -> (i, j)>],
       iterator_types = ["parallel", "parallel"]}
       ins(%x, %y : tensor<4x8xf32>, tensor<SHAPExf32>) outs(%e : tensor<4x8xf32>) {
     ^bb0(%a: f32, %b: f32, %c: f32):

@@ -63,7 +63,7 @@ def _written(case: Case) -> tuple[Formula, Trace]:
     signature, scalars = Signature(formula.inputs, formula.outputs), case.options.get("arguments", ())
     if case.launch[0] is None:
         with nvcc.workspace(FOLDER / case.file, ()) as space:
-            return formula, host.Host(space, signature, None).record(signature.binding(scalars))
+            return formula, host.Host(space, None).record(signature, signature.binding(scalars))
     kernel = ptx.only_kernel(nvcc.read_kernels(FOLDER / case.file))
     return formula, single_launch(kernel, signature, *case.launch, scalars, case.options.get("shared_bytes"))
 

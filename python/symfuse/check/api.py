@@ -111,7 +111,7 @@ def _other_order(
     """A kernel that is proved right with its arguments in another order is not at fault. Only where the
     swapped tensors are alike may it have mixed them up itself, and then this is a note on its verdict."""
     given = candidate.binding
-    if given is None or candidate.rebind is None or candidate.choices.count > 1:
+    if given is None or candidate.rebind is None:
         return []
     found = fitting_order(reference, Inputs(reference.inputs, ranges), given, candidate.rebind)
     if found is None or judge(found[1]).verdict != "equivalent":

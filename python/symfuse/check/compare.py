@@ -1,5 +1,6 @@
 """Compares the two programs' values in one graph, location by location, one proof for each shared form."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -12,6 +13,7 @@ from symfuse.check.execute.graph import Graph, is_poison
 from symfuse.check.recover.describe import Describer
 from symfuse.check.recover.forms import Element, Forms
 from symfuse.check.recover.invariants import Restater
+from symfuse.check.recover.softplus import with_plain_softplus
 from symfuse.check.recover.terms import Slot, poisons_in, term_of, with_integers
 from symfuse.check.refute.hints import left_to_prove, odd_constants
 from symfuse.check.refute.witness import Hunter, Location
@@ -22,6 +24,8 @@ from symfuse.prove.decide import Prover
 from symfuse.prove.polynomials import REAL
 
 _MOST_HUNTS = 6
+_WIDE = 256
+"""A form with more parameters may be a recurrence that has been spelled out."""
 _MOST_REFINEMENTS = 64
 
 
@@ -85,6 +89,25 @@ class Comparison:
         self.restater = Restater(self.graph)
         self.prover = Prover(self.graph.context, self.graph.narrow)
 
+    def same(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """Which values that threads write to one place are equal. They may have merged parts in other
+        orders."""
+        for is_early in (True, False):
+            if self._restate(is_early) or is_early:
+                equal = self.restater.same(a, b)
+                with contextlib.suppress(TooLarge, RecursionError):
+                    equal[~equal] = self.describers[0].same(a[~equal], b[~equal])
+                    if equal.all():
+                        return equal
+        equal[~equal] = self.describers[0].same(a[~equal], b[~equal])
+        return equal
+
+    def _restate(self, is_early: bool) -> bool:
+        """Restated nodes need describers that have not seen them."""
+        if has_changed := self.restater.restate(is_early):
+            self.describers = [Describer(self.graph, self.forms, distribute) for distribute in (False, True)]
+        return has_changed
+
     def name(self, output: int, position: int) -> str:
         shape = self.hunter.reference.outputs[output].shape
         return f"output {output} at [{', '.join(map(str, np.unravel_index(position, shape)))}]"  # type: ignore[arg-type]
@@ -124,6 +147,8 @@ class Comparison:
                     str(error) if isinstance(error, TooLarge) else "its expression is nested too deeply"
                 )
                 continue
+            if not failed and max(len(group.elements) for group in found) > _WIDE and self._restate(False):
+                return self.compare(stretch, positions, reference, candidate)
             left = [rest for group in found for rest in self._prove(group, thorough=False)]
             if not left:
                 return len(positions)
@@ -156,14 +181,9 @@ class Comparison:
         return len(positions) - sum(len(group.positions) for group in left)
 
     def _describers(self) -> Iterator[Describer]:
-        """Each way to describe values, from the cheapest. Restated nodes need describers that have not seen
-        them."""
+        """Each way to describe values, from the cheapest."""
         for is_early in (True, False):
-            if has_changed := self.restater.restate(is_early):
-                self.describers = [
-                    Describer(self.graph, self.forms, distribute) for distribute in (False, True)
-                ]
-            if is_early or has_changed:
+            if self._restate(is_early) or is_early:
                 yield self.describers[0]
         yield self.describers[1]
 
@@ -227,6 +247,16 @@ class Comparison:
             group, [(inputs.flat(e.tensor), at + int(drifts[e.drift][block])) for e, at in places]
         )
 
+    def _holds(self, group: _Group, thorough: bool) -> bool:
+        terms, context = self._general(group, thorough), self.graph.context
+        if self.prover.equal(*terms, thorough=False):
+            return True
+        if context.allowed >= {"math-library", "rounded-constant"} and context.tolerance >= 1e-6:
+            a, b = (with_plain_softplus(term, context) for term in terms)
+            if (a, b) != terms and self.prover.equal(a, b, thorough=False):
+                return context.assume("math-library") and context.assume("rounded-constant")
+        return thorough and self.prover.equal(*terms, thorough=True)
+
     def _prove(self, group: _Group, thorough: bool) -> list[_Group]:
         """The parts of a group that are not proved."""
         width = self.forms.widths[group.forms[0]]
@@ -235,11 +265,9 @@ class Comparison:
         if thorough and self.tally.hunts >= _MOST_HUNTS:
             return [group] if len(group.positions) else []
         for _ in range(_MOST_REFINEMENTS):
-            if not len(group.positions) or self.prover.equal(*self._general(group, thorough), thorough):
+            if not len(group.positions) or self._holds(group, thorough):
                 return []
-            if len(group.positions) == 1 or not self.prover.equal(
-                *self._general(group[:1], thorough), thorough
-            ):
+            if len(group.positions) == 1 or not self._holds(group[:1], thorough):
                 break
             # The first location is right, so the group mixes cases: take those in which the same parameters
             # meet.
@@ -249,7 +277,7 @@ class Comparison:
                 for column, key in enumerate(zip(group.elements, group.parameters[0].tolist(), strict=True))
             ]
             alike = (group.parameters == group.parameters[:, twins]).all(axis=1)
-            if alike.all() or not self.prover.equal(*self._general(group[alike], thorough), thorough):
+            if alike.all() or not self._holds(group[alike], thorough):
                 moved = group.parameters - group.parameters[0]
                 twins = [group.elements.index(element) for element in group.elements]
                 alike = (moved == moved[:, twins]).all(axis=1)

@@ -226,7 +226,7 @@ class _Check:
 
     def _device(self, trace: Trace, comparison: Comparison, steps: int | None = None) -> SymbolicDevice:
         domain = Symbolic(comparison.graph, comparison.bundle)
-        device = SymbolicDevice(trace, domain, self.inputs, comparison.describers[0].same, self.report)
+        device = SymbolicDevice(trace, domain, self.inputs, comparison.same, self.report)
         for step in trace.steps[:steps]:
             device.run(step)
         return device

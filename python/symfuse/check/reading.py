@@ -3,11 +3,13 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from symfuse import ptx
 from symfuse.algebra import Tensor, Term, tensors_of
 from symfuse.check.execute.inputs import Ranges
 from symfuse.check.frontends import formulas, launch_file, launches, nvcc
@@ -15,7 +17,8 @@ from symfuse.check.frontends.binding import Binding, inferred
 from symfuse.check.frontends.host import Host
 from symfuse.check.frontends.launches import Signature
 from symfuse.check.frontends.recording import Choices
-from symfuse.check.sides import Formula, Side, Trace
+from symfuse.check.frontends.scalars import Markers
+from symfuse.check.sides import Compute, Formula, KernelLaunch, Side, Trace
 from symfuse.errors import UsageError
 from symfuse.toolchain.source import Source, source_path
 
@@ -47,12 +50,33 @@ class Reading:
 
     def __post_init__(self) -> None:
         self.choices = Choices()
-        self.first = self.record(self.choices)
+        self.first = self._run(self.choices)
+
+    def _run(self, choices: Choices) -> Side:
+        side = self.record(choices)
+        if choices.has_markers and _outline(side) != _outline(
+            self.record(replace(choices, is_negative=True))
+        ):
+            raise Markers.misuse()
+        return side
 
     def runs(self) -> Iterator[Side]:
         yield self.first
         for number in range(1, self.choices.count):
-            yield self.record(Choices(number))
+            yield self._run(Choices(number))
+
+
+def _outline(side: Side) -> list[Any]:
+    """What two recordings have in common if they do the same."""
+    if isinstance(side, Formula):
+        return [definition.term for definition in side.program.definitions]
+    found: list[Any] = [side.buffers, side.output_views]
+    for step in side.steps:
+        if isinstance(step, KernelLaunch):
+            found.append((step.kernel.name, step.grid, step.block, step.arguments, step.shared_bytes))
+        else:
+            found.append((_outline(step.formula), step.inputs) if isinstance(step, Compute) else step)
+    return found
 
 
 @dataclass(frozen=True)
@@ -79,8 +103,20 @@ class Reader:
             return self._models(_path(reference), _path(candidate))
         # The program that knows its tensors best is read first, and tells the other one.
         first = min((0, 1), key=lambda side: _BEST_KNOWN_FIRST.index(kinds[side]))
+        if kinds[first] == "kernel":
+            raise UsageError(
+                "two kernels do not say what their tensors are: describe one of them in a launch file"
+            )
+        compiling = None
+        if kinds[1 - first] == "kernel":  # nvcc runs while the other program is read.
+            compiling = self._compiling(_path(programs[1 - first]))
         known = self._read(programs[first], None, first)
-        other = self._read(programs[1 - first], Signature(known.first.inputs, known.first.outputs), 1 - first)
+        signature = Signature(known.first.inputs, known.first.outputs)
+        other = (
+            self._kernel(compiling.result(), signature)
+            if compiling
+            else self._read(programs[1 - first], signature, 1 - first)
+        )
         return (other, known) if first else (known, other)
 
     def _models(self, reference: Path, candidate: Path | None, *names: str) -> tuple[Reading, Reading]:
@@ -93,9 +129,9 @@ class Reader:
             return ModelFile(path, self.flags, self.evaluating, self.resources)
 
         ours = opened(reference)
-        problem, model = ours.problem(*(names or ("Model", "ModelNew")))
         # The candidate's extensions are built while the reference is traced.
         theirs = opened(candidate) if candidate else None
+        problem, model = ours.problem(*(names or ("Model", "ModelNew")))
         ranges = {n: making.limits for n, making in enumerate(problem.makings) if making.limits}
         notes = [
             f"get_inputs makes input {number} with {making.shaped_by}, but it is checked at any values"
@@ -122,41 +158,36 @@ class Reader:
             return Reading(lambda _: formulas.read_mlir(program))
         if kind == "model":
             return self._models(_path(program), None, *("Model", "ModelNew")[:: -1 if side else 1])[0]
-        if kind == "launches":
-            return Reading(lambda _: launch_file.read_launch_file(_path(program), signature, self.flags))
-        if signature is None:
-            raise UsageError(
-                "two kernels do not say what their tensors are: describe one of them in a launch file"
-            )
-        return self._kernel(_path(program), signature)
+        return Reading(lambda _: launch_file.read_launch_file(_path(program), signature, self.flags))
 
-    def _kernel(self, path: Path, signature: Signature) -> Reading:
-        binding, choices = signature.binding(self.scalars), Choices()
-        if self.grid is not None:
-            kernel = nvcc.read_kernel(path, self.entry, self.flags)
-
-            def record(bound: Binding, choices: Choices | None = None) -> Trace:
-                launch = self.grid, self.block, bound.scalars, self.shared_bytes
-                return launches.single_launch(kernel, signature, *launch, bound)
-
-        elif path.suffix.lower() == ".ptx":
+    def _compiling(self, path: Path) -> "Future[ptx.Kernel | Host]":
+        if self.grid is None and path.suffix.lower() == ".ptx":
             nvcc.read_kernels(path)
             raise UsageError(
                 f"{path} does not say how it is launched: give --grid and --block, or a launch file"
             )
+        if self.grid is not None:
+            build: Callable[[], ptx.Kernel | Host] = partial(nvcc.read_kernel, path, self.entry, self.flags)
         else:
-            host = Host(self.resources.enter_context(nvcc.workspace(path, self.flags)), signature, self.entry)
-            record = host.record  # type: ignore[assignment]
+            build = partial(Host, self.resources.enter_context(nvcc.workspace(path, self.flags)), self.entry)
+        return self.resources.enter_context(ThreadPoolExecutor(1)).submit(build)
+
+    def _kernel(self, compiled: ptx.Kernel | Host, signature: Signature) -> Reading:
+        def record(bound: Binding, choices: Choices | None = None) -> Trace:
+            if isinstance(compiled, Host):
+                return compiled.record(signature, bound, choices)
+            launch = self.grid, self.block, bound.scalars, self.shared_bytes
+            return launches.single_launch(compiled, signature, *launch, bound)
+
+        usual = signature.binding(self.scalars)
         if self.order:
-            binding = binding.reordered(self.order)
-            return Reading(lambda run: record(binding, run))
-        binding, trace = inferred(binding, lambda bound: record(bound, choices))
-        notes = [f"the pointers are taken as {binding.order}"] * (binding != signature.binding(self.scalars))
-        reading = Reading(
-            lambda run: record(binding, run) if run.number else trace, binding, record, notes=notes
-        )
-        reading.choices = choices
-        return reading
+            return Reading(partial(record, usual.reordered(self.order)))
+        seen = Choices()
+        binding, trace = inferred(usual, lambda bound: record(bound, seen))
+        notes = [f"the pointers are taken as {binding.order}"] * (binding != usual)
+        if seen.has_markers:
+            return Reading(partial(record, binding), notes=notes)
+        return Reading(lambda _: trace, binding, record, notes=notes)
 
     def _examples(self, program: Program, signature: Signature | None) -> Sequence[Any]:
         is_module = hasattr(program, "state_dict")

@@ -38,6 +38,7 @@ _ON_INTEGERS: dict[str, Callable[..., int]] = {
 }
 _KEEPS_NAN_OUT = {"maximum", "minimum", "lt", "le", "eq", "ne", "pow", *_LOGIC}
 _HUGE = 1e36
+_MOST_RECENT = 8
 
 
 def apply(graph: Graph, op: str, *operands: np.ndarray, share: bool = False) -> np.ndarray:
@@ -178,7 +179,13 @@ def select(graph: Graph, condition: np.ndarray, a: np.ndarray, b: np.ndarray) ->
     orders = np.isin(graph.op[nodes], (CODES["lt"], CODES["le"]))
     for op, low, high in (("minimum", a, b), ("maximum", b, a)):
         if len(where := np.flatnonzero(orders & (graph.a[nodes] == low) & (graph.b[nodes] == high))):
-            result[where] = apply(graph, op, a[where], b[where])
+            # Registers that hold one value are merged one by one after a branch, and must stay one value.
+            key = op, a[where].tobytes(), b[where].tobytes()
+            if key not in graph.recent:
+                graph.recent = dict(list(graph.recent.items())[-_MOST_RECENT:]) | {
+                    key: apply(graph, op, a[where], b[where])
+                }
+            result[where] = graph.recent[key]
     result = np.where((condition == ONE) | (a == b), a, np.where(condition == ZERO, b, result))
     for holds, more, total in ((True, a, b), (False, b, a)):
         addends = np.where(result == 0, _added_to(graph, more, total), 0)

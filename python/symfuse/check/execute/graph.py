@@ -92,6 +92,7 @@ class Graph:
         self.context, self.limits = context, limits or {}
         # For each node whose bounds are known, their place in `bounds`.
         self.bounded, self.bounds, self.bounds_size = np.zeros(1, np.int32), np.zeros(2, np.longdouble), 2
+        self.recent: dict[tuple[str, bytes, bytes], np.ndarray] = {}
         self.made: set[int] = set()
         # While kernels run, each array of nodes that is made at once is noted.
         self.executed: list[range] = []

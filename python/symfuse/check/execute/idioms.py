@@ -44,11 +44,12 @@ class Step:
 
 @dataclass(frozen=True)
 class Match:
-    """A step equals `function(inner(operand), ...)`, where the operands are earlier steps."""
+    """A step equals `sign * function(inner(operand), ...)`, where the operands are earlier steps."""
 
     function: str
     operands: tuple[int, ...]
     inner: str = ""
+    sign: int = 1
 
 
 def _run(op: Operation, *values: np.ndarray) -> np.ndarray:
@@ -118,6 +119,9 @@ class _Routine:
                 for name, function in FUNCTIONS.items():
                     if _agrees(found, function, prepare(x)):
                         yield Match(name, (gate,), inner)
+                    elif name.startswith("log") and _agrees(-found, function, prepare(x)):
+                        # A compiler moves a negation into the case that a logarithm makes of zero.
+                        yield Match(name, (gate,), inner, -1)
                 for number in constants:
                     constant = np.full(len(x), self.number(number))
                     if abs(constant[0]) > 1e-6 and constant[0] != 1:

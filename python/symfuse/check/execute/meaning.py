@@ -196,9 +196,10 @@ class Meaning(Domain):
             self.graph.context.assume("math-library")
             match, operands = matches[value]
             first, *others = (read(operand, type) for operand in operands)
-            return self._function(
+            found = self._function(
                 match.function, self._apply(match.inner, first) if match.inner else first, *others
             )
+            return found if match.sign > 0 else self._apply("neg", found)
         return self.compute(value.operation, value.operands, type, read, value.place)
 
     def _apply(self, op: str, *operands: np.ndarray | float) -> np.ndarray:
@@ -232,9 +233,10 @@ class Meaning(Domain):
         """The result of an operation, read as `type`. `read` gives the ids of an operand."""
         graph, name, source = self.graph, op.name, op.source.replace("tf32", "f32")
         if name == "select":
-            return building.select(
-                graph, read(operands[2], "pred"), *(read(item, type) for item in operands[:2])
-            )
+            condition = read(operands[2], "pred")
+            if (condition == ONE).all() or (condition == ZERO).all():  # The other arm may be infinite.
+                return read(operands[int(condition[0] == ZERO)], type)
+            return building.select(graph, condition, *(read(item, type) for item in operands[:2]))
         if source == "pred":
             return building.apply(graph, name, *(read(item, "pred") for item in operands))
         if source not in FLOATS:

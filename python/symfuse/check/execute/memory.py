@@ -9,7 +9,7 @@ from symfuse.check.arrays import members
 from symfuse.check.execute import building, integers
 from symfuse.check.execute.bundle import Known, Split
 from symfuse.check.execute.domain import Symbolic
-from symfuse.check.execute.graph import ZERO, Sameness, one
+from symfuse.check.execute.graph import CODES, ZERO, Sameness, one
 from symfuse.check.execute.storage import SymbolicStorage
 from symfuse.check.execute.values import Real, Value, bits_of, integer_classes
 from symfuse.errors import Unsupported
@@ -119,6 +119,18 @@ class SymbolicMemory(Memory):
 
     def _track(self, access: Access, kind: str) -> list[Conflict]:
         return [] if self._has_raced else super()._track(access, kind)
+
+    def _report(self, access: Access, kind: str, conflicts: list[Conflict], only: str | None = None) -> None:
+        """Values that are chosen by data may be equal though they are spelled apart, so two threads that
+        write them to one place race only once an input shows it."""
+        was_doubtful, made = self.is_doubtful, self.domain.graph.made
+        for conflict in conflicts:
+            both_write = (
+                kind == "write" and conflict.kind in ("write", "same") and not conflict.in_flight.any()
+            )
+            self.is_doubtful = was_doubtful or (both_write and CODES["select"] in made)
+            super()._report(access, kind, [conflict], only)
+        self.is_doubtful = was_doubtful
 
     def start_copies(self, accesses: list[Access]) -> None:
         super().start_copies([] if self._has_raced else accesses)

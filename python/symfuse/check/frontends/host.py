@@ -58,12 +58,12 @@ def _entry_call(path: Path, entry: str | None) -> tuple[str, bool]:
 class Host:
     """A file's host code, compiled once and run for each binding of its parameters."""
 
-    def __init__(self, space: Workspace, signature: Signature, entry: str | None) -> None:
+    def __init__(self, space: Workspace, entry: str | None) -> None:
         call, self.is_main = _entry_call(space.origin, entry)
-        self.program, self.signature, self.entry = HostProgram.build(space, call), signature, entry
+        self.program, self.entry = HostProgram.build(space, call), entry
 
-    def record(self, binding: Binding, choices: Choices | None = None) -> Trace:
-        recording = Recording(self.signature.trace(), choices or Choices())
+    def record(self, signature: Signature, binding: Binding, choices: Choices | None = None) -> Trace:
+        recording = Recording(signature.trace(), choices or Choices())
         listener = (_Main if self.is_main else _Function)(self.program, recording, binding, self.entry)
         try:
             with Conversation(self.program) as conversation:

@@ -1,24 +1,60 @@
 """Host code as a program of this machine, which asks the checker to do each call of CUDA or PyTorch."""
 
 import contextlib
+import hashlib
 import json
 import os
+import platform
 import re
 import select
+import shutil
 import signal
 import subprocess
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Protocol
 
+from platformdirs import user_cache_path
+
 from symfuse import ptx
-from symfuse.check.frontends.nvcc import Workspace, read_text
+from symfuse.check.frontends.nvcc import INCLUDE, Workspace, read_text
 from symfuse.errors import Unsupported, UsageError
+from symfuse.files import replacing
 from symfuse.processes import Child
+from symfuse.toolkit import find_tool
 
 _SECONDS = 60
-_LINKING = ("-cudart=none", "-cudadevrt=none", "--no-device-link", "-Xlinker=--no-demangle")
+_WRAPPING = ",".join(f"--wrap={name}{suffix}" for name in ("sqrt", "exp", "log") for suffix in ("", "f"))
+_LINKING = (
+    "-cudart=none",
+    "-cudadevrt=none",
+    "--no-device-link",
+    "-Xlinker=--no-demangle",
+    f"-Xlinker={_WRAPPING}",
+)
 _MISSING = re.compile(r"undefined (?:reference to [`'\"]|symbol: )([\w.$]+)")
+
+
+def _runtime(space: Workspace) -> str:
+    """The stand-in runtime as an object file of the workspace. It is kept in the user's cache."""
+    compiler = find_tool("nvcc").resolve()
+    parts = [
+        f"{compiler} {compiler.stat().st_mtime} {platform.platform()}".encode(),
+        *map(Path.read_bytes, sorted(INCLUDE.iterdir())),
+    ]
+    kept = user_cache_path("symfuse") / "host" / f"{hashlib.sha256(b''.join(parts)).hexdigest()[:24]}.o"
+    with contextlib.suppress(OSError):
+        shutil.copyfile(kept, space.folder / "runtime.o")
+        return "runtime.o"
+    status, log = replace(space, flags=[]).attempt("-c", "include/symfuse_runtime.cpp", "-o", "runtime.o")
+    if status:
+        raise space.failure(log)
+    with contextlib.suppress(OSError, UsageError):
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(kept) as scratch:
+            shutil.copyfile(space.folder / "runtime.o", scratch)
+    return "runtime.o"
 
 
 class Listener(Protocol):
@@ -40,7 +76,7 @@ class HostProgram:
         (space.folder / "driver.cu").write_text(
             "\n".join([*lines, "#undef main", f"int main() {{ {call} }}\n"])
         )
-        sources = ["driver.cu", "include/symfuse_runtime.cpp", *others]
+        sources = ["driver.cu", _runtime(space), *others]
         status, log = space.attempt(*_LINKING, "--keep", *sources, "-o", "program")
         if status and (missing := sorted(set(_MISSING.findall(log)))):
             # A function that is in no file given matters only if it is called.

@@ -20,11 +20,14 @@ _MOST_STEPS = 2000
 class Choices:
     """Host code may have several runs that must all be right, such as an autotuner's configurations.
 
-    This is run `number`. Once it has been recorded, `count` says how many there are.
+    This is run `number`. Once it has been recorded, `count` says how many there are, and
+    `has_markers` whether numbers that depend on data went through C++, with the sign `is_negative`.
     """
 
     number: int = 0
     count: int = 1
+    is_negative: bool = False
+    has_markers: bool = False
 
     def choose(self, count: int) -> int:
         self.count = max(self.count, count)

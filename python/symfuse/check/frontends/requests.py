@@ -33,7 +33,7 @@ class Requests:
 
     def __init__(self, kernels: dict[str, ptx.Kernel], recording: Recording) -> None:
         self.kernels, self.recording, self.trace = dict(kernels), recording, recording.trace
-        self.markers = Markers(recording.choices.choose)
+        self.markers = Markers(recording.choices)
         self.arguments: deque[Any] = deque()
         self.handles: list[Any] = []
         self.symbols: list[tuple[str, int, Range]] = []
@@ -247,6 +247,16 @@ class Requests:
                 "the host code reads an integer with item(), so its launches may depend on data"
             )
         return self._marked(meta, size)
+
+    def on_arithmetic(self, name: str, size: int, *encoded: Any) -> list[int]:
+        torch, operands = import_torch(), self.decode(list(encoded))
+        if (like := next((item for item in operands if not isinstance(item, float)), None)) is None:
+            raise self.markers.misuse()
+
+        def compute(*numbers: Any) -> Any:
+            return getattr(torch, name)(*(torch.as_tensor(number, dtype=like.dtype) for number in numbers))
+
+        return self._marked(self.tensors.call(compute, operands, name=name), size)
 
     def _marked(self, meta: Any, size: int) -> list[int]:
         dtype = import_torch().float32 if size == 4 else import_torch().float64

@@ -5,11 +5,12 @@ import struct
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from symfuse.check.frontends.recording import Choices
 from symfuse.errors import Unsupported
 from symfuse.ptx.plan import View
 
 _SIGNALLING = {4: ("I", 0x7F95_0000), 8: ("Q", 0x7FF5_A5A5_A5A5_0000)}
-_ADVICE = "keep the number in a tensor, or pass it on unchanged"
+_ADVICE = "keep the number in a tensor"
 
 
 class Datum:
@@ -49,21 +50,20 @@ for _name in ("add", "sub", "mul", "truediv", "pow"):
 class Markers:
     """In C++ such a number is a signalling NaN, whose payload says which.
 
-    Moving it keeps its bits, and any arithmetic or comparison raises the processor's flag for an invalid
-    operation, which the stand-in runtime watches. Only the sign can be changed or tested unseen, so the host
-    code is run with both signs.
+    Moving it keeps its bits, and any arithmetic or comparison is an invalid operation, which the stand-in
+    runtime sees. Only the sign can be changed or tested unseen, so the host code is run with both signs.
     """
 
-    def __init__(self, choose: Callable[[int], int]) -> None:
-        self._choose = choose
+    def __init__(self, choices: Choices) -> None:
+        self._choices = choices
         self._tensors: dict[bytes, tuple[Any, View]] = {}
 
     def mark(self, tensor: Any, view: View) -> int:
         """The bits that stand for a tensor of one f32 or f64, which is stored in `view`."""
         size = view.range.size
         code, bits = _SIGNALLING[size]
-        data = struct.pack(code, bits | len(self._tensors) | self._choose(2) << 8 * size - 1)
-        self._tensors[data] = tensor, view
+        data = struct.pack(code, bits | len(self._tensors) | self._choices.is_negative << 8 * size - 1)
+        self._tensors[data], self._choices.has_markers = (tensor, view), True
         return int.from_bytes(data, "little", signed=True)
 
     @property
@@ -82,4 +82,4 @@ class Markers:
 
     @staticmethod
     def misuse() -> Unsupported:
-        return Unsupported(f"the host code computes with, converts or stores a value from .item(); {_ADVICE}")
+        return Unsupported(f"the host code compares, negates or stores a value from .item(); {_ADVICE}")

@@ -7,17 +7,11 @@
 #include <map>
 
 #include "symfuse_host.h"
+#include "symfuse_markers.h"
 
 using std::to_string;
 
 namespace symfuse {
-
-static bool has_markers;
-
-void watch_markers() {
-  if (!has_markers) std::feclearexcept(FE_INVALID);
-  has_markers = true;
-}
 
 void missing(const char* symbol) {
   ask("missing", "\"" + std::string(symbol) + "\"");

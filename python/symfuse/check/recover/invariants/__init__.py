@@ -5,25 +5,41 @@ with the invariant's right side. That has the same value, and is a sum or a maxi
 loop. A step that keeps no invariant is left as it is.
 """
 
-from symfuse.check.execute.graph import CODES, Graph
-from symfuse.check.recover.invariants.maxima import restate_maxima
-from symfuse.check.recover.invariants.moments import restate_moments
-from symfuse.check.recover.invariants.positions import restate_positions
+import numpy as np
+
+from symfuse.check.execute.graph import Graph
+from symfuse.check.recover.invariants.maxima import Maxima
+from symfuse.check.recover.invariants.moments import Moments
+from symfuse.check.recover.invariants.positions import Positions
 
 
 class Restater:
-    """Restates what the kernels of one graph have computed, each kind of recurrence once."""
+    """Restates what the kernels of one graph have computed so far."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self._waiting = [restate_maxima, restate_moments, restate_positions]
+        self.maxima, self.moments, self.positions = Maxima(graph), Moments(graph), Positions(graph)
+        self._done: dict[Maxima | Moments | Positions, int] = {
+            self.maxima: 0,
+            self.moments: 0,
+            self.positions: 0,
+        }
 
     def restate(self, is_early: bool) -> bool:
-        """Says whether anything changed. Before a proof has failed, only what is cheap to find is looked
-        for."""
-        graph, kinds = self.graph, list(self._waiting)
-        if is_early:
-            seeks_position = restate_positions in kinds and CODES["argmax"] in graph.made
-            kinds = [kind for kind in kinds if kind is restate_maxima] + [restate_positions] * seeks_position
-        self._waiting = [kind for kind in self._waiting if kind not in kinds]
-        return graph.all_finite and sum(kind(graph, graph.executed) for kind in kinds) > 0
+        """Says whether anything changed. Moments take long to find, so they wait until a proof has failed."""
+        graph, changes = self.graph, 0
+        was_executing, graph.is_executing = graph.is_executing, False
+        for kind, done in self._done.items():
+            if graph.all_finite and done < len(graph.executed) and not (is_early and kind is self.moments):
+                self._done[kind] = len(graph.executed)
+                changes += kind.restate(graph.executed[done:])
+        graph.is_executing = was_executing
+        return changes > 0
+
+    def same(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """Which pairs are indices that have seen the same values."""
+        if not any(self.positions.merges.values()):
+            return np.zeros(len(a), bool)
+        return np.array(
+            [self.positions.same(*pair) for pair in zip(a.tolist(), b.tolist(), strict=True)], bool
+        )

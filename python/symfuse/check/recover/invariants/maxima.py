@@ -7,7 +7,6 @@ three expansions are that sum for m = max(u, v).
 
 from collections.abc import Sequence
 from fractions import Fraction
-from functools import cached_property
 
 import numpy as np
 
@@ -33,38 +32,58 @@ _Terms = list[tuple[tuple[int, ...], Fraction, Fraction]]
 """For each term: its symbols, its rate r in exp(r * (u - v)), and its coefficient."""
 
 
-def restate_maxima(graph: Graph, batches: Sequence[range]) -> int:
-    if CODES["select"] not in graph.made or graph.made.isdisjoint((CODES["growth"], CODES["exp"])):
-        return 0
-    return in_step(batches_of(graph, batches, "select", "add", "fma"), _Maxima(graph).restate)
-
-
-class _Maxima:
+class Maxima:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
 
-    @cached_property
-    def _known(self) -> tuple[np.ndarray, np.ndarray]:
-        """The kernel's own maxima, sorted by their operands."""
-        nodes = np.flatnonzero(self.graph.op[: self.graph.size] == CODES["maximum"])
-        keys = _key(self.graph.a[nodes], self.graph.b[nodes])
+    def restate(self, batches: Sequence[range]) -> int:
+        graph = self.graph
+        exponentials, choices = (
+            {CODES[op] for op in ops} for ops in (("growth", "exp"), ("select", "minimum", "abs"))
+        )
+        if graph.made.isdisjoint(exponentials) or graph.made.isdisjoint(choices):
+            return 0
+        nodes = np.flatnonzero(graph.op[: graph.size] == CODES["maximum"])
+        keys = _key(graph.a[nodes], graph.b[nodes])
         order = np.argsort(keys)
-        return np.append(keys[order], np.iinfo(np.int64).max), np.append(nodes[order], 0).astype(np.int32)
+        # The kernel's own maxima, sorted by their operands.
+        self._known = (
+            np.append(keys[order], np.iinfo(np.int64).max),
+            np.append(nodes[order], 0).astype(np.int32),
+        )
+        return len(nodes) and in_step(batches_of(graph, batches, "select", "add", "fma"), self._restate)
+
+    def _pair_in(self, ids: np.ndarray, depth: int = 0) -> tuple[np.ndarray, np.ndarray] | None:
+        """The values by whose order a step chooses: with a select, or with a minimum or a distance."""
+        graph = self.graph
+        op, a, b, c = opened(graph, ids)
+        if op == "select" and depth <= 1:
+            test, u, v, _ = opened(graph, a)
+            return (u, v) if test in ("lt", "le") else None
+        if op == "growth" and opened(graph, a)[0] == "minimum":
+            return graph.a[a], graph.b[a]
+        if op == "exp":
+            size = building.peeled(graph, np.full(len(a), ONE, np.int32), a)[1]
+            if opened(graph, size)[0] == "abs" and opened(graph, gap := graph.a[size])[0] == "add":
+                u, v = (graph.a[gap], graph.b[gap])[:: 1 if opened(graph, graph.b[gap])[0] == "neg" else -1]
+                return (u, graph.a[v]) if opened(graph, v)[0] == "neg" else None
+        operands = (
+            {"add": (a, b), "fma": (a, b, c)}.get(op, ())
+            if not depth
+            else (a, b) * (op == "mul" and depth == 1)
+        )
+        return next(filter(None, (self._pair_in(operand, depth + 1) for operand in operands)), None)
 
     def _maximum(self, u: np.ndarray, v: np.ndarray) -> np.ndarray:
         keys, nodes = self._known
         at = np.searchsorted(keys, _key(u, v))
         return np.where(keys[at] == _key(u, v), nodes[at], building.apply(self.graph, "maximum", u, v))
 
-    def restate(self, ids: np.ndarray) -> bool:
+    def _restate(self, ids: np.ndarray) -> bool:
         graph = self.graph
-        operands = [ids] if opened(graph, ids)[0] == "select" else [graph.a[ids], graph.b[ids], graph.c[ids]]
-        selects = next((x for x in operands if common(graph.codes(x) == CODES["select"])), None)
-        if selects is None:
+        if (pair := self._pair_in(ids)) is None or common(is_special(pair[0]) | is_special(pair[1])):
             return False
-        op, u, v, _ = opened(graph, graph.a[selects])
-        if op not in ("lt", "le") or common(is_special(u) | is_special(v)):
-            return False
+        u, v = pair
         step = _Step(Pair(graph, u, v))
         less, tied, greater = (step.terms(ids, case) for case in (-1, 0, 1))
         if not _agree(less, tied, greater) or {n for term in less for n in term[0]} != step.used:

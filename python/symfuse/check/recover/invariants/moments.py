@@ -14,8 +14,9 @@ import numpy as np
 
 from symfuse.check.execute import building
 from symfuse.check.execute.finiteness import take_as_finite
-from symfuse.check.execute.graph import CODES, ZERO, Graph, is_constant, is_special, one
+from symfuse.check.execute.graph import CODES, FIRST_NODE, NAMES, ZERO, Graph, is_constant, is_special, one
 from symfuse.check.recover.invariants.steps import (
+    Marks,
     Polynomial,
     Symbols,
     added,
@@ -30,6 +31,7 @@ from symfuse.check.recover.invariants.steps import (
 )
 
 _MOST_EXPANSIONS, _DEEPEST, _LONGEST_SPINE = 8, 10, 3
+_ARITIES = {"neg": 1, "add": 2, "mul": 2, "div": 2, "fma": 3}
 _VALUE, _MEMBER, _TOTAL, _SQUARES = range(4)
 
 
@@ -37,28 +39,24 @@ class _Open(Exception):
     """A value is no small polynomial in the members and totals."""
 
 
-def restate_moments(graph: Graph, batches: Sequence[range]) -> int:
-    moments = _Moments(graph)
-    means = in_step(batches_of(graph, batches, "add", "fma", "mul", "div"), moments.restate_mean)
-    return means and means + in_step(
-        batches_of(graph, batches, "add", "fma", "mul", "dot"), moments.restate_spread
-    )
-
-
-class _Moments:
+class Moments:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self.kinds: dict[int, int] = {}
+        self.kinds, self.means = Marks(), Marks()
         self.totals: dict[tuple[int, ...], int] = {}
         self.members: dict[int, tuple[int, ...]] = {}
         self.counts: dict[int, int] = {}
-        self.means: set[int] = set()
+
+    def restate(self, batches: Sequence[range]) -> int:
+        means = in_step(batches_of(self.graph, batches, "add", "fma", "mul", "div"), self._restate_mean)
+        spreads = batches_of(self.graph, batches if self.totals else (), "add", "fma", "mul", "dot")
+        return means + in_step(spreads, self._restate_spread)
 
     def _kind(self, ids: np.ndarray) -> int:
-        return int(common(np.array([self.kinds.get(identifier, _VALUE) for identifier in ids.tolist()])))
+        return int(common(self.kinds[ids]))
 
     def _is_mean(self, ids: np.ndarray) -> bool:
-        return bool(common(np.array([identifier in self.means for identifier in ids.tolist()])))
+        return bool(common(self.means[ids]))
 
     def _close(self, a: Fraction, b: Fraction, size: Fraction) -> bool:
         context = self.graph.context
@@ -69,7 +67,7 @@ class _Moments:
         multiplies = np.isin(graph.op[nodes], (CODES["mul"], CODES["fma"], CODES["div"]))
         return bool(common(multiplies & (is_constant(graph.a[nodes]) | is_constant(graph.b[nodes]))))
 
-    def restate_mean(self, ids: np.ndarray) -> bool:
+    def _restate_mean(self, ids: np.ndarray) -> bool:
         """The newest operand is opened until all that are left have the same share."""
         graph, symbols = self.graph, Symbols()
         op, a, b, _ = opened(graph, ids)
@@ -101,7 +99,7 @@ class _Moments:
                         [ids[:0], *(x for n, x in enumerate(symbols) if (n,) not in value and self._kind(x))]
                     ),
                 )
-                self.means.update(ids.tolist())
+                self.means.mark(ids, 1)
                 return overwrite(
                     graph, ids, graph.nodes("mul", total, one(graph.constant(Fraction(1, count))))
                 )
@@ -118,23 +116,34 @@ class _Moments:
         count = round(1 / next(iter(value.values())))
         held = sum(common(np.array([self.counts.get(i, 1) for i in symbols[n].tolist()])) for (n,) in value)
         share = Fraction(1, count or 1)
+        if held < abs(count) and any(self._follows_a_mean(int(symbols[n][0])) for (n,) in value):
+            return None  # It is a moment that is divided by its count.
         return (
             count
             if abs(count) >= held and all(self._close(c, share, share) for c in value.values())
             else None
         )
 
+    def _follows_a_mean(self, identifier: int, depth: int = 6) -> bool:
+        graph = self.graph
+        is_mean = self._is_mean(one(identifier))
+        if is_mean or not depth or identifier < FIRST_NODE or self._kind(one(identifier)):
+            return is_mean
+        operands = (graph.a, graph.b, graph.c)[: _ARITIES.get(NAMES[graph.op[identifier]], 0)]
+        return any(self._follows_a_mean(int(field[identifier]), depth - 1) for field in operands)
+
     def _total(self, members: list[np.ndarray], count: int) -> np.ndarray:
         rows = np.sort(np.stack(members, axis=1), axis=1)
         keys = list(map(tuple, rows.tolist()))
         for key, total in zip(keys, building.fold(self.graph, "sum", rows).tolist(), strict=True):
             if self.totals.setdefault(key, total) == total:
-                self.members[total], self.counts[total], self.kinds[total] = key, count, _TOTAL
-                for member in key:
-                    self.kinds.setdefault(member, _MEMBER)
-        return np.array([self.totals[key] for key in keys], np.int32)
+                self.members[total], self.counts[total] = key, count
+        totals = np.array([self.totals[key] for key in keys], np.int32)
+        self.kinds.mark(totals, _TOTAL)
+        self.kinds.mark(rows.ravel(), _MEMBER)
+        return totals
 
-    def restate_spread(self, ids: np.ndarray) -> bool:
+    def _restate_spread(self, ids: np.ndarray) -> bool:
         op = opened(self.graph, ids)[0]
         if op == "dot":
             return self._restate_dot(ids)
@@ -151,8 +160,7 @@ class _Moments:
             for symbol in term:
                 product = building.apply(graph, "mul", product, symbols[symbol])
             squares = building.apply(graph, "add", squares, product)
-        for identifier in squares.tolist():
-            self.kinds.setdefault(identifier, _SQUARES)
+        self.kinds.mark(squares, _SQUARES)
         take_as_finite(
             graph,
             np.concatenate(
@@ -181,7 +189,7 @@ class _Moments:
             graph.context.check_time()
             total = building.apply(graph, "fma", *factors, total)
             successes += in_step(
-                [total[~is_special(total)]] if (~is_special(total)).any() else [], self.restate_spread
+                [total[~is_special(total)]] if (~is_special(total)).any() else [], self._restate_spread
             )
         return successes > 0 and overwrite(graph, ids, total)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from symfuse.check.arrays import distinct, members
 from symfuse.check.execute.graph import FIRST_NODE, NAMES, Graph
+from symfuse.ptx.pages import grown
 
 Polynomial = dict[tuple[int, ...], Fraction]
 """For each sorted tuple of symbols, the coefficient of their product."""
@@ -60,6 +61,27 @@ def overwrite(graph: Graph, ids: np.ndarray, equal: np.ndarray) -> bool:
     for field in (graph.op, graph.a, graph.b, graph.c):
         field[ids] = field[equal]
     return True
+
+
+class Marks:
+    """A small number for each node or element of an input, which is 0 until it is marked."""
+
+    def __init__(self) -> None:
+        self._table = np.zeros(1, np.uint8)
+
+    def _places(self, ids: np.ndarray) -> np.ndarray:
+        places = np.where(ids < 0, -2 * ids.astype(np.int64) - 1, 2 * ids.astype(np.int64))
+        self._table = grown(self._table, int(places.max()) + 1)
+        return places
+
+    def __getitem__(self, ids: np.ndarray) -> np.ndarray:
+        places = self._places(ids)
+        return self._table[places]
+
+    def mark(self, ids: np.ndarray, number: int) -> None:
+        """The first mark stays."""
+        places = self._places(ids)
+        self._table[places[self._table[places] == 0]] = number
 
 
 class Symbols(list[np.ndarray]):
