@@ -56,7 +56,7 @@ CASES = [
     case("data", "mark", lambda i: F.one_hot(i.long(), 6).float(), INT, ranges={0: (0, 5)}, slow=True),
     case("data", "add_to_bins", lambda x, i: torch.zeros(5).scatter_add(0, i, x), X, LONG, wrong="race"),
     case("data", "running_product", lambda x: x.cumprod(0), X, slow=True),
-    case("recurrences", "by_ternary", lambda x: x.logsumexp(0), ROW),
+    case("recurrences", "by_ternary", lambda x: x.logsumexp(0), ROW, slow=True),
     case("recurrences", "by_distance", lambda x: x.logsumexp(0), ROW, slow=True),
     case("recurrences", "at_a_tie", lambda x: x.logsumexp(0), ROW),
     case("recurrences", "by_reciprocal", lambda x: (x + x * x).var(), ROW, slow=True),

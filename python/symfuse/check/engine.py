@@ -129,6 +129,7 @@ class _Check:
         self.results: list[Result] = []
         self.constants: list[float] = []
         self.sample: Sample | None = None
+        self.can_run = True
 
     def decide(self) -> Result:
         try:
@@ -141,6 +142,7 @@ class _Check:
             self.results.append(Result("unsupported", str(error)))
         except (OutOfTime, TooLarge, Endless, MemoryError, RecursionError) as error:
             self.results.append(Result("unknown", _reason(error)))
+            self.can_run = not isinstance(error, Endless | OutOfTime)
         if (
             self.report.suspects
             and not self.tally.may_misindex
@@ -159,7 +161,7 @@ class _Check:
         if result.verdict in FINDINGS or self.tally.may_misindex:
             return result
         if self.results:
-            return self._tested(result)
+            return self._tested(result) if self.can_run else replace(result, notes=[_UNTESTED])
         # Both programs ran to their ends, so the gate may find a witness also where the proof fell short.
         return _gated(result, self.reference, self.candidate, self.context, self.sample, self.inputs.ranges)
 

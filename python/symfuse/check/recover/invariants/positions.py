@@ -14,14 +14,15 @@ from typing import Any
 import numpy as np
 
 from symfuse.check.execute import building
-from symfuse.check.execute.graph import CODES, FIRST_NODE, NAMES, ZERO, Graph, is_special, one
+from symfuse.check.execute.graph import CODES, FIRST_NODE, NAMES, ONE, ZERO, Graph, is_special, one
 from symfuse.check.recover.invariants.steps import batches_of, overwrite
 
 _DEEPEST = 6
 _COMPARISONS = {"lt": (-1,), "le": (-1, 0), "eq": (0,), "ne": (-1, 1)}
 _ARITIES = {"not": 1, "and": 2, "or": 2, "select": 3, "minimum": 2}
 _TESTS, _LOGIC, _CHOICES = (
-    [CODES[op] for op in ops] for ops in (_COMPARISONS, ("not", "and", "or"), ("select", "minimum", "argmax"))
+    [CODES[op] for op in ops]
+    for ops in (_COMPARISONS, ("not", "and", "or", "select"), ("select", "minimum", "argmax"))
 )
 _SIGNS = (-1, 0, 1)
 _Shape = Any
@@ -35,6 +36,8 @@ def _outcome(shape: _Shape, orders: dict[_Pair, int]) -> int | bool | None:
     if isinstance(shape, int):
         return shape
     op, *parts = shape
+    if not parts:
+        return op == "true"
     first = _outcome(parts[0], orders)
     if op in _COMPARISONS or op == "minimum":
         pair: Any = first, _outcome(parts[1], orders)
@@ -56,7 +59,7 @@ def _picks(shape: _Shape, orders: dict[_Pair, int], *operands: int) -> bool:
 def _extreme(shape: _Shape, count: int) -> tuple[str, _Pair] | None:
     """Whether selects take the greater or the less of two operands, whatever they do at a tie."""
     for pair, (op, sign) in product(combinations(range(min(count, 4)), 2), (("maximum", 1), ("minimum", -1))):
-        rest = (*(n for n in range(count) if n not in pair), -1, -1)[:2]
+        rest: Any = (*(n for n in range(count) if n not in pair), -1, -1)[:2]
         if all(
             _picks(shape, {pair: case, rest: order}, *(pair if case == 0 else [pair[case != sign]]))
             for case, order in product(_SIGNS, _SIGNS)
@@ -130,22 +133,30 @@ class Positions:
         graph, nodes = self.graph, np.maximum(conditions, 0)
         compares, is_logic = (np.isin(graph.op[nodes], codes) for codes in (_TESTS, _LOGIC))
         yield np.where(compares, graph.a[nodes], ZERO), np.where(compares, graph.b[nodes], ZERO)
-        for field in (graph.a, graph.b) if depth and is_logic.any() else ():
+        for field in (graph.a, graph.b, graph.c) if depth and is_logic.any() else ():
             yield from self._compared(np.where(is_logic, field[nodes], ZERO), depth - 1)
 
     def _open(self, identifier: int) -> tuple[str, int, int, int]:
         graph, node = self.graph, identifier if identifier >= FIRST_NODE else 0
         return NAMES[graph.op.item(node)], graph.a.item(node), graph.b.item(node), graph.c.item(node)
 
-    def _shape(self, identifier: int, operands: dict[int, int], depth: int = 0) -> _Shape:
+    def _shape(
+        self, identifier: int, operands: dict[int, int], depth: int = 0, is_truth: bool = False
+    ) -> _Shape:
         """What is compared is an operand, and so is an index that is known."""
         op, *fields = self._open(identifier)
         is_known = identifier in operands or any(identifier in merges for merges in self.merges.values())
+        if is_truth and identifier in (ZERO, ONE):
+            return ("true" if identifier == ONE else "false",)
         if op in _COMPARISONS:
             return op, *(operands.setdefault(field, len(operands)) for field in fields[:2])
         if is_known or op not in _ARITIES or depth > _DEEPEST:
             return operands.setdefault(identifier, len(operands))
-        return op, *(self._shape(field, operands, depth + 1) for field in fields[: _ARITIES[op]])
+        parts = enumerate(fields[: _ARITIES[op]])
+        return op, *(
+            self._shape(field, operands, depth + 1, is_truth or (op, n) == ("select", 0))
+            for n, field in parts
+        )
 
     def _restate_extremes(self, ids: np.ndarray) -> int:
         found: dict[str, list[list[int]]] = {}
