@@ -164,5 +164,7 @@ def test_estimated_registers_match_ptxas_and_nothing_spills(name, device):
     shapes = [tuple(shape_of(tensor, case.values)) for tensor in case.program.inputs]
     (ptx,) = plan_of(compiled(case, [kernel], device), shapes).ptx
     built = assemble(ptx, f"sm_{device.details['architecture']}")
-    assert built.spilled_bytes == 0
+    assert (built.spilled_bytes, built.complaints) == (0, [])
+    if kernel.schedule.layout == "wgmma":  # ptxas tells only what a thread starts with.
+        return
     assert registers.estimate(planned(kernel, device)) == pytest.approx(built.registers, rel=0.25, abs=16)

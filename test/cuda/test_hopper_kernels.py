@@ -85,7 +85,10 @@ CASES = {
         lambda: attention(1, 128, 300, 32, BF16, "causal", split=True),
         wide(m=128, n=32, parts=3),
     ),
-    "run-time keys": (lambda: attention(1, 128, size("c"), 64, F16, c=150), wide(m=128, n=64)),
+    "run-time lengths": (
+        lambda: attention(3, "r", size("c"), 64, F16, "causal", r=140, c=150),
+        wide(m=128, n=64),
+    ),
 }
 
 QUICK = {

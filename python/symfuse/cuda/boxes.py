@@ -3,13 +3,15 @@
 import math
 from dataclasses import dataclass
 
-from symfuse.algebra import Axis, Term, index, indices, ordered, substitute, walk
+from symfuse.algebra import Axis, Size, Term, index, indices, ordered, substitute, walk
 from symfuse.cuda.access import VECTOR_BYTES
 from symfuse.tile.program import Load, Sizes, is_leaf
 
 MAP_BYTES = 128
 LONGEST_SIDE = 256
 _MOST_COORDINATE = (1 << 31) - 1
+# With so many bytes a step, a coordinate that run-time sizes leave open fits any tensor in a GPU's memory.
+_LEAST_OPEN_STRIDE = 128
 _MOST_STRIDE_BYTES = 1 << 40
 
 
@@ -30,7 +32,12 @@ class Boxed:
 
     @property
     def extents(self) -> list[Term]:
-        planes = [] if self.plane is None else [int(self.plane.bounds[1]) + 1]
+        planes: list[Size] = []
+        if self.plane is not None and self.plane.bounds[1] < _MOST_COORDINATE:
+            planes.append(int(self.plane.bounds[1]) + 1)
+        elif self.plane is not None:
+            step = self.strides[-1] // int(self.load.dtype.bytes)
+            planes.append((index(indices.volume(self.load.attr.shape)) + (step - 1)) // step)
         return [*map(index, [*(axis.extent for axis in self.axes), *planes])]
 
     @property
@@ -52,7 +59,8 @@ def boxed(load: Term, sizes: Sizes) -> Boxed | None:
     plane = indices.from_polynomial({part: times // step for part, times in rest.items()}) if rest else None
     strides = tuple(size * stride for stride in (*map(fixed.__getitem__, axes[1:]), *[step] * bool(rest)))
     is_aligned = all(number % VECTOR_BYTES == 0 for number in (*strides, start * size, sizes[axes[0]] * size))
-    is_bounded = plane is None or (plane.bounds[0] >= 0 and plane.bounds[1] < _MOST_COORDINATE)
+    is_bounded = plane is None or plane.bounds[0] >= 0
+    is_bounded &= plane is None or plane.bounds[1] < _MOST_COORDINATE or step * size >= _LEAST_OPEN_STRIDE
     is_bounded &= all(axis.extent <= _MOST_COORDINATE for axis in axes if isinstance(axis.extent, int))
     if not (is_aligned and is_bounded and start >= 0 and max(strides, default=0) < _MOST_STRIDE_BYTES):
         return None

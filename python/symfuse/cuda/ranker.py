@@ -24,8 +24,8 @@ from symfuse.tile.program import TileProgram
 _SPARE_PLANS = 2
 _MOST_REJECTED = 40
 _MOST_WIDE_REJECTED = 8
-# Of the 240 that a thread has. While a product is in flight, ptxas can move none of its registers.
-_MOST_WIDE_REGISTERS = 216
+# While a product is in flight, ptxas can move none of its registers.
+_WIDE_MARGIN = 24
 _GROUP = 8
 
 
@@ -150,7 +150,9 @@ def _checked(kernel: Kernel, summary: WorkSummary, schedule: Schedule, device: D
         kernel = with_sizes(kernel, {kernel.split.part.extent.attr: schedule.parts})
     planned = plan(tile(kernel), schedule, device)
     limit = space.register_limit(summary, 32 * planned.settings.warps)
-    if registers.estimate(planned) > (_MOST_WIDE_REGISTERS if planned.settings.blocks else limit):
+    if planned.settings.blocks:  # The producer's warpgroup gives up its share of the file.
+        limit = space.register_limit(summary, 32) - _WIDE_MARGIN
+    if registers.estimate(planned) > limit:
         raise registers.Spills("every schedule would spill registers")
     return planned
 
