@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.nn.functional as F
+from torch.utils.flop_counter import FlopCounterMode
 
 import symfuse
 from symfuse import native
@@ -26,7 +27,9 @@ from symfuse.toolchain.stock import compile_stock
 AS_WRITTEN = (
     "sgraph-import{as-written},sgraph-generate,sgraph-prune,sgraph-verify{first},sgraph-tune,sgraph-lower"
 )
-WIDTHS = (16, 64, 96, 256, 384, 512, 1000, 1024, 2048)
+WIDTHS = (16, 64, 96, 256, 384, 512, 1000, 1024, 2048, 8191)
+# A smaller program would time little but the call, and a larger one takes too long under stock IREE.
+LEAST_WORK, MOST_WORK = 5e7, 1e10
 
 # Each takes a matrix, a source of further arguments by shape, and a width.
 STEPS = {
@@ -58,9 +61,14 @@ class Program(torch.nn.Module):
         super().__init__()
         dice, self.weights, self.is_weight = random.Random(seed), torch.nn.ParameterList(), []
         torch.manual_seed(seed)
-        self.steps = [(dice.choice(list(STEPS)), dice.choice(WIDTHS)) for _ in range(dice.randint(2, 4))]
-        self.arguments = [torch.randn(dice.choice((1, 8, 64, 256, 1024)), dice.choice(WIDTHS))]
-        share = dice.choice((0, 1, 1))
+        while True:
+            self.steps = [(dice.choice(list(STEPS)), dice.choice(WIDTHS)) for _ in range(dice.randint(2, 4))]
+            shape = dice.choice((1, 8, 64, 256, 1024)), dice.choice(WIDTHS)
+            with torch.device("meta"), FlopCounterMode(display=False) as counter:
+                self.run(torch.empty(shape), torch.empty)
+            if LEAST_WORK < counter.get_total_flops() < MOST_WORK:
+                break
+        self.arguments, share = [torch.randn(shape)], dice.choice((0, 1))
 
         def new(*shape):
             self.is_weight.append(dice.random() < share)

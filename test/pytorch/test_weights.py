@@ -1,6 +1,7 @@
 """Weights are folded once, and every way of changing them is still seen."""
 
 import copy
+import ctypes
 import gc
 import weakref
 
@@ -72,12 +73,18 @@ def test_folded_weights_follow_every_change(versions):
         change(model)
         assert before is not None and call(model) != before
 
-    for share in (lambda weight: weight.numpy(), np.from_dlpack):
-        model = fresh()
-        alias = share(model[0].weight.detach())
+    for share in (torch.Tensor.numpy, np.from_dlpack, lambda weight: np.from_dlpack(weight.detach())):
+        model = fresh().requires_grad_(False)
+        alias = share(model[0].weight)
         for _ in range(2):
             assert call(model) is None
             alias *= 2
+
+    model, other = fresh(), torch.randn(1024, 64)
+    address = model[0].weight.data_ptr()
+    before = call(model)
+    ctypes.memmove(address, other.data_ptr(), other.nbytes)
+    assert call(model) != before
 
     for _ in range(5):
         first[0].weight.add_(0.01)

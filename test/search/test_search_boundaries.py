@@ -49,7 +49,7 @@ def test_each_class_of_sizes_gets_its_own_order():
     first = reduce("sum", wide, tensor("x", rows, wide) * tensor("a", wide, inner))
     columns = Axis("c", 48)
     region = optimized(
-        program((rows, columns), reduce("sum", inner, first * tensor("b", inner, columns))), "cpu"
+        program((rows, columns), reduce("sum", inner, first * tensor("b", inner, columns))), "avx2"
     )
 
     def work(family, count):
@@ -86,3 +86,36 @@ def test_regions_join_where_that_saves_most_of_the_work(build, target):
     assert not disagreement(trial.call(module, target, arrays)[0], result.numbers)
     region = report["regions"][-1]
     assert region["steps"] and 10 * region["cost"]["after"]["flops"] < region["cost"]["before"]["flops"]
+
+
+def centred(y, words):
+    return y - reduce("sum", words, y) / words.extent
+
+
+def shifted(y, words):
+    return y - reduce("max", words, y)
+
+
+def log_softmax(y, words):
+    return shifted(y, words) - apply("log", reduce("sum", words, apply("exp", shifted(y, words))))
+
+
+def unit(y, words):
+    return y * apply("rsqrt", reduce("sum", words, y * y) + 1e-6)
+
+
+ROW_WISE = [
+    log_softmax,
+    lambda y, words: unit(centred(y, words), words),
+    lambda y, words: apply("tanh", y) / reduce("sum", words, apply("abs", y)),
+]
+
+
+@pytest.mark.parametrize("after", ROW_WISE)
+@pytest.mark.parametrize("device", ["avx2", pytest.param("avx512", marks=pytest.mark.slow)])
+def test_a_long_row_of_products_is_computed_once_for_all_its_passes(after, device):
+    rows, depth, words = Axis("m", 128), Axis("k", 512), Axis("v", 50257)
+    logits = reduce("sum", depth, tensor("h", rows, depth) * tensor("w", words, depth))
+    (family,) = optimized(program((rows, words), after(logits, words)), device).families
+    folds = [fold for kernel in family.kernels for fold in reductions(*kernel.terms)]
+    assert sum(map(Extents().work, folds)) < 1.1 * Extents().work(logits)

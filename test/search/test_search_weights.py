@@ -21,7 +21,7 @@ def weight(name, *axes, dtype=DType.F32):
 def kept_bytes(rows, operand, columns=N):
     m = Axis("m", rows)
     x = Tensor("x", (rows, K.extent), DType.F32)[m, K]
-    (family,) = optimized(program((m, columns), operand(x)), "cpu").families
+    (family,) = optimized(program((m, columns), operand(x)), "avx2").families
     return added_bytes(family.kernels)
 
 

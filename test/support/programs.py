@@ -61,8 +61,8 @@ def normalized_projection(rows=8, depth=1024, columns=2048):
 
 
 def setting(device="h100"):
-    """`cpu` has AVX2."""
-    return Setting(describe("x86-64-v3", "+avx2,+fma") if device == "cpu" else devices.load(device), TYPICAL)
+    processors = {"avx2": ("x86-64-v3", "+avx2,+fma"), "avx512": ("x86-64-v4", "+avx512f,+avx512bw")}
+    return Setting(describe(*processors[device]) if device in processors else devices.load(device), TYPICAL)
 
 
 def families(source, device="h100", exhaustive=False):

@@ -17,7 +17,7 @@ from symfuse.driver.compile import Build
 from symfuse.pytorch.kernel import Kernel, Translation
 from symfuse.pytorch.partition import Partition, Piece
 from symfuse.pytorch.placement import Placement
-from symfuse.pytorch.tensors import CACHE_LINE
+from symfuse.pytorch.tensors import CACHE_LINE, address_of
 from symfuse.pytorch.weights import can_watch
 from symfuse.runtime.modules import Loaded
 from symfuse.toolchain.source import opened
@@ -62,9 +62,7 @@ def _weights(traced: GraphModule, inputs: Sequence[Any]) -> set[Node]:
 def _alignment(inputs: Sequence[Any]) -> int:
     """What the module may assume of addresses. Weights that are mapped from a file start anywhere."""
     weights = [tensor for tensor in inputs if type(tensor) is torch.nn.Parameter]
-    return math.gcd(
-        CACHE_LINE, *(weight.const_data_ptr() for weight in weights if weight.layout == torch.strided)
-    )
+    return math.gcd(CACHE_LINE, *(address_of(weight) for weight in weights if weight.layout == torch.strided))
 
 
 class _Compiler:

@@ -24,6 +24,9 @@ _ELEMENT_TYPES = {
     torch.float64: runtime.HalElementType.FLOAT_64,
 }
 
+# For reading. An older PyTorch has only the writable address.
+address_of = getattr(torch.Tensor, "const_data_ptr", torch.Tensor.data_ptr)
+
 
 def memory_order(example: torch.Tensor) -> list[int]:
     """The dimensions from the outermost in memory to the innermost. Those of size 1 keep their places."""
@@ -41,7 +44,7 @@ def _typical(size: Any) -> int:
 
 def readable(tensor: torch.Tensor, alignment: int) -> torch.Tensor:
     """The tensor itself, unless a module that counts on `alignment` cannot read it where it lies."""
-    if tensor.is_contiguous() and tensor.const_data_ptr() % alignment == 0 and not tensor.is_neg():
+    if tensor.is_contiguous() and address_of(tensor) % alignment == 0 and not tensor.is_neg():
         return tensor.detach() if tensor.requires_grad else tensor
     return tensor.detach().clone(memory_format=torch.contiguous_format)
 
@@ -49,7 +52,7 @@ def readable(tensor: torch.Tensor, alignment: int) -> torch.Tensor:
 def lend(tensor: torch.Tensor, device: Any) -> Any:
     """A buffer view of a readable tensor, which the caller keeps alive."""
     # Asking for a writable address, as DLPack does, would count as a write: see `weights`.
-    address = tensor.const_data_ptr()
+    address = address_of(tensor)
     if address % CACHE_LINE == 0 and not torch._C._is_cow_tensor(tensor):
         return device.from_dlpack_capsule(torch.to_dlpack(tensor))
     memory = (ctypes.c_char * tensor.nbytes).from_address(address)
@@ -64,7 +67,7 @@ def adopt(view: Any, device: Any, dtype: torch.dtype) -> torch.Tensor:
 def unshared(results: Sequence[torch.Tensor], arguments: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     """To IREE a tensor is a value, so it may return one memory twice, or an argument's. PyTorch may not."""
     every = [*arguments, *results]
-    starts = [tensor.const_data_ptr() for tensor in every]
+    starts = [address_of(tensor) for tensor in every]
     end = 0
     # The sort is stable, so an argument comes before a result that starts where it does.
     for position in sorted(range(len(every)), key=starts.__getitem__):

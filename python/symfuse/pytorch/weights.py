@@ -5,6 +5,7 @@ mark off before it lets any operator write, or gives out a writable address. Not
 second owner of the memory is dropped at once.
 """
 
+import ctypes
 import itertools
 import threading
 import weakref
@@ -14,12 +15,14 @@ from typing import Any
 
 import torch
 
+from symfuse.pytorch.tensors import address_of
 from symfuse.runtime.modules import Loaded
 
 # Weights that change before this many calls in a row are not worth folding.
 _PATIENCE = 3
 # A parameter and its storage's Python object. Any other holder might write behind PyTorch's back.
 _OWN_HOLDERS = 2
+_SAMPLED_BYTES = 64
 
 _stamps: "weakref.WeakKeyDictionary[torch.UntypedStorage, int]" = weakref.WeakKeyDictionary()
 _counter, _turn = itertools.count(), threading.Lock()
@@ -41,11 +44,18 @@ def _stamp(tensor: torch.Tensor) -> int | None:
     with _turn:
         if storage not in _stamps or not torch._C._is_cow_tensor(tensor):
             _stamps.pop(storage, None)
-            if torch._C._storage_Use_Count(storage._cdata) > _OWN_HOLDERS:
+            if torch._C._storage_Use_Count(storage._cdata) > _OWN_HOLDERS or tensor._use_count() > 1:
                 return None
             torch._lazy_clone(tensor.detach())
             _stamps[storage] = next(_counter)
         return _stamps[storage]
+
+
+def _sample(tensor: torch.Tensor) -> bytes:
+    """Bytes from all over the memory. They show a refill through an address that was taken long ago."""
+    size = tensor.untyped_storage().nbytes()
+    start = address_of(tensor) - tensor.storage_offset() * tensor.element_size()
+    return (ctypes.c_char * size).from_address(start)[:: size // _SAMPLED_BYTES | 1]
 
 
 @dataclass
@@ -75,7 +85,7 @@ class Folding:
             instance = self._instances[key] = _Instance(self._module.another())
             for weight in weights:
                 weakref.finalize(weight.untyped_storage(), self._instances.pop, key, None)
-        version = stamps, [(weight.storage_offset(), weight.stride()) for weight in weights]
+        version = stamps, [(weight.storage_offset(), weight.stride(), _sample(weight)) for weight in weights]
         instance.changes = instance.changes + 1 if version != instance.version else 0
         instance.version = version
         return (self._plain(), None) if instance.changes > _PATIENCE else (instance.module, version)
