@@ -65,10 +65,10 @@ def linear(b, x, width):
 
 
 def last_row_of_residual_blocks(b):
-    x = b.normal([Dim(64), Dim(32)], "f32")
+    x = nn.collapse(b, b.normal([Dim(2), Dim(32), Dim(32)], "f32"), 0)
     for _ in range(3):
         x = nn.binary(b, "addf", x, linear(b, nn.unary(b, "math.tanh", linear(b, x, 64)), 32))
-    return nn.extract(b, x, 0, 63, 1)
+    return nn.extract(b, x, 0, 31, 2, 32)
 
 
 def keys_before_an_op_of_iree(b):

@@ -1,7 +1,7 @@
 """Which values are stored. Everything else is inlined into the terms of its users.
 
-The search rewrites each definition and cuts it into kernels at subterms, but never substitutes one definition
-into another. So a value is inlined unless that would repeat a contraction or tangle its axes with its user's.
+This is where the search starts: it cuts terms into kernels, and joins definitions where that saves much work.
+A value is inlined unless that would repeat a contraction or tangle its axes with its user's.
 The nodes are visited from last to first, each with the places where the stored values read it.
 """
 

@@ -1,10 +1,11 @@
 """Which of a program's definitions stay stored, and how much of each.
 
-Both moves only substitute definitions. The cheaper form that follows is a variant, and is proved as one.
+Both moves only substitute definitions. They need no guards, since the importer reads outside a tensor only
+where a select then drops the value. The cheaper form that follows is a variant, and is proved as one.
 Whatever is put into a user can be cut out again, so the written form stays among the families.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import combinations
@@ -18,10 +19,11 @@ from symfuse.algebra import (
     canonical,
     index,
     indices,
-    inline,
     load,
     rewrite,
+    substitute,
     tensors_of,
+    transform,
     walk,
 )
 from symfuse.algebra.fixed import bytes_of, is_fixed
@@ -30,7 +32,7 @@ from symfuse.importer.boundaries import TERM_TENSORS
 from symfuse.importer.nodes import own_subscripts
 from symfuse.importer.refine import refine
 from symfuse.search.sums import cheap_forms, work
-from symfuse.search.work import Extents, is_contraction, reductions
+from symfuse.search.work import Extents, axes_by_use, is_contraction, reductions
 from symfuse.sgraph.ir import Step
 from symfuse.sgraph.sizes import size_classes
 
@@ -60,6 +62,15 @@ class _Move:
     definitions: dict[str, Definition | None]
 
 
+@dataclass(frozen=True)
+class _Part:
+    """Some positions of a dimension. `outward` maps a new index to the old one, and `inward` back."""
+
+    extent: Size
+    outward: Callable[[Term], Term]
+    inward: Callable[[Term], Term]
+
+
 @lru_cache(maxsize=512)
 def settled(program: Program) -> Settled:
     if not (move := next(_narrowings(program), None) or _absorption(program)):
@@ -80,11 +91,11 @@ def _with_constants(program: Program) -> Program:
         if old.tensor.constant or not _is_static(old) or not is_fixed(old.term):
             continue
         if bytes_of(old.tensor) <= bytes_of(*tensors_of(old.term)):
-            new, starts = replace(old.tensor, constant=True), [index(0)] * len(old.tensor.shape)
+            new = replace(old.tensor, constant=True)
+            nodes = walk(*(own.term for own in program.definitions))
+            reads = {node: load(new, node.args) for node in nodes if node.attr == old.tensor}
             definitions = (
-                replace(own, tensor=new)
-                if own is old
-                else replace(own, term=_reading(own.term, old.tensor, new, starts))
+                Definition(new if own is old else own.tensor, own.axes, transform.replace(own.term, reads))
                 for own in program.definitions
             )
             outputs = tuple(new if tensor == old.tensor else tensor for tensor in program.outputs)
@@ -103,38 +114,59 @@ def _narrowings(program: Program) -> Iterator[_Move]:
         if tensor in program.outputs or not users:
             continue
         reads = [node for node in walk(*(user.term for user in users)) if node.attr == tensor]
-        parts = [
-            _part(column, extent) for *column, extent in zip(*(read.args for read in reads), tensor.shape)
-        ]
-        smaller = replace(tensor, shape=tuple(extent for _, extent in parts))
-        if smaller == tensor:
+        if tensors_of(*(at for read in reads for at in read.args)):
             continue
-        own, starts = own_subscripts(smaller.shape), [start for start, _ in parts]
-        value = inline(load(tensor, [start + at for start, at in zip(starts, own)]), [producer])
+        # A reshape may have spelled one row in two ways, which only its flat number shows.
+        divides = any(node.op == "mod" for read in reads for node in walk(*read.args[:-1]))
+        shape = (indices.volume(tensor.shape[:-1]), tensor.shape[-1]) if divides else tensor.shape
+        points = [
+            (indices.flatten(r.args[:-1], tensor.shape[:-1]), r.args[-1]) if divides else r.args
+            for r in reads
+        ]
+        parts = [_part(column, extent) for column, extent in zip(zip(*points), shape, strict=True)]
+        smaller = replace(tensor, shape=tuple(part.extent for part in parts))
+        if smaller.shape == shape:
+            continue
+        own = own_subscripts(smaller.shape)
+        value = producer.at(
+            indices.reshape([part.outward(at) for part, at in zip(parts, own)], shape, tensor.shape)
+        )
+        moved = {
+            read: load(smaller, [part.inward(at) for part, at in zip(parts, point)])
+            for read, point in zip(reads, points)
+        }
         changed: dict[str, Definition | None] = {
-            user.tensor.name: replace(user, term=_reading(user.term, tensor, smaller, starts))
+            user.tensor.name: replace(user, term=canonical(transform.replace(user.term, moved)))
             for user in users
         }
         changed[tensor.name] = Definition(smaller, *refine(tuple(at.attr for at in own if at.free), value))
         yield _Move("compute only what is read", (producer,), changed)
 
 
-def _part(subscripts: Sequence[Term], extent: Size) -> tuple[Term, Size]:
-    """The start and the length of what is read along one dimension, if that is little, or else all of it."""
-    first = subscripts[0]
-    if extent != 1 and set(subscripts) == {first} and not first.free and not tensors_of(first):
-        return first, 1
+def _part(subscripts: Sequence[Term], extent: Size) -> _Part:
+    """What is read along one dimension, if that is little, or else all of it.
+
+    It is a range, or the values of one formula, such as the last row of each batch.
+    """
     low, high = min(at.bounds[0] for at in subscripts), max(at.bounds[1] for at in subscripts)
+    axes = axes_by_use(first := subscripts[0])
+    extents = [axis.extent for axis in axes]
+    count, typical = indices.volume(extents), Extents()
+
+    def is_alike(other: Term) -> bool:
+        own = axes_by_use(other)
+        return [axis.extent for axis in own] == extents and substitute(other, dict(zip(own, axes))) is first
+
+    is_few = 2 * typical(count) <= typical(extent) and (isinstance(count, int) or not isinstance(extent, int))
+    if is_few and all(map(is_alike, subscripts)):
+        return _Part(
+            count,
+            lambda at: substitute(first, dict(zip(axes, indices.reshape([at], [count], extents)))),
+            lambda at: indices.flatten(list(map(index, axes_by_use(at))), extents),
+        )
     if isinstance(extent, int) and low >= 0 and high < extent and 2 * (high - low + 1) <= extent:
-        return index(int(low)), int(high - low + 1)
-    return index(0), extent
-
-
-def _reading(term: Term, old: Tensor, new: Tensor, starts: Sequence[Term]) -> Term:
-    def moved(node: Term) -> Term:
-        return load(new, [at - start for at, start in zip(node.args, starts)]) if node.attr == old else node
-
-    return canonical(rewrite(term, moved))
+        return _Part(int(high - low + 1), lambda at: at + int(low), lambda at: at - int(low))
+    return _Part(extent, lambda at: at, lambda at: at)
 
 
 def _absorption(program: Program) -> _Move | None:
@@ -158,7 +190,6 @@ def _absorption(program: Program) -> _Move | None:
 
 
 def _with(user: Definition, producers: Sequence[Definition]) -> Definition:
-    """The importer reads outside a tensor only where a select then drops the value, so no guard is needed."""
     by_tensor = {producer.tensor: producer for producer in producers}
 
     def expanded(node: Term) -> Term:

@@ -20,7 +20,7 @@ from symfuse.algebra import (
 from symfuse.algebra.fixed import is_fixed, is_worth_keeping
 from symfuse.algebra.likeness import Likeness, first_element
 from symfuse.search.blocks import Stores
-from symfuse.search.work import is_contraction
+from symfuse.search.work import axes_by_use, is_contraction
 
 
 @dataclass(frozen=True)
@@ -73,11 +73,7 @@ class Cuts:
             constant = all_fixed or (node in outermost and is_worth_keeping(node, dtype))
             if node in roots or node.dtype is DType.INDEX or not (constant or node in sites):
                 continue
-            seen = list(
-                dict.fromkeys(
-                    part.attr for part in walk(node) if part.op == "axis" and part.attr in node.free
-                )
-            )
+            seen = axes_by_use(node)
             key = canonical(node, {axis: Axis(f"i{place}", axis.extent) for place, axis in enumerate(seen)})
             if key not in shapes:
                 layout = sorted(range(len(seen)), key=lambda place: order.index(seen[place]))

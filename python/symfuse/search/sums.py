@@ -21,7 +21,7 @@ from symfuse.algebra.operators import Accuracy
 from symfuse.prove import rules
 from symfuse.prove.rules import Rule
 from symfuse.search.networks import MOST_GROUPS, Network, contracted
-from symfuse.search.work import Extents, reductions
+from symfuse.search.work import Extents, axes_by_use, reductions
 from symfuse.sgraph.ir import Step
 
 # A form counts as cheaper if it takes at most this share of the work. Folding weights also saves kernels.
@@ -65,12 +65,6 @@ def cheap_forms(term: Term, extents: Extents) -> list[Form]:
     return [plain, folded] if gains and beforehand[0] != beforehand[1] else [plain]
 
 
-def _axes_by_use(term: Term) -> list[Axis]:
-    return list(
-        dict.fromkeys(node.attr for node in walk(term) if node.op == "axis" and node.attr in term.free)
-    )
-
-
 def _steps(forms: Iterable[Form]) -> tuple[Step, ...]:
     return tuple(step for form in forms for step in form.steps)
 
@@ -86,7 +80,7 @@ class _Rewriter:
             return Form(term)
         if term not in self._done:
             # One tensor under two names, as scores are beside their maximum, must get one form.
-            names = {axis: Axis(f"j{place}", axis.extent) for place, axis in enumerate(_axes_by_use(term))}
+            names = {axis: Axis(f"j{place}", axis.extent) for place, axis in enumerate(axes_by_use(term))}
             if (shape := canonical(term, names)) not in self._shapes:
                 self._shapes[shape] = self._best(shape)
             best = self._shapes[shape]
@@ -190,7 +184,7 @@ def _common_parts(left: Network, right: Network) -> Iterator[tuple[Network, Netw
             continue
         names = {
             old: new
-            for old, new in zip(_axes_by_use(match), _axes_by_use(anchor))
+            for old, new in zip(axes_by_use(match), axes_by_use(anchor))
             if old in right.bound and new in left.bound and old.extent == new.extent
         }
         factors, below = (

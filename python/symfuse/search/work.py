@@ -61,3 +61,9 @@ def is_long(axis: Axis) -> bool:
 def reductions(*terms: Term) -> list[Term]:
     """The reductions in the terms, inner ones first."""
     return [node for node in walk(*terms) if node.is_reduction]
+
+
+def axes_by_use(term: Term) -> list[Axis]:
+    """The free axes in an order that does not depend on their names."""
+    axes = (node.attr for node in walk(term) if node.op == "axis" and node.attr in term.free)
+    return list(dict.fromkeys(axes))
