@@ -12,6 +12,7 @@ from symfuse.backends import backend
 from symfuse.errors import Unsupported
 from symfuse.importer import constant_data, function_program
 from symfuse.importer.attributes import producer
+from symfuse.lower.weights import turnable
 from symfuse.native import new_context
 from symfuse.passes.lower import Lower
 from symfuse.sgraph import dialect
@@ -113,6 +114,7 @@ def _run(region, device, inputs, scalars):
         family = next(family for family in families if family.when is None or holds(family.when, {}).array)
         for kernel in instantiate(family):
             program, sizes = backend(device.kind).tiled(kernel, device)
+            arrays |= {new: arrays[old].T for old, new in turnable(kernel).items()}
             arrays |= evaluate_tiles(program, sizes, arrays, scalars)
     return arrays
 

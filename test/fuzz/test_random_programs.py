@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from iree.compiler import ir
 
+from fuzz import algebraic
 from fuzz.programs import generate, programs
 from fuzz.reference import disagreement
 from fuzz.trial import attempt
@@ -32,6 +33,12 @@ def test_some_programs_are_right_and_fused(target, seeds):
     outcomes = attempt([generate(random.Random(seed)) for seed in seeds], target, staged=True)
     assert [outcome.fault for outcome in outcomes] == [None] * len(seeds)
     assert sum(outcome.fused for outcome in outcomes) > len(seeds) / 2
+
+
+@pytest.mark.parametrize("target", ["cpu", pytest.param("sm_90", marks=pytest.mark.slow)])
+def test_some_algebraic_programs_are_right(target):
+    outcomes = attempt([algebraic.generate(random.Random(seed)) for seed in range(6)], target, staged=True)
+    assert [outcome.fault for outcome in outcomes] == [None] * 6
 
 
 @pytest.mark.parametrize(
