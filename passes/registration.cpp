@@ -17,6 +17,7 @@ struct PassKind {
 
 // python/symfuse/passes/registry.py lists the same names.
 constexpr PassKind kPasses[] = {
+    {"sgraph-lift", "Lift affine and scf loops over memrefs to linalg, with a proof"},
     {"sgraph-import", "Cut regions out of linalg and write them as tensor algebra"},
     {"sgraph-rewrite", "Find algebraically different variants of each region"},
     {"sgraph-generate", "Generate families of fused kernels with symbolic sizes"},

@@ -8,6 +8,7 @@ if typing.TYPE_CHECKING:
 
 # passes/registration.cpp lists the same names.
 PASSES = {
+    "sgraph-lift": "symfuse.passes.lifting:Lift",
     "sgraph-import": "symfuse.passes.importing:Import",
     "sgraph-rewrite": "symfuse.passes.rewrite:Rewrite",
     "sgraph-generate": "symfuse.passes.generate:Generate",
