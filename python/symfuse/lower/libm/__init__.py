@@ -99,7 +99,10 @@ def _expand_in(function: ir.Operation, formula_of: Callable[[ir.Operation], Form
         ops = wanted()
     for op in ops:
         # The host computes what stands outside tensor ops, with the C library.
-        if op.parent.name.startswith(("linalg.", "iree_linalg_ext.")) and (formula := formula_of(op)):
+        is_device = "translation_info" in function.attributes or op.parent.name.startswith(
+            ("linalg.", "iree_linalg_ext.")
+        )
+        if is_device and (formula := formula_of(op)):
             with ir.InsertionPoint(op), op.location:
                 op.result.replace_all_uses_with(formula(*map(Scalar, op.operands)).value)
             op.erase()
