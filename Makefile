@@ -2,10 +2,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 JOBS ?= 2
+# TensorFlow is large and pins much, so the lifter's further back ends get an environment of their own.
+FRAMEWORKS ?= build/frameworks
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.symfuse-installed
 
-.PHONY: demo setup test test-slow lint clean
+.PHONY: demo setup test test-slow test-frameworks lint clean
 
 demo: $(INSTALLED)
 	mkdir -p build
@@ -22,6 +24,9 @@ test: $(INSTALLED)
 test-slow: $(INSTALLED)
 	$(BIN)/pytest -m slow
 
+test-frameworks: $(FRAMEWORKS)/.installed
+	$(FRAMEWORKS)/bin/pytest -m slow test/lift -k "tensorflow or mlx"
+
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -36,4 +41,9 @@ $(BIN)/python:
 
 $(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard passes/*) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@
+
+$(FRAMEWORKS)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(FRAMEWORKS)
+	$(FRAMEWORKS)/bin/python -m pip install --quiet --disable-pip-version-check --editable '.[frameworks]' pytest
 	touch $@
