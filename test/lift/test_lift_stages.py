@@ -141,6 +141,12 @@ def test_the_position_of_an_extreme_with_nan_infinity_and_ties(order, target):
         assert int(lifted(text, ".py", target)(x, best)) == source["f"](x, best)
 
 
+def test_a_best_value_that_is_rounded_has_no_law():
+    loop = "for (int i = 0; i < n; i++) if (x[i] > best) { best = x[i]; at = i; }"
+    with pytest.raises(SymfuseError):
+        analyze(saved(f"int f(double *x, int n) {{ float best = 0; int at = 0; {loop} return at; }}", ".c"))
+
+
 def test_a_list_is_rejected_where_only_an_array_means_the_same():
     add = lifted("import numpy as np\ndef f(x):\n return x[1:] + x[:-1]", ".py")
     join = lifted("def f(x):\n return x[1:] + x[:-1]", ".py")

@@ -314,11 +314,17 @@ def assert_same(expected, actual):
             np.testing.assert_array_equal(ours, theirs)
 
 
-def compare(case, target, rounds=6, extremes=True, may_decline=False):
+def compare(case, target, rounds=6, extremes=True, may_decline=False, sizes=()):
     """Check empty, length-one, random and extreme arguments, and count those on which it is defined."""
     random, defined = np.random.default_rng(len(case.name)), 0
     has_integers = any(each.dtype.is_integer and each.shape for each in summary_of(case).function.parameters)
-    plans = [(0, False), (1, False), (5, False), *[(None, False)] * rounds]
+    plans = [
+        (0, False),
+        (1, False),
+        (5, False),
+        *[(None, False)] * rounds,
+        *((size, False) for size in sizes),
+    ]
     plans += [(size, True) for size in (1, 1, 1, 2) for _ in range(rounds * has_integers * extremes)]
     for size, extreme in plans:
         arguments = draw_arguments(case, random, size, extreme)

@@ -21,6 +21,9 @@ _OWN_SIZES = {
     for names, sizes in (
         ("normal_equations update_and_apply banded_apply substitute_both_ways", {"n": 2000, "m": 1800}),
         ("predictor smooth_line", {"n": 4000, "steps": 1000}),
+        ("orbit", {"steps": 8}),
+        ("relax_rows", {"n": 200, "m": 200, "steps": 5}),
+        ("conjugate_gradients", {"n": 2000}),
         ("shortest_paths best_split orthogonalize", {"n": 600, "m": 500}),
         ("symmetric_product triangular_product factor_by_rows", {"n": 700, "m": 600}),
         ("implicit_columns relax_in_place relax_until_still", {"n": 700, "steps": 20}),

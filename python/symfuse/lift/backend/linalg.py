@@ -99,7 +99,10 @@ class Scalars(builder.Elementwise):
         if not term.op.startswith("libm_"):
             return super().operate(term)
         name = _LIBRARY.get(term.op) or f"math.{term.op.removeprefix('libm_')}"
-        return builder.compute(name, list(map(self, term.args)), term.dtype)
+        shape = max((self(arg).shape for arg in term.args), key=len)
+        return builder.compute(
+            name, [builder.as_value(self(arg), shape=shape) for arg in term.args], term.dtype, shape
+        )
 
 
 class Tensors(Scalars):

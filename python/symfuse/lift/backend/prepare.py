@@ -157,7 +157,12 @@ def without_traps(term: Term) -> Term:
 
 def _harmless_divisor(dividend: Term, divisor: Term) -> Term:
     """The divisor wherever the division is defined, and 1 where the processor would trap."""
-    if divisor.bounds[0] > 0 or divisor.bounds[1] < -1:
+    is_harmless = divisor.op == "select" and divisor.args[0] is apply("eq", divisor.args[2], 0)
+    if (
+        divisor.bounds[0] > 0
+        or divisor.bounds[1] < -1
+        or (is_harmless and divisor.args[1].bounds == (1, 1) and divisor.dtype is DType.INDEX)
+    ):
         return divisor
     traps = apply("eq", divisor, 0)
     if (

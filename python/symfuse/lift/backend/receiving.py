@@ -26,7 +26,9 @@ def guarded(lines: list[tuple[Term, Line]], out: Arrays) -> list[Line]:
     result: list[Line] = []
     for condition, group in groupby(lines, key=lambda pair: pair[0]):
         body = tuple(line for _, line in group)
-        result += body if condition is TRUE else [Line(fill("if {0}:", out.plain(condition)), body)]
+        result += (
+            body if condition is TRUE else [Line(fill("if {0}:", out.plain(without_traps(condition))), body)]
+        )
     return result
 
 
@@ -125,7 +127,7 @@ class Receiver:
             failed = self.out.plain(~without_traps(condition))
             message = quoted(f"the lifted code does not handle {code.inline(failed, {}, spell)}")
             first.append(Line(fill("if {0}:", failed), (Line(fill("raise ValueError({0})", message)),)))
-        ranges = [(without_traps(bounds.when), self._check(bounds)) for bounds in self.requirements.ranges()]
+        ranges = [(bounds.when, self._check(bounds)) for bounds in self.requirements.ranges()]
         return [*guarded(ranges, self.out), *first, *lines]
 
     def _check(self, check: Reach | Failure) -> Line:

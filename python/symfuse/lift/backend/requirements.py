@@ -95,7 +95,6 @@ class Requirements:
 
     def __init__(self, summary: Summary, real: DType = DType.F64, is_typed: bool = False) -> None:
         self.facts, self.function, self.real = summary.facts, summary.function, real
-        self.is_staged = summary.is_staged
         self.checks: dict[Reach | Failure, None] = {}
         self.unbounded: set[str] = set()
         self.limits: dict[Term, Limit] = {}
@@ -165,7 +164,7 @@ class Requirements:
             terms = [old := output.parameter.tensor[write.cells], write.value]
             if write.accumulates:
                 self._accumulation(old, write, point.given(guard))
-        elif self._is_typed and self.is_staged and output.shape:
+        elif self._is_typed and output.shape:
             terms.append(Tensor("a new array@", tuple(map(as_size, output.shape)), output.dtype)[write.cells])
         if write.accumulates and not output.in_place:
             self._accumulation(cast(index(0), write.value.dtype), write, point.given(guard))

@@ -14,7 +14,8 @@ class Nest:
     """At each point of `axes` where `guard` holds, an element of `target` becomes `value`.
 
     The points may run in any order and at once, unless the nest `is_ordered`. Its terms can be computed at
-    every point: a load that only the guard keeps inside its array is padded.
+    every point: a load that only the guard keeps inside its array is padded. One that `is_speculative`
+    may visit points that the source does not.
     """
 
     target: Tensor
@@ -23,6 +24,7 @@ class Nest:
     value: Term
     guard: Term = TRUE
     is_ordered: bool = False
+    is_speculative: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class For:
     iteration: Term
     count: Term
     body: Actions
+    is_parallel: bool = False
 
 
 @dataclass(frozen=True)

@@ -3,51 +3,39 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from iree.compiler import ir
 
 from symfuse.algebra import DType, Tensor, Term, index
 from symfuse.lift.backend.prepare import is_padded
-from symfuse.lift.backend.regions import repeated
-from symfuse.lift.kernels import nests
-from symfuse.lift.kernels.actions import (
-    Actions,
-    Assign,
-    Check,
-    For,
-    Nest,
-    Repeat,
-    When,
-    all_actions,
-    nodes_of,
-    terms_of,
-)
+from symfuse.lift.kernels.actions import For, all_actions, nodes_of, terms_of
 from symfuse.lift.kernels.layout import Layout
-from symfuse.lift.kernels.values import Memory, Values
+from symfuse.lift.kernels.running import STATUS, Runner
+from symfuse.lift.kernels.teams import PROGRESS, Phase, Shared, Team
+from symfuse.lift.kernels.values import Memory
 from symfuse.lower import builder, libm
 from symfuse.lower.builder import Value, compute, constant, create, element_type
 from symfuse.lower.executable import new_function, with_block
 
-STATUS = Tensor("the status", (1,), DType.I32)
-"""Zero, or one more than the number of the message of the check that failed."""
 # An IREE worker takes this many blocks at once, so all but one of them are left empty.
 _TAKEN_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
 class Kernel:
-    """One core runs the actions, unless they are a nest whose outermost loop is cut into `parts`."""
+    """A phase, with a block for each of its parts, or a shared loop, with a block for each core."""
 
-    actions: Actions
-    parts: int
+    phase: Phase | Shared
+    blocks: int
     scalars: tuple[Term, ...]
     buffers: Mapping[str, DType]
 
     @staticmethod
-    def of(actions: Actions, parts: int, layout: Layout, has_status: bool) -> Kernel:
-        everything = list(all_actions(actions))
-        pending = [term for action in everything for term in terms_of(action)] + [STATUS[0]] * has_status
+    def of(phase: Phase | Shared, cores: int, layout: Layout, has_status: bool) -> Kernel:
+        everything = list(all_actions((phase.loop,) if isinstance(phase, Shared) else phase.actions))
+        pending = [term for action in everything for term in terms_of(action)]
+        pending += [STATUS[0]] * has_status + [PROGRESS[0]] * isinstance(phase, Shared)
         own = {action.iteration for action in everything if isinstance(action, For)}
         seen: dict[Term, None] = {}
         while fresh := [node for node in nodes_of(*map(layout.resolved, pending)) if node not in seen]:
@@ -63,7 +51,12 @@ class Kernel:
         scalars = (
             node for node in seen if _is_symbol(node) and node.attr not in layout.homes and node not in own
         )
-        return Kernel(actions, parts, tuple(scalars), {home.buffer: home.dtype for home in homes})
+        return Kernel(
+            phase,
+            phase.parts if isinstance(phase, Phase) else cores,
+            tuple(scalars),
+            {home.buffer: home.dtype for home in homes},
+        )
 
     def build(self, name: str, layout: Layout, messages: Sequence[str]) -> None:
         symbol = ir.StringAttr.get(name)
@@ -75,7 +68,7 @@ class Kernel:
                 "stream.executable.export", sym_name=symbol, function_ref=ir.FlatSymbolRefAttr.get(name)
             )
             with ir.InsertionPoint(counting):
-                blocks = self.parts * _TAKEN_AT_ONCE if self.parts > 1 else 1
+                blocks = self.blocks * _TAKEN_AT_ONCE if self.blocks > 1 else 1
                 create("stream.return", [constant(count) for count in (blocks, 1, 1)])
             module, members = with_block("builtin.module")
             create("stream.executable.end")
@@ -100,67 +93,15 @@ class Kernel:
             kind = ir.Type.parse(f"memref<?x{element_type(dtype)}, strided<[1], offset: ?>>")
             buffers[name] = create("stream.binding.subspan", [binding, constant(0), block], [kind]).result
         scalars = {term: Value(given, DType.INDEX) for term, given in zip(self.scalars, arguments)}
-        runner = _Runner(
-            Memory(layout, buffers),
-            messages,
-            (block // _TAKEN_AT_ONCE, self.parts) if self.parts > 1 else None,
-        )
-        with builder.when((block % _TAKEN_AT_ONCE < 1) & runner.is_well()):
-            runner.run(self.actions, scalars)
+        runner = Runner(Memory(layout, buffers), messages)
+        with builder.when(block % _TAKEN_AT_ONCE < 1):
+            if isinstance(self.phase, Shared):
+                Team(runner).run([self.phase], scalars, constant(0))
+                return
+            part = (block // _TAKEN_AT_ONCE, self.blocks) if self.blocks > 1 else None
+            with builder.when(runner.is_well()):
+                replace(runner, part=part).run(self.phase.actions, scalars)
 
 
 def _is_symbol(term: Term) -> bool:
     return term.op in ("size", "scalar")
-
-
-@dataclass(frozen=True)
-class _Runner:
-    memory: Memory
-    messages: Sequence[str]
-    part: tuple[Value, int] | None
-
-    def is_well(self) -> Value:
-        if STATUS.name not in self.memory.buffers:
-            return constant(True, DType.BOOL)
-        return builder.apply("eq", Values({}, self.memory)(STATUS[0]), 0)
-
-    def run(self, actions: Actions, known: Mapping[Term, Value]) -> None:
-        """`known` has the symbols that need not be loaded. No other value outlives an action."""
-        for place, action in enumerate(actions):
-            values = Values(known, self.memory)
-            match action:
-                case Nest():
-                    nests.emit(action, values, self.part)
-                case Assign(symbols, terms):
-                    computed = list(values.together(terms, are_sure=True))
-                    for symbol, value in zip(symbols, computed):
-                        values.store(Tensor(symbol.attr, (), symbol.dtype)[()], value)
-                case Check(condition, message):
-                    with builder.when(values(~condition)):
-                        values.inner({}).store(
-                            STATUS[0], constant(self.messages.index(message) + 1, DType.I32)
-                        )
-                case When(condition, body):
-                    with builder.when(values(condition)):
-                        self.run(body, known)
-                case For(iteration, count, body):
-                    with builder.loop(0, values(count)) as loop, builder.when(self.is_well()):
-                        self.run(body, {**known, iteration: loop.index})
-                case Repeat():
-                    self._repeat(action, known)
-            if any(isinstance(inner, Check) for inner in all_actions((action,))):
-                with builder.when(self.is_well()):
-                    self.run(actions[place + 1 :], known)
-                return
-
-    def _repeat(self, loop: Repeat, known: Mapping[Term, Value]) -> None:
-        def head(_: Sequence[ir.Value]) -> list[ir.Value]:
-            with builder.when(self.is_well()):
-                self.run(loop.head, known)
-            return [(Values(known, self.memory)(loop.condition) & self.is_well()).ir]
-
-        def body(_: Sequence[ir.Value]) -> list[ir.Value]:
-            self.run(loop.body, known)
-            return []
-
-        repeated([], head, body)

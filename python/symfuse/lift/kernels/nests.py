@@ -177,8 +177,8 @@ def _body(nest: Nest, block: _Block, values: Values) -> None:
         with builder.when(values(substitute(guard, points[0]))):
             _body(nest, replace(block, tests=()), values.inner({}))
         return
-    element = nest.target[nest.cells]
-    computed = list(values.together([substitute(nest.value, point) for point in points], guard is TRUE))
+    element, is_sure = nest.target[nest.cells], guard is TRUE and not nest.is_speculative
+    computed = list(values.together([substitute(nest.value, point) for point in points], is_sure))
     # A guard or a subscript may read the element that is about to change.
     for point in points:
         values(substitute(guard, point))

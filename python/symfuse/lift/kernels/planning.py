@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -24,6 +25,7 @@ from symfuse.lift.backend.prepare import is_switch, padded, parameter_name, prep
 from symfuse.lift.kernels.actions import Action, Actions, Assign, Check, For, Nest, Repeat, When, nodes_of
 from symfuse.lift.kernels.layout import Home, Layout
 from symfuse.lift.kernels.ownership import owned
+from symfuse.lift.kernels.strips import in_strips
 from symfuse.lift.statements import is_intermediate
 from symfuse.lift.synthesis import memory
 from symfuse.lift.synthesis.facts import TRUE, Facts, all_of, conjuncts, is_positional
@@ -31,6 +33,8 @@ from symfuse.lift.synthesis.memory import Write
 from symfuse.lift.synthesis.prefixes import as_prefix
 from symfuse.lift.synthesis.summary import Branch, Loop, Merge, Output, Steps, Summary, argument, overwritten
 from symfuse.lower.executable import storage_type
+
+_OFTEN = 64
 
 
 def plan(summary: Summary, layout: Layout) -> tuple[Actions, list[Tensor]]:
@@ -53,7 +57,7 @@ def plan(summary: Summary, layout: Layout) -> tuple[Actions, list[Tensor]]:
     for parameter in overwritten((*summary.steps, summary)):
         if not is_intermediate(parameter.name):
             actions = owned(actions, parameter.tensor, layout)
-    return actions, targets
+    return in_strips(actions, layout), targets
 
 
 def _number(symbol: Term, layout: Layout) -> Term:
@@ -237,7 +241,10 @@ class _Stage:
                 return done[node, axes]
             own = tuple(axis for axis in dict.fromkeys(axes) if axis in node.free)
             if not node.is_reduction:
-                found = rebuild(node, [visit(arg, axes) for arg in node.args])
+                is_factor = len(axes) > len(around) and self._is_repeated(node, own, axes)
+                found = rebuild(node, [visit(arg, own if is_factor else axes) for arg in node.args])
+                if is_factor:
+                    found = self._computed(found, own, all_of(index(axis.extent) > 0 for axis in axes))
             elif (prefix := as_prefix(node)) is not None and self._is_bounded(prefix.axis):
                 others = tuple(axis for axis in own if axis in prefix.element.free)
                 totals = self._totals(visit(prefix.element, (*others, prefix.axis)), others, prefix.axis)
@@ -253,6 +260,12 @@ class _Stage:
             return found
 
         return visit(term, around)
+
+    def _is_repeated(self, node: Term, own: tuple[Axis, ...], axes: tuple[Axis, ...]) -> bool:
+        """Whether arithmetic inside a reduction would be done many times over, as `alpha * a[i, k]` is."""
+        times = math.prod(self.layout.typical(index(axis.extent)) for axis in axes if axis not in own)
+        is_arithmetic = node.dtype.is_float and node.op not in ("load", "neg") and len(own) > 1
+        return is_arithmetic and axes[-1] in own and times >= _OFTEN and all(map(self._is_bounded, own))
 
     def _is_bounded(self, axis: Axis) -> bool:
         try:
@@ -270,7 +283,9 @@ class _Stage:
         key = _key(term, axes) if runs is TRUE else apply("select", runs, _key(term, axes), 0)
         if key not in self.temporaries:
             self.temporaries[key] = array = self._temporary([index(axis.extent) for axis in axes], term.dtype)
-            self.early.append(Nest(array, tuple(axes), tuple(map(index, axes)), term, runs))
+            self.early.append(
+                Nest(array, tuple(axes), tuple(map(index, axes)), term, runs, is_speculative=True)
+            )
         return self.temporaries[key][tuple(axes)]
 
     def _totals(self, element: Term, others: tuple[Axis, ...], axis: Axis) -> Tensor:
@@ -283,7 +298,15 @@ class _Stage:
             row = tuple(map(index, others))
             self.early.append(Nest(totals, others, (*row, index(0)), const(0, element.dtype)))
             self.early.append(
-                Nest(totals, (*others, axis), (*row, axis + 1), totals[*row, axis] + element, is_ordered=True)
+                Nest(
+                    totals,
+                    (*others, axis),
+                    (*row, axis + 1),
+                    totals[*row, axis] + element,
+                    TRUE,
+                    True,
+                    is_speculative=True,
+                )
             )
         return self.temporaries[key]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -146,7 +147,8 @@ class Values(Scalars):
             )
         value = super().operate(term)
         # A product is rounded as in the source, and alike wherever it is computed.
-        return builder.fenced(value) if term.op == "mul" and term.dtype.is_float else value
+        is_exact = any(arg.op == "const" and abs(math.frexp(arg.attr)[0]) == 0.5 for arg in term.args)
+        return builder.fenced(value) if term.op == "mul" and term.dtype.is_float and not is_exact else value
 
     def _is_costly(self, *terms: Term) -> bool:
         nodes = (node for node in walk(*terms) if node not in self.known and node not in self.first.known)

@@ -48,8 +48,12 @@ class Iteration:
 
     def solve(self, wanted: Collection[Tensor]) -> None:
         """Find the invariant of each wanted variable, or why that is not known."""
-        carried = self._carried(*(write for writes in self.steps.values() for write in writes))
-        pending = [step for step in self.steps if step in wanted or step in carried]
+        needed = set(wanted)
+        while (
+            more := self._carried(*(write for variable in needed for write in self.steps[variable])) - needed
+        ):
+            needed |= more
+        pending = [variable for variable in self.steps if variable in needed]
         numbers = list(filter(self._is_number, pending))
         for variable in numbers:
             self._resolve(variable)

@@ -46,6 +46,10 @@ def _assignment(update: Term, old: Term) -> tuple[Term, Term]:
     return (test if otherwise is old else ~test) & condition, value
 
 
+def _narrows(node: Term) -> bool:
+    return node.op == "cast" and node.dtype.is_float and node.args[0].dtype.bits > node.dtype.bits
+
+
 def winner(
     old: Term, numbers: Mapping[Term, Carried], counter: Axis, facts: Facts
 ) -> Callable[[Term], Term] | None:
@@ -70,6 +74,9 @@ def winner(
     if not verify.discharge(
         verify.Obligation(moved, select(condition, element, score), tuple(facts.all()), TRUE, True)
     ):
+        return None
+    # The proof does not see a score that is rounded as it is stored.
+    if any(map(_narrows, set(walk(moved)) - set(walk(element, score, condition)))):
         return None
     beats = all_of(other for other in conjuncts(condition) if other is not test)
     beats &= replace(test, {leaders[0]: leader.initial})

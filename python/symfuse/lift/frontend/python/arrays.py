@@ -56,7 +56,9 @@ class Arrays:
 
     def require_equal(self, ours: Term, theirs: Term, what: str = "the shapes of these arrays") -> None:
         if ours is not theirs:
-            self.out.require(apply("eq", ours, theirs), f"{what} cannot be proved to agree")
+            self.out.require(
+                apply("eq", ours, theirs), f"{what} cannot be proved to agree; --shapes corrects a guess"
+            )
 
     def broadcast(self, *shapes: Point) -> Point:
         """Only a length that is 1 in the source stretches. Any other must equal its partner."""

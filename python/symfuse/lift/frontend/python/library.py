@@ -196,6 +196,8 @@ class Library:
             raise self.out.refuse("an array needs at least one dimension")
         filler = self.out.number(fill_value)
         array = self.out.allocate(lengths, filler.dtype if dtype is None else self.element_type(dtype))
+        if isinstance(shape, tuple) and (model := self.out.shapes.get(shape)) is not None:
+            self.out.shape_like(array, model)
         if dtype == Imported("numpy.float32"):
             self.out.singles.add(array.variable)
             filler = cast(filler, DType.F32)
@@ -218,9 +220,9 @@ class Library:
 
     def numpy_full_like(self, model: Value, fill_value: Value, dtype: Value = None) -> Value:
         dtype = self.type_of(model) if dtype is None else dtype
-        return self.numpy_full(
-            shape_of(model if isinstance(model, Grid) else self.out.as_sequence(model)), fill_value, dtype
-        )
+        array = model if isinstance(model, Grid) else self.out.as_sequence(model)
+        self.out.shapes[shape := shape_of(array)] = array
+        return self.numpy_full(shape, fill_value, dtype)
 
     def numpy_zeros_like(self, model: Value, dtype: Value = None) -> Value:
         return self.numpy_full_like(model, const(0, DType.I64), dtype)

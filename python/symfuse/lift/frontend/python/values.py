@@ -228,6 +228,13 @@ class Objects(Builder):
         names = frozenset().union(*(self._sources.get(tensor, ()) for tensor in tensors_of(element)))
         return (names | self._guessed(element)) - set(self.inference.shapes)
 
+    def shape_like(self, array: Sequence, model: Sequence | Grid) -> None:
+        """If the array turns out to need more dimensions, so does its model."""
+        element = (
+            self.sample(model) if isinstance(model, Grid) else model.variable.data[(0,) * model.variable.rank]
+        )
+        self._sources[array.variable.data] = self._behind(element)
+
     def name_arrays(self, element: Term, rank_of: Callable[[str], int], now: int = 0) -> None:
         """Revise the parameters behind an element that have `now` dimensions, and should have more."""
         guesses = self.inference.parameters

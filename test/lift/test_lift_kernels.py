@@ -1,0 +1,90 @@
+"""The lifter's own CPU kernels, beside the sources."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from lifting import saved, written
+
+import symfuse
+from support.loops import cases_in, compare, summary_of
+from symfuse.errors import Unsupported
+from symfuse.lift.api import analyze, emit_for_cpu
+from symfuse.lift.kernels import host, teams
+from symfuse.lift.kernels.choice import print_kernels
+from symfuse.runtime.modules import Function
+from symfuse.toolchain.stock import compile_stock
+
+HERE = Path(__file__).parent
+CASES = cases_in(
+    *sorted(
+        path for name in ("cases", "stages") for path in (HERE / name).glob("*.*") if path.suffix != ".mlir"
+    )
+)
+QUICK = {"set_then_added", "branch_on_data"}
+# Two shared loops, of which the second ends when the data says so. All the arithmetic is exact.
+ROUNDS = """
+void f(int *u, int *v, const int *at, int *rounds, int n, int steps) {
+  for (int t = 0; t < steps; t++) {
+    for (int i = 1; i < n - 1; i++) v[i] = (u[i - 1] + 3 * u[i + 1] + t) % 101;
+    v[at[t]] = 7;
+    for (int i = 1; i < n - 1; i++) u[i] = v[i - 1] ^ v[i + 1];
+  }
+  for (int total = 1; total > 0; rounds[0]++) {
+    total = 0;
+    for (int i = 0; i < n; i++) total += u[i] /= 2;
+  }
+}"""
+
+
+@pytest.mark.parametrize(
+    "case", [pytest.param(c, id=c.name, marks=[pytest.mark.slow] * (c.name not in QUICK)) for c in CASES]
+)
+def test_kernels_match_the_original(case):
+    try:
+        print_kernels(summary_of(case))
+    except Unsupported as reason:
+        pytest.skip(reason.message)
+    # These sizes leave a remainder after whole register tiles and whole vectors. At the larger one, the
+    # source's own sums in the convolution lose too many digits.
+    assert compare(
+        case, "kernels", rounds=1, extremes=False, sizes=(13,) if case.name == "conv2d" else (13, 37)
+    )
+
+
+def test_cores_share_a_sequential_loop_and_stop_at_a_bad_index(monkeypatch):
+    monkeypatch.setattr(teams, "_WORTH_IN_A_LOOP", 1)
+    monkeypatch.setattr(host, "_cores", lambda: 3)
+    text = print_kernels(analyze(saved(ROUNDS, ".c")))
+    assert "memref.atomic_rmw" in text
+    module, random = compile_stock(text), np.random.default_rng(0)
+    for driver in ("local-task", "local-sync"):
+        u, v, at, rounds = (random.integers(0, 99, n).astype(np.int32) for n in (5001, 5001, 200, 1))
+        sizes, f = (np.array(5001, np.int32), np.array(200, np.int32)), Function(module, "f", driver)
+        ours = f(u, v, at, rounds, *sizes)
+        written(ROUNDS)(u, v, at, rounds, 5001, 200)
+        np.testing.assert_equal(ours, [u, v, rounds])
+        at[150] = 5001
+        with pytest.raises(Exception, match="'v' is too short"):
+            f(u, v, at, rounds, *sizes)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("element", ["x[line][t]", "x[t][line]"])
+def test_independent_lines_run_in_strips(element):
+    before = element.replace("t]", "t - 1]")
+    loops = "for (int line = 0; line < 531; line++) for (int t = 1; t < 531; t++)"
+    text = f"void f(int x[531][531]) {{ {loops} {element} = ({element} + 3 * {before}) % 101; }}"
+    x = np.random.default_rng(0).integers(0, 99, (531, 531)).astype(np.int32)
+    (ours,) = Function(symfuse.compile(saved(text, ".c"), sizes="x=531x531"), "f")(x)
+    written(text)(x)
+    np.testing.assert_array_equal(ours, x)
+
+
+@pytest.mark.parametrize(
+    ("element", "end", "is_ours"), [("float", "n", False), ("float", "i", True), ("double", "n", True)]
+)
+def test_the_optimizer_gets_what_it_can_take(element, end, is_ours):
+    text = f"void f({element} *a, {element} *y, int n) {{ for (int i = 0; i < n; i++) "
+    text += f"for (int k = 0; k < {end}; k++) y[i] += a[i * n + k]; }}"
+    assert ("stream.executable" in emit_for_cpu(analyze(saved(text, ".c")))) == is_ours
