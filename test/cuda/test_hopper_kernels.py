@@ -160,12 +160,18 @@ def test_a_schedule_that_cannot_work_is_refused(edit, message):
 
 @pytest.mark.slow
 def test_a_compile_proves_the_ptx_of_its_wgmma_kernel(tmp_path):
-    x, w, y = "tensor<1000x512xbf16>", "tensor<512x2048xbf16>", "tensor<1000x2048x"
+    x, w, y = "tensor<250x256xbf16>", "tensor<256x512xbf16>", "tensor<250x512x"
     source = f"""func.func @main(%x: {x}, %w: {w}) -> {y}bf16> {{
       %zero = arith.constant dense<0.0> : {y}f32>
       %sums = linalg.matmul ins(%x, %w : {x}, {w}) outs(%zero : {y}f32>) -> {y}f32>
       %y = arith.truncf %sums : {y}f32> to {y}bf16>
       return %y : {y}bf16>
     }}"""
-    symfuse.compile(source, target="sm_90", check=True, save_tuned=tmp_path / "tuned.mlir")
+    # On so small a device, so small a product is worth the new instructions.
+    (device := tmp_path / "small.toml").write_text(
+        'version = 1\nlike = "h100"\nprocessors = 2\ntensor_flops = 1e13'
+    )
+    symfuse.compile(
+        source, target="sm_90", device=str(device), check=True, save_tuned=tmp_path / "tuned.mlir"
+    )
     assert 'layout = "wgmma"' in (tmp_path / "tuned.mlir").read_text()
