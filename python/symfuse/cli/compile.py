@@ -1,7 +1,6 @@
 """`symfuse compile`."""
 
 import argparse
-import re
 import sys
 
 from symfuse import report
@@ -13,10 +12,6 @@ from symfuse.toolchain.source import opened
 from symfuse.toolchain.targets import TARGETS
 
 FORWARDS_IREE_FLAGS = True
-
-_REMARK = re.compile(
-    r"^.*?: remark: .*\n(?:(?!.*: (?:remark|warning|error): |// -----// IR Dump).*\n)*", re.MULTILINE
-)
 
 
 def _pipeline_options() -> list[Option]:
@@ -60,12 +55,7 @@ def run(args: argparse.Namespace) -> int:
         build.destination(module, args.output) as scratch,
     ):
         result = build.run(module, scratch)
-    sys.stderr.write(result.log if args.remarks else _without_remarks(result.log))
+    sys.stderr.write(result.log if args.remarks else result.warnings)
     if result.report and not args.quiet:
         print(report.summary(result.report), *result.verdicts, sep="\n", file=sys.stderr)
     return 0
-
-
-def _without_remarks(log: str) -> str:
-    """A model has hundreds, each with its source line and notes; the summary groups them."""
-    return _REMARK.sub("", log)

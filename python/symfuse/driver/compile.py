@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import json
 import os
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -23,6 +24,9 @@ from symfuse.tune import devices
 
 PIPELINE = "sgraph-superoptimize"
 _PHASES_FLAG = "dump-compilation-phases-to"
+_REMARK = re.compile(
+    r"^.*?: remark: .*\n(?:(?!.*: (?:remark|warning|error): |// -----// IR Dump).*\n)*", re.MULTILINE
+)
 
 
 def compile(
@@ -33,13 +37,15 @@ def compile(
     iree_flags: Sequence[str] = (),
     function: str | None = None,
     check: bool = False,
+    remarks: bool = False,
     **options: Any,
 ) -> bytes:
     """Superoptimize and compile `source`. Return the `.vmfb`, and write it to `output` if that is given.
 
     `source` is a path, MLIR text, or bytes; `function` chooses among the loops of a C, C++ or Python file.
     `check` proves the emitted PTX. `options` are those of `sgraph-superoptimize`, and the lifter's `include`,
-    `define` and `compile_commands`. Remarks go to standard error, and a failure raises `SymfuseError`.
+    `define` and `compile_commands`. Warnings go to standard error, with `remarks` if asked. A failure raises
+    `SymfuseError`.
     """
     project: dict[str, Any] = {
         name: options.pop(name) for name in ("include", "define", "compile_commands") if name in options
@@ -51,7 +57,8 @@ def compile(
         ) as module,
         build.destination(module, output) as scratch,
     ):
-        sys.stderr.write(build.run(module, scratch).log)
+        result = build.run(module, scratch)
+        sys.stderr.write(result.log if remarks else result.warnings)
         return scratch.read_bytes()
 
 
@@ -62,6 +69,11 @@ class Result:
     log: str
     report: dict[str, Any] | None
     verdicts: list[str]
+
+    @property
+    def warnings(self) -> str:
+        """The log without its remarks. A model has hundreds, each with its source line and notes."""
+        return _REMARK.sub("", self.log)
 
 
 class Build:

@@ -13,6 +13,9 @@ from symfuse.frontend.lowering import Lowering, example, makes_tensors
 from symfuse.frontend.recorder import tensors_in
 from symfuse.frontend.sizes import is_empty
 
+IN_PLACE = "symfuse_in_place"
+"""In a node's `meta`: it changes an argument of the graph."""
+
 
 def is_view(node: Node) -> bool:
     """Whether the node's value shares the memory of its first argument."""
@@ -98,9 +101,9 @@ def _is_python_float(node: Node) -> bool:
 
 
 def _belongs_in_pytorch(node: Node) -> bool:
-    """Only PyTorch has its generator's state, and only it makes tensors that are empty."""
+    """Only PyTorch has its generator's state, writes to an argument, and makes tensors that are empty."""
     draws = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
-    if draws and "attention" not in str(node.target):
+    if IN_PLACE in node.meta or (draws and "attention" not in str(node.target)):
         return True
     value = example(node)
     return isinstance(value, torch.Tensor) and is_empty(value)

@@ -8,6 +8,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import iree.runtime as runtime
@@ -48,14 +49,45 @@ def _schedule_as(policy: int) -> None:
 
 
 @functools.cache
-def _device(driver: str) -> Any:
+def _device(driver: str, threads: int | None) -> Any:
+    """IREE pins a worker to each core of the machine. Any other number of threads are left to the system,
+    which keeps them inside the process's affinity mask."""
+    if threads == 1:
+        return _device("local-sync", None)
+    if threads is None:
+        return _open(driver)
+    with _flags:
+        runtime.flags.parse_flags(
+            f"--task_topology_group_count={threads}", f"--task_worker_local_memory={_LOCAL_BYTES}"
+        )
+        try:
+            return _open(driver)
+        finally:
+            runtime.flags.parse_flags("--task_topology_group_count=0", "--task_worker_local_memory=0")
+
+
+def _open(driver: str) -> Any:
     # IREE's own cache of drivers would give a forked child the parent's, whose threads it does not have.
     made = runtime._binding.create_hal_driver(driver)
-    _drivers.append(made)
-    _drivers.append(made.create_device_by_uri(driver))
-    return _drivers[-1]
+    _drivers.extend((made, device := made.create_device_by_uri(driver)))
+    return device
 
 
+def _workers(wanted: int) -> int | None:
+    """None where IREE's own choice suits: the caller wants every core, and may use every processor."""
+    allowed = len(os.sched_getaffinity(0))
+    return None if allowed == os.cpu_count() and wanted >= _cores() > 1 else min(wanted, allowed)
+
+
+@functools.cache
+def _cores() -> int:
+    lists = Path("/sys/devices/system/cpu").glob("cpu[0-9]*/topology/thread_siblings_list")
+    return len({path.read_text() for path in lists})
+
+
+# More than any kernel's scratch. IREE knows the size of a worker's cache only if it has pinned the worker.
+_LOCAL_BYTES = 2 << 20
+_flags = threading.Lock()
 _drivers: list[Any] = []
 _modules: "weakref.WeakSet[Loaded]" = weakref.WeakSet()
 
@@ -73,7 +105,8 @@ os.register_at_fork(after_in_child=_start_afresh)
 class Loaded:
     """An entry point of a `.vmfb`, for any thread. A forked child loads it again when it first calls it.
 
-    `parameters` holds its external weights, by scope and key.
+    `parameters` holds its external weights, by scope and key. `threads` says how many threads a call may use;
+    the module is loaded again when that changes.
     """
 
     def __init__(
@@ -82,8 +115,11 @@ class Loaded:
         name: str = "main",
         driver: str = "local-task",
         parameters: Mapping[tuple[str, str], np.ndarray] | None = None,
+        threads: Callable[[], int] | None = None,
     ) -> None:
-        self._driver, self._parameters = driver, parameters
+        self._driver, self._parameters, self._threads = driver, parameters, threads
+        self._wanted = threads and threads()
+        self._workers = _workers(self._wanted) if self._wanted else None
         self._instance = runtime.VmInstance()
         self._module = runtime.VmModule.copy_buffer(self._instance, module)
         self._function = self._module.lookup_function(name)
@@ -96,7 +132,7 @@ class Loaded:
 
     @property
     def device(self) -> Any:
-        return _device(self._driver)
+        return _device(self._driver, self._workers)
 
     @functools.cached_property
     def weights(self) -> list[int]:
@@ -108,6 +144,8 @@ class Loaded:
         """From one `VmVariantList` to another. A new `version` of the `weights` is prepared first."""
         results = runtime.VmVariantList(1)
         with self._turn, behind_workers():
+            if self._threads and (wanted := self._threads()) != self._wanted:
+                self._wanted, self._workers, self._context = wanted, _workers(wanted), None
             if self._context is None:
                 self._context, self._version = self._load(), None
             if version != self._version:

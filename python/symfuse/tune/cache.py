@@ -24,6 +24,7 @@ from symfuse.files import keep_inputs, replacing
 from symfuse.sgraph import dialect
 from symfuse.sgraph.device import Device
 from symfuse.sgraph.ir import Region
+from symfuse.tune import modules
 from symfuse.tune.key import key_text
 
 FORMAT = 1
@@ -52,7 +53,7 @@ class Cache:
         self._setting = [dataclasses.asdict(device), dict(options)]
         self._former = [self._setting[0] | _FORMER_FIGURES.get(device.name, {}), dict(options)]
         self._warn = warn
-        self._writable = True
+        self._writable, self._is_measured = True, options.get("tune") == "measure"
 
     def get(self, program: Program) -> Region | None:
         """The region that this version put for `program`."""
@@ -88,12 +89,14 @@ class Cache:
         return dataclasses.replace(region, location="")
 
     def put(self, region: Region) -> None:
-        """Keep a region's families and its funnel."""
+        """Keep a region's families and its funnel. Timings outdate the modules that the model chose."""
         if not self._writable:
             return
         module = dialect.to_text(dataclasses.replace(region, variants=()))
         try:
             _Record(version(), self._key(region.program, version()), module).save()
+            if self._is_measured:
+                modules.clear()
         except (OSError, UsageError) as error:
             self._writable = False
             self._warn(f"tuning results will not be kept in {folder()}: {_cause(error)}")
@@ -144,11 +147,13 @@ def import_records(source: str | Path) -> int:
         raise UsageError(f"cannot import {source}: {_cause(error)}") from None
     for record in records:
         record.save()
+    modules.clear()
     return len(records)
 
 
 def clear() -> int:
-    """Remove every record, and count them."""
+    """Remove every record and every compiled module, and count the records."""
+    modules.clear()
     paths = list(folder().glob("*.mlir"))
     for path in paths:
         path.unlink(missing_ok=True)

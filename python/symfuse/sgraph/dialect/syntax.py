@@ -38,11 +38,13 @@ def error_at(op: ir.Operation, message: str) -> CompileError:
 
 
 def place_of(location: ir.Location) -> str:
-    """`file:line:column` in the user's source, or nothing."""
+    """`file:line:column` in the user's source, or else the name of its node, or nothing."""
     match location:
         case ir.FileLineColLoc(filename=name, start_line=line, start_col=column) if name != WRITTEN:
             return f"{name}:{line}:{column}"
-        case ir.NameLoc(child_loc=inner) | ir.CallSiteLoc(callee=inner):
+        case ir.NameLoc(child_loc=inner, name_str=name):
+            return place_of(inner) or str(name)
+        case ir.CallSiteLoc(callee=inner):
             return place_of(inner)
         case ir.FusedLoc(locations=parts):
             return next(filter(None, map(place_of, parts)), "")
