@@ -65,6 +65,9 @@ def _finish(
         operands = tuple(operand if len(operand) == 1 else operand[rest] for operand in operands)
         if any(_is_not_finite(graph, operand).any() for operand in operands):
             graph.all_finite = False
+        graph.holds_lowest |= op not in ("lt", "le") and any(
+            (graph.value_of(x) <= LOWEST).any() for x in operands
+        )
         result[rest] = graph.nodes(op, *operands, share=share)
     return result
 
@@ -153,7 +156,8 @@ def _identities(
         fold_lowest((value <= LOWEST) & np.isfinite(value), other)
     elif op in ("lt", "le"):
         fold_finite(infinite, np.where((value < 0) == (side == 0), ONE, ZERO))
-        fold_lowest((value <= LOWEST) & np.isfinite(value), one(ONE if side == 0 else ZERO))
+        is_beyond = (value <= LOWEST) & np.isfinite(value) & (not graph.holds_lowest)
+        fold_lowest(is_beyond, one(ONE if side == 0 else ZERO))
     elif op in ("eq", "ne"):
         fold_finite(infinite, ZERO if op == "eq" else ONE)
     elif op in ("and", "or", "xor"):

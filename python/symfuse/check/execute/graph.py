@@ -111,6 +111,8 @@ class Graph:
         self._constants: dict[Number | str, int] = {}
         # Folding x + inf or x * 0 is right only while no node can be infinite.
         self.all_finite = True
+        # And x > lowest only while no node can be that value, as a mask makes it.
+        self.holds_lowest = False
         self.first_partial, self.is_total = CAPACITY, np.zeros(_FIRST_LENGTH, bool)
         for number in (0, 1, -1):
             self.constant(number)

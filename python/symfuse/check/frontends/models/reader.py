@@ -30,6 +30,7 @@ from symfuse.check.sides import Side, Trace
 from symfuse.errors import SymfuseError, UsageError
 
 _SEED = 42
+_IMPORT = re.compile(r"^[ \t]*(?:from|import)[ \t]+(?:[\w, .]*,[ \t]*(?=triton))?(\w+)", re.M)
 _NUMBERS = count()
 
 
@@ -56,7 +57,7 @@ class ModelFile:
         self, path: Path, flags: Sequence[str], evaluating: bool, resources: contextlib.ExitStack
     ) -> None:
         self.path, self.evaluating, self.history = path, evaluating, History()
-        self._uses_triton = bool(re.search(r"^\s*(import|from)\s+triton\b", read_text(path), re.M))
+        self._uses_triton = "triton" in _imported(path)
         if self._uses_triton and importlib.util.find_spec("triton") is None:
             raise UsageError(f"{path} needs Triton: pip install 'symfuse[triton]'")
         self._builder = Builder(path, flags, resources)
@@ -181,3 +182,13 @@ def _restored(model: Any) -> Iterator[None]:
         for table, copy in zip(tables, copies, strict=True):
             table.clear()
             table.update(copy)
+
+
+def _imported(path: Path) -> list[str]:
+    """The packages that a file imports, itself or through the modules beside it."""
+    found = list(dict.fromkeys(_IMPORT.findall(read_text(path))))
+    for name in found:
+        for module in (path.with_name(f"{name}.py"), *(path.parent / name).glob("*.py")):
+            names = _IMPORT.findall(read_text(module)) if module.is_file() else []
+            found += [other for other in dict.fromkeys(names) if other not in found]
+    return found

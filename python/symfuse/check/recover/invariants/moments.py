@@ -80,7 +80,7 @@ class Moments:
                 found if is_open and (found := arithmetic(graph, x, operand)) is not None else symbols.of(x)
             )
 
-        value = symbols.of(ids)
+        value, replaced = symbols.of(ids), set[int]()
         for _ in range(_MOST_EXPANSIONS):
             linear = [n for (n,) in value if self._kind(symbols[n]) == _VALUE and self._is_linear(symbols[n])]
             if not linear:
@@ -89,16 +89,13 @@ class Moments:
             if (found := arithmetic(graph, symbols[newest], operand)) is None:
                 return False
             value = added(scaled(found, value.pop((newest,))), value)
+            replaced.add(newest)
             if any(len(term) != 1 for term in value):
                 return False
             if len(value) > 1 and (count := self._count(value, symbols)):
                 total = self._total([symbols[n] for (n,) in value], abs(count))
-                take_as_finite(
-                    graph,
-                    np.concatenate(
-                        [ids[:0], *(x for n, x in enumerate(symbols) if (n,) not in value and self._kind(x))]
-                    ),
-                )
+                for number in set(range(len(symbols))) - replaced - {n for (n,) in value}:
+                    take_as_finite(graph, symbols[number])
                 self.means.mark(ids, 1)
                 return overwrite(
                     graph, ids, graph.nodes("mul", total, one(graph.constant(Fraction(1, count))))
