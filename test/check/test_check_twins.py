@@ -52,6 +52,7 @@ CASES = [
         wrong="out-of-bounds",
         slow=True,
     ),
+    case("data", "last_row", lambda w, i: w[i], torch.empty(5000), INT, wrong="out-of-bounds"),
     case("data", "staged", lambda w, i: (2 * w)[i], X, INT, wrong="race"),
     case("data", "mark", lambda i: F.one_hot(i.long(), 6).float(), INT, ranges={0: (0, 5)}, slow=True),
     case("data", "add_to_bins", lambda x, i: torch.zeros(5).scatter_add(0, i, x), X, LONG, wrong="race"),

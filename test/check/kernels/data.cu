@@ -25,6 +25,7 @@ template <int W> __global__ void count_above(const float* x, int* y) {
 template <int W> __global__ void rows(const float* table, const int64_t* ids, float* y) {
   y[blockIdx.x * 32 + t] = table[(int)ids[blockIdx.x] * 32 + (t ^ W)];
 }
+template <int W> __global__ void last_row(const float* table, const int* ids, float* y) { y[t] = table[ids[t] + W * (t == 31)]; }
 template <int W> __global__ void clamped(const float* table, const int* ids, float* y) { y[t] = table[min(max(ids[t], 0), 9 + W)]; }
 template <int W> __global__ void guarded(const float* table, const int* ids, float* y) {
   int at = ids[t];
@@ -56,4 +57,4 @@ template <int W> __global__ void running_product(const float* x, float* y) {
 }
 BOTH(polynomial) BOTH(large_factor) BOTH(wide_sum) BOTH(nibbles) BOTH(halve) BOTH(exclusive_or) BOTH(positive)
 BOTH(to_integer) BOTH(count_above) BOTH(rows) BOTH(clamped) BOTH(guarded) BOTH(staged) BOTH(mark) BOTH(add_to_bins)
-BOTH(running_product)
+BOTH(running_product) BOTH(last_row)

@@ -63,8 +63,12 @@ def ordinary_trials(inputs: Inputs) -> list[Trial]:
 
 
 def trials(inputs: Inputs, constants: Sequence[float]) -> Iterator[Trial]:
-    """Ordinary inputs; then large, tiny and tied ones; then ones at and around the programs' constants."""
+    """Ordinary inputs; the ends of ranges; large, tiny and tied inputs; and the programs' constants."""
     yield from ordinary_trials(inputs)
+    for end in (1, 0) if inputs.ranges else ():
+        # An integer is four times what its distribution gives.
+        ends = {number: _scaled(0, limits[end] / 4) for number, limits in inputs.ranges.items()}
+        yield Trial(inputs, tuple(ends.get(number, _scaled(1)) for number in range(inputs.count)))
     kinds = [(_scaled(scale), scale <= 10) for scale in (10, 1e-2, 1e-3, 1e-5, 100, 1e3, 1e-8, 1e6, 0)]
     kinds += [(_one_sided(scale), abs(scale) <= 10) for scale in (10, -10, 1e3, -1e3)] + [(np.rint, True)]
     for size in sorted({abs(value) for value in constants if 1e-38 < abs(value) < 1e38} - {1})[:24]:
