@@ -25,7 +25,7 @@ test-slow: $(INSTALLED)
 	$(BIN)/pytest -m slow
 
 test-frameworks: $(FRAMEWORKS)/.installed
-	$(FRAMEWORKS)/bin/pytest -m slow test/lift -k "tensorflow or mlx"
+	$(FRAMEWORKS)/bin/pytest -m slow test/lift -k "jax or tensorflow or mlx"
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

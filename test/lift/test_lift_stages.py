@@ -48,7 +48,7 @@ def test_a_framework_matches_the_original(target, case):
     assert compare(case, target, rounds=3, extremes=False)
 
 
-@pytest.mark.parametrize("case", slow_but(CASES, {"power_iteration"}))
+@pytest.mark.parametrize("case", slow_but(CASES, {"power_iteration", "arrangements"}))
 def test_stock_iree_matches_the_original(case):
     assert compare(case, "mlir", rounds=3, extremes=False)
 

@@ -78,8 +78,9 @@ class Scope:
     def stage(self, summary: Summary, as_tensors: bool = False) -> list[ir.Value]:
         """The outputs. The assertions go before them, but are made last: the outputs may add to them."""
         start, tensors = constant(0).ir.owner, self.tensors()
+        is_alone = not summary.is_staged and sum(bool(output.shape) for output in summary.outputs) == 1
         outputs = [
-            _output(tensors, output, summary.facts)
+            _output(tensors, output, summary.facts, is_alone)
             if output.shape or as_tensors
             else _number(tensors, prepare(output.writes[0].value, summary.facts, lazy=False))
             for output in summary.outputs
@@ -152,7 +153,7 @@ def _number(tensors: Tensors, term: Term) -> ir.Value:
     return builder.cast(Value(computed, DType.I64), term.dtype).ir
 
 
-def _output(tensors: Tensors, output: Output, facts: Facts) -> ir.Value:
+def _output(tensors: Tensors, output: Output, facts: Facts, is_alone: bool) -> ir.Value:
     if not output.shape:
         return tensors.tabulate(prepare(output.writes[0].value, facts, lazy=False), ())
     if output.in_place and output.parameter:
@@ -168,12 +169,15 @@ def _output(tensors: Tensors, output: Output, facts: Facts) -> ir.Value:
         if runs is TRUE:
             array = _stored(tensors, current, write, facts, name)
             continue
+        lengths = [tensors.number(without_traps(length)) for length in output.shape]
         branch = ir.Operation.create("scf.if", [array.type], [tensors(runs).ir], regions=2)
+        # IREE makes one branch of neighbours with the same condition, and then mixes up their results.
         with ir.InsertionPoint(branch.regions[0].blocks.append()):
-            create("scf.yield", [_stored(tensors.inner(), current, write, facts.given(runs), name)])
+            new = _stored(tensors.inner(), current, write, facts.given(runs), name)
+            create("scf.yield", [new if is_alone else opaque(new, lengths)])
         with ir.InsertionPoint(branch.regions[1].blocks.append()):
-            create("scf.yield", [array])
-        array = branch.result
+            create("scf.yield", [array if is_alone else opaque(array, lengths)])
+        array = branch.result if is_alone else tied(branch.result, lengths)
     return array
 
 

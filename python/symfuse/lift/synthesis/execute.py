@@ -363,7 +363,9 @@ class Execution:
         """The solved iteration, and the condition that a search takes for granted in it."""
         # A loop whose length varies with the counters around it runs to a bound, with its body under a guard.
         bound = trips.upper_bound(count, self.facts) if count.free else count
-        if bound is None or (count.free and tensors_of(bound)):
+        # With both ends from the data, as in a sparse matrix, nearly all of the bound would be idle.
+        is_sparse = sum(node.op == "load" and bool(node.free) for node in walk(count)) > 1
+        if bound is None or is_sparse or (count.free and tensors_of(bound)):
             raise _data_dependent(loop.location)
         counter = Axis(self.facts.session.name("i"), as_size(bound))
         # In `for (j = i; j < n; j++)` it is the last iteration that stays in place.
