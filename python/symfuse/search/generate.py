@@ -141,17 +141,31 @@ class _Search:
             beam = [chosen for chosen in sorted(wider, key=seconds)[:_BEAM] if seconds(chosen) < best]
             best = min([best, *map(seconds, beam)])
         if best == math.inf or len(temporaries) > _MOST_TEMPORARIES or min(options, key=seconds):
-            best = min(best, _uncut(frozenset(temporaries), temporaries, seconds))
+            best = min(best, seconds(_uncut(frozenset(temporaries), temporaries, seconds)))
+
+        def is_hopeful(chosen: frozenset[Tensor]) -> bool:
+            return seconds(chosen) < math.inf and seconds(chosen) <= _HOPELESS * best
+
+        def shape(chosen: frozenset[Tensor]) -> tuple[int, ...]:
+            return outline([kernel for plans in options[chosen] for kernel in plans[0].kernels])
+
+        def leanest(start: frozenset[Tensor]) -> frozenset[Tensor]:
+            def within(chosen: frozenset[Tensor]) -> float:
+                is_alike = (
+                    seconds(chosen) <= seconds(start) and chosen in options and shape(chosen) == shape(start)
+                )
+                return seconds(chosen) if is_alike else math.inf
+
+            return _uncut(start, temporaries, within)
+
         ranked = sorted((chosen for chosen in options if seconds(chosen) < math.inf), key=seconds)
         if not self.exhaustive:
-            hopeful = [chosen for chosen in ranked if seconds(chosen) <= _HOPELESS * best]
+            hopeful = list(filter(is_hopeful, ranked))
             # Cuts at small statistics tie with one another, and must not crowd out one between contractions.
-            leaders = {
-                outline([kernel for plans in options[chosen] for kernel in plans[0].kernels]): chosen
-                for chosen in reversed(hopeful)
-            }
-            kept = {*hopeful[:_CUTS_KEPT], *leaders.values(), frozenset()}
-            ranked = [chosen for chosen in hopeful if chosen in kept]
+            # Nor must that one be met only beside needless others, for each of which it would be charged.
+            leaders = {shape(chosen): chosen for chosen in reversed(hopeful)}
+            kept = {*hopeful[:_CUTS_KEPT], *map(leanest, leaders.values()), frozenset()}
+            ranked = sorted((own for own in options if own in kept and is_hopeful(own)), key=seconds)
         return [plan for chosen in ranked for plan in self._joined(options[chosen])]
 
     def _joined(self, steps: list[list[Arrangement]]) -> list[Arrangement]:
@@ -177,8 +191,8 @@ def _plans(stores: Stores, last: Stores, mapper: Mapper) -> list[Arrangement]:
 
 def _uncut(
     chosen: frozenset[Tensor], temporaries: list[Tensor], seconds: Callable[[frozenset[Tensor]], float]
-) -> float:
+) -> frozenset[Tensor]:
     """Give up each temporary in turn where that is no slower."""
     for temporary in temporaries:
         chosen = min(chosen - {temporary}, chosen, key=seconds)
-    return seconds(chosen)
+    return chosen
