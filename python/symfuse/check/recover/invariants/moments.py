@@ -174,6 +174,8 @@ class Moments:
     def _restate_dot(self, ids: np.ndarray) -> bool:
         """A run of multiply-adds that was taken for a dot product is so many steps."""
         graph, length = self.graph, common(self.graph.pool[self.graph.a[ids]])
+        if not length:
+            return False
         left, right = (
             graph.contents(field[ids])[0].reshape(-1, length).T.copy() for field in (graph.a, graph.b)
         )
