@@ -3,6 +3,7 @@
 CUDA modules run in the PTX interpreter, which also fails on any race or stray access.
 """
 
+import re
 import subprocess
 
 import pytest
@@ -84,7 +85,15 @@ def test_full_sizes_fuse_and_assemble_without_spills(name, target, tmp_path):
     assert_fused(name, build, allowed_dispatches(name, build))
     for text in plan_of(build.hal, inputs_of(expect(workload(name)).problem)[0]).ptx:
         (tmp_path / "k.ptx").write_text(text)
-        command = [find_tool("ptxas"), f"-arch={target}", "--warn-on-spills", "--warning-as-error", "k.ptx"]
+        architecture = re.search(r"\.target (\w+)", (tmp_path / "k.ptx").read_text())[1]
+        assert architecture in (target, f"{target}a")
+        command = [
+            find_tool("ptxas"),
+            f"-arch={architecture}",
+            "--warn-on-spills",
+            "--warning-as-error",
+            "k.ptx",
+        ]
         subprocess.run(command, cwd=tmp_path, check=True)
 
 
