@@ -175,7 +175,10 @@ def race(case):
     written, expert, arguments = case()
     torch.compiler.reset()
     expected = written(*(argument.double() for argument in arguments))
-    forms = [torch.compile(form, backend="symfuse", dynamic=False) for form in (written, expert)]
+    forms = [
+        torch.compile(form, backend="symfuse", dynamic=False, options={"fold_weights": True})
+        for form in (written, expert)
+    ]
     error = max(float((form(*arguments) - expected).norm() / expected.norm()) for form in forms)
     times = [], []
     for _ in range(60):

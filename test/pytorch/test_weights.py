@@ -1,4 +1,4 @@
-"""Weights are folded once, and every way of changing them is still seen."""
+"""Weights are folded once, on request, and changes to them are still seen."""
 
 import copy
 import ctypes
@@ -11,6 +11,7 @@ import torch
 
 from symfuse.runtime.modules import Loaded
 
+FOLDING = {"fold_weights": True}
 X = torch.linspace(-1, 1, 512).view(8, 64)
 
 
@@ -58,8 +59,16 @@ def versions(monkeypatch):
     return seen
 
 
+def test_by_default_one_element_written_through_an_old_address_is_seen():
+    model, compiled = fresh(), torch.compile(forward, backend="symfuse")
+    elements = (ctypes.c_float * 8).from_address(model[0].weight.data_ptr())
+    for _ in range(2):
+        torch.testing.assert_close(compiled(model, X), model(X), rtol=1e-4, atol=1e-3)
+        elements[5] += 100
+
+
 def test_folded_weights_follow_every_change(versions):
-    compiled = torch.compile(forward, backend="symfuse")
+    compiled = torch.compile(forward, backend="symfuse", options=FOLDING)
 
     def call(model):
         torch.testing.assert_close(compiled(model, X), model(X), rtol=1e-4, atol=1e-3)
@@ -99,7 +108,7 @@ def test_folded_weights_follow_every_change(versions):
 
 @pytest.mark.slow
 def test_a_change_is_seen_by_every_graph_that_reads_the_weight():
-    model, compiled = fresh(), torch.compile(forward, backend="symfuse", dynamic=False)
+    model, compiled = fresh(), torch.compile(forward, backend="symfuse", dynamic=False, options=FOLDING)
     for _ in range(2):
         for x in (X, X[:3]):
             torch.testing.assert_close(compiled(model, x), model(x), rtol=1e-4, atol=1e-3)

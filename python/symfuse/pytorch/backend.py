@@ -40,9 +40,13 @@ def backend(
 ) -> Callable[..., Any]:
     """Compile one graph. An operator that cannot be compiled runs in PyTorch, with a warning.
 
-    `options` are those of `symfuse.compile`. `mode` names one of Inductor's presets, and is ignored.
+    `options` are those of `symfuse.compile`, and `fold_weights`. `mode` names one of Inductor's presets, and
+    is ignored.
     """
-    compiler = _Compiler(dict(options or {}), _alignment(example_inputs))
+    settings = dict(options or {})
+    # Not the default: no watch sees every write through an address that was taken earlier.
+    folds = settings.pop("fold_weights", False)
+    compiler = _Compiler(settings, _alignment(example_inputs))
     # PyTorch keeps compiled graphs forever, and IREE's bindings would list every object left at exit.
     runtime._binding.disable_leak_checker()
     open_flex_attention(graph)
@@ -55,7 +59,7 @@ def backend(
             and not facts.tokens
         ):
             restore_updates(traced, facts.mutated_inp_runtime_indices)
-            weights = _weights(traced, facts, example_inputs)
+            weights = _weights(traced, facts, example_inputs) if folds else weights
         return make_boxed_func(compiler.compile(traced, weights).forward)
 
     # AOTAutograd takes mutation and aliasing out of the graph, and restores them around each call.
