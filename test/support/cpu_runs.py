@@ -16,7 +16,7 @@ from symfuse.lower import standalone
 from symfuse.sgraph.instantiate import instantiate, part_counts
 from symfuse.sgraph.ir import Family
 
-TRIPLES = {"neoverse-n1": "aarch64-linux-gnu"}
+TRIPLES = dict.fromkeys(["neoverse-n1", "neoverse-v1"], "aarch64-linux-gnu")
 
 
 def flags(cpu):

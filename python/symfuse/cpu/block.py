@@ -1,5 +1,6 @@
 """What the steps of a block share while they are emitted: the range of each axis, and the scratch buffers."""
 
+import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,10 +11,22 @@ from iree.compiler import ir
 from symfuse.algebra import Axis, DType, Term, state
 from symfuse.cpu import scratch
 from symfuse.cpu.core import LINE_BYTES, STACK_BYTES, Core
-from symfuse.cpu.plan import VectorPlan
+from symfuse.cpu.dots import in_words
+from symfuse.cpu.plan import VectorPlan, Words
 from symfuse.cpu.registers import MOST_ROWS, panel_vectors
-from symfuse.lower.builder import Elementwise, Index, Value, compute, create, element_type, loop, minimum
+from symfuse.lower.builder import (
+    Elementwise,
+    Index,
+    Value,
+    ceil_div,
+    compute,
+    create,
+    element_type,
+    loop,
+    minimum,
+)
 from symfuse.lower.executable import Entry
+from symfuse.tile.program import Store
 
 _LOCAL = "#iree_codegen.workgroup_local"
 # Names the scratch in which transposes gather their rows.
@@ -22,12 +35,16 @@ SQUARES = state("'squares", (), DType.F32)
 
 @dataclass(frozen=True)
 class Span:
-    """The current tile of an axis. `start` is a multiple of `alignment`, and `count` of `divisor`."""
+    """The current tile of an axis. `start` is a multiple of `alignment`, and `count` of `divisor`.
+
+    Offsets into it, and its `count`, are in units of `step` indices.
+    """
 
     start: Index
     count: Index
     alignment: int = 0
     divisor: int = 1
+    step: int = 1
 
     @staticmethod
     def of(start: Index, extent: Index, tile: int) -> "Span":
@@ -74,16 +91,28 @@ class Block:
         self.scalars = Elementwise(entry.scalars)
         self.spans: dict[Axis, Span] = {}
         # For each buffer that holds one panel of rows, the first of them.
-        self.origins: dict[Term, Index] = {}
+        self.origins: dict[Term | Store, Index] = {}
         # Each buffer's memref, which all of one type share, and its first element there.
         self.memory: dict[Term, Any] = {}
         self.starts: dict[Term, Value] = {}
+        self.in_elements = self
         for dtype in scratch.buffer_types(plan):
             self._allocate(dtype)
 
+    def counting(self, words: Words | None) -> "Block":
+        """The block as a step sees it that counts an axis in words."""
+        if words is None:
+            return self
+        (axis, group), view = words, copy.copy(self)
+        span, view.tiles = self.spans[axis], in_words(self.tiles, words)
+        count = ceil_div(span.count, group)
+        divisor = count if isinstance(count, int) else 1 if span.divisor % group else span.divisor // group
+        view.spans = {**self.spans, axis: Span(span.start, count, span.alignment, divisor, group)}
+        return view
+
     def _allocate(self, dtype: DType) -> None:
         sizes = {
-            leaf: int(scratch.buffer_bytes(leaf, buffer, self.tiles, self.core))
+            leaf: int(scratch.allotted_bytes(leaf, buffer, self.tiles, self.core))
             for leaf, buffer in self.plan.buffers.items()
             if scratch.buffer_type(leaf.dtype) is dtype
         }

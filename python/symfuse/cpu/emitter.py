@@ -13,7 +13,7 @@ from symfuse.cpu.plan import Fold, Repeat, Step, Strategy, Sweep
 from symfuse.cpu.planner import plan
 from symfuse.cpu.point import Point
 from symfuse.cpu.sweeps import emit_sweep
-from symfuse.errors import TooLarge
+from symfuse.errors import TooLarge, Unsupported
 from symfuse.lower.builder import Index, Value, ceil_div, loop, maximum, when
 from symfuse.lower.executable import executable
 from symfuse.sgraph.device import Device
@@ -34,7 +34,9 @@ def sizes(program: TileProgram, schedule: Schedule, device: Device) -> Sizes:
 
 def emit(program: TileProgram, schedule: Schedule, name: str, device: Device) -> None:
     core, tiles = Core.of(device), sizes(program, schedule, device)
-    planned = plan(program, Strategy.of(schedule.layout, schedule.options))
+    planned = plan(program, strategy := Strategy.of(schedule.layout, schedule.options))
+    if lacking := set(strategy.atoms) - {dot.name for dot in device.dots}:
+        raise Unsupported(f"the schedule uses the atom {min(lacking)}, which the target {device.name} lacks")
     if (needed := scratch.total_bytes(planned, tiles, core)) > core.scratch_bytes:
         raise TooLarge(f"the tiles need {needed} bytes of scratch, and a core has {core.scratch_bytes}")
     spacing = _spacing(program, tiles, device)
@@ -79,9 +81,9 @@ def _run(block: Block, steps: tuple[Step, ...]) -> None:
     for step in steps:
         match step:
             case Sweep():
-                emit_sweep(block, step)
+                emit_sweep(block.counting(step.words), step)
             case Fold():
-                emit_fold(block, step)
+                emit_fold(block.counting(step.words), step)
             case Repeat(walk, body):
                 corner, size = Point(block, dict.fromkeys(block.spans, 0)), block.tiles[walk.axis]
                 extent = corner.extent(walk.axis.extent)

@@ -37,7 +37,7 @@ class _Fold:
 
         def some_rows(offset: Index, count: int, ragged: Index | None, carry: Sequence[Value]) -> None:
             if fold.panel:
-                block.origins[fold.factors[0]] = offset
+                block.origins[fold.panel.writes[0][0]] = offset
                 outer = {known: (position, 1) for known, position in at.items()}
                 emit_sweep(block, fold.panel, {**outer, axis: (offset, count)})
             self.nest({**at, axis: offset}, count, columns, valid)
@@ -64,8 +64,10 @@ class _Fold:
         return self.fold.node.reduction.combine(vectors.operate, a, b)
 
     def accumulate(self, total: State, point: Point) -> State:
-        if self.fold.factors and total[0].dtype is DType.F32:
-            new: State = [fma(point(self.fold.factors[0]), point(self.fold.factors[1]), total[0])]
+        if self.fold.atom:
+            new: State = [self.fold.atom(total[0], *map(point.vector, self.fold.factors))]
+        elif self.fold.factors and total[0].dtype is DType.F32:
+            new = [fma(point(self.fold.factors[0]), point(self.fold.factors[1]), total[0])]
         else:
             new = self.combine(total, [point.vector(term) for term in self.fold.terms])
         if self.fold.horizontal and (mask := point.mask) is not None:
@@ -111,7 +113,7 @@ class _Fold:
             count = block.spans[depth].count
             if not (streams := prefetch.broadcast_streams(fold)):
                 return run(at, 0, count, totals)
-            line = int(LINE_BYTES / max(load.dtype.bytes for load in streams))
+            line = int(LINE_BYTES / max(map(fold.step_bytes, streams)))
             with loop(0, count, line, totals) as piece:
                 prefetch.next_rows(fold, points({**at, depth: piece.index})[::columns], self.shape.rows)
                 stop = piece.index + line

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+from symfuse.cpu import atoms
 from symfuse.cpu.core import STACK_BYTES
 from symfuse.errors import UsageError
 from symfuse.sgraph.device import Device
@@ -74,7 +75,7 @@ def describe(cpu: str, features: str) -> Device:
     memory IREE gives a worker. So it is sized for the smaller of the named core's and the host's. Where
     the system does not tell the size, IREE gives none, and scratch must fit the stack.
     """
-    has = {feature[1:] for feature in features.split(",") if feature.startswith("+")}
+    has = _enabled(features)
     lanes = 16 if "avx512f" in has else 8 if "avx" in has or "avx2" in has else 4
     registers = 32 if "avx512f" in has or "neon" in has or "reserve-x18" in has else 16
     unknown = _Design((), _LEAST_PRIVATE_BYTES * (2 if lanes > 4 else 1), 64 * lanes, 64 * lanes)
@@ -82,7 +83,7 @@ def describe(cpu: str, features: str) -> Device:
     fma_rate, load_rate = (min(bits / (32 * lanes), 3) for bits in (core.fma_bits, core.load_bits))
     private, cores = min(core.private_bytes, host.private_bytes), max(host.cores, 2)
     flops = cores * _CYCLES_PER_SECOND * 2 * lanes * min(fma_rate, 2)
-    return Device(
+    device = Device(
         name=cpu or "generic",
         kind="cpu",
         processors=cores,
@@ -103,6 +104,19 @@ def describe(cpu: str, features: str) -> Device:
             "first_level_bytes": 32 * _KB,
         },
     )
+    return with_atoms(device, cpu, features)
+
+
+def _enabled(features: str) -> set[str]:
+    return {feature[1:] for feature in features.split(",") if feature.startswith("+")}
+
+
+def with_atoms(device: Device, cpu: str, features: str) -> Device:
+    """The device with the dot products that a target has for vectors of its width."""
+    usable = atoms.available(_enabled(features), int(device.details["lanes"]))
+    # Intel's cores issue one bf16 product in the time of two of f32, so rounding for it gains nothing.
+    worthwhile = (atom for atom in usable if cpu.startswith("znver") or not atom.operands[0].is_float)
+    return replace(device, dots=tuple(atom.dot for atom in worthwhile))
 
 
 def default_details(figures: Mapping[str, float]) -> dict[str, float | str]:

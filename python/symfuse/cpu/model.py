@@ -15,6 +15,7 @@ from symfuse.algebra import Axis, Size, Term, indices
 from symfuse.cpu import scratch
 from symfuse.cpu.access import cost, needs_gather, own_cost
 from symfuse.cpu.core import LINE_BYTES, SECOND_LEVEL_BYTES_PER_CYCLE, Core
+from symfuse.cpu.dots import in_words
 from symfuse.cpu.plan import Fold, Repeat, Step, Sweep, VectorPlan
 from symfuse.cpu.registers import register_tile, tile_counts
 from symfuse.cpu.space import Candidates
@@ -78,7 +79,8 @@ class Model:
             if isinstance(step, Repeat):
                 self.steps(step.steps, times * self.trips(step.loop), step)
                 continue
-            spent = self.fold(step) if isinstance(step, Fold) else self.sweep(step, self.tiles)
+            tiles = in_words(self.tiles, step.words)
+            spent = self.fold(step, tiles) if isinstance(step, Fold) else self.sweep(step, tiles)
             busy, moved = sum(spent.values()), self.traffic.of(step, times * self.blocks * self.fill, within)
             exposed = _EXPOSED_PREFETCHED if isinstance(step, Fold) and step.streams else _EXPOSED_OTHERWISE
             spent["memory"] = sum(
@@ -149,8 +151,8 @@ class Model:
             spent["transposes"] = len(sweep.crossed) * shuffles * self.vectors(sweep.axes, lane, padded)
         return spent
 
-    def fold(self, fold: Fold) -> dict[str, Any]:
-        core, tiles = self.core, self.tiles
+    def fold(self, fold: Fold, tiles: Tiles) -> dict[str, Any]:
+        core = self.core
         rows, columns, _ = tile_counts(fold, tiles, core)
         shape = register_tile(fold, self.plan, tiles, core)
         row_passes = np.ceil(rows / shape.rows)

@@ -8,8 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from symfuse.algebra import Axis, Term
+from symfuse.cpu.atoms import Atom
 from symfuse.tile.program import Loop, Reduce, Store
 
 
@@ -19,12 +21,14 @@ class Strategy:
 
     Contractions lay their vectors along the axis named `lanes` where they have it, and otherwise along the
     rows of their larger operand. With `pack`, an operand that is read as vectors is first copied to panels.
-    A whole axis that is longer than `chunk` is walked in pieces of that length.
+    A whole axis that is longer than `chunk` is walked in pieces of that length. A contraction takes the first
+    of the named `atoms` that holds its factors.
     """
 
     lanes: str = ""
     pack: bool = False
     chunk: int = 2048
+    atoms: tuple[str, ...] = ()
 
     @property
     def layout(self) -> str:
@@ -32,12 +36,21 @@ class Strategy:
 
     @property
     def options(self) -> dict[str, int | str]:
-        return {"pack": int(self.pack), "chunk": self.chunk}
+        named: dict[str, int | str] = {"atoms": " ".join(self.atoms)} if self.atoms else {}
+        return {"pack": int(self.pack), "chunk": self.chunk, **named}
 
     @staticmethod
     def of(layout: str, options: Mapping[str, int | str]) -> Strategy:
         lanes = layout.removeprefix("lanes").removeprefix("_")
-        return Strategy(lanes, bool(options.get("pack")), max(1, int(options.get("chunk", Strategy.chunk))))
+        chunk = max(1, int(options.get("chunk", Strategy.chunk)))
+        return Strategy(lanes, bool(options.get("pack")), chunk, tuple(str(options.get("atoms", "")).split()))
+
+
+class Words(NamedTuple):
+    """An axis that is counted in words of `group` elements. See `symfuse.cpu.dots`."""
+
+    axis: Axis
+    group: int
 
 
 @dataclass(frozen=True)
@@ -45,12 +58,15 @@ class Buffer:
     """A tile in scratch memory, with the last of its axes contiguous.
 
     With `panels`, that axis is cut into strips as wide as a register tile, one after another. A buffer
-    holds only one register tile's rows of its `narrow` axis.
+    holds only one register tile's rows of its `narrow` axis. One that is `overread` is read in vectors
+    longer than a register, of which the last may end beyond it.
     """
 
     axes: tuple[Axis, ...]
     panels: bool = False
     narrow: Axis | None = None
+    words: Words | None = None
+    overread: bool = False
 
     @property
     def lane(self) -> Axis | None:
@@ -70,6 +86,10 @@ class Sweep:
     across: Axis | None = None
     crossed: tuple[Term, ...] = ()
 
+    @property
+    def words(self) -> Words | None:
+        return next((term.attr for _, term in self.writes if term.op == "words"), None)
+
 
 @dataclass(frozen=True)
 class Fold:
@@ -79,7 +99,7 @@ class Fold:
     If `lane` is the last depth, each of the tile's `row` by `column` points has a vector of partial results,
     whose lanes are combined at the end. Otherwise `lane` is `column`, and each lane has a result of its own.
     `axes` are the targets', in loop order. `panel` runs before each group of rows. `streams` are the loads
-    that are read once, and worth prefetching.
+    that are read once, and worth prefetching. With an `atom`, the factors are words.
     """
 
     node: Reduce
@@ -93,6 +113,15 @@ class Fold:
     column: Axis | None
     panel: Sweep | None = None
     streams: tuple[Term, ...] = ()
+    atom: Atom | None = None
+
+    @property
+    def words(self) -> Words | None:
+        return Words(self.depths[-1], self.atom.group) if self.atom else None
+
+    def step_bytes(self, load: Term) -> float:
+        """What a load moves for each lane of a step along the depth."""
+        return load.dtype.bytes * (self.atom.group if self.atom else 1)
 
     @property
     def horizontal(self) -> bool:

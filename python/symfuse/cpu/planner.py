@@ -4,12 +4,14 @@ import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import replace as changed
+from functools import lru_cache, partial
 
 from symfuse.algebra import Axis, DType, Term, ordered, rebuild, replace, state, walk
+from symfuse.cpu import dots
 from symfuse.cpu.access import cost, full_size_cost, is_large, length, longest, needs_gather, volume
 from symfuse.cpu.orientation import SHORT_AXIS, Form, Orientation
-from symfuse.cpu.plan import Buffer, Fold, Repeat, Step, Strategy, Sweep, VectorPlan
+from symfuse.cpu.plan import Buffer, Fold, Repeat, Step, Strategy, Sweep, VectorPlan, Words
 from symfuse.tile.program import Load, Loop, Reduce, Store, TileProgram, covers, home, is_leaf, leaves
 
 # Arithmetic, in fused multiply-adds, above which a trip through scratch is cheaper than doing it again.
@@ -222,12 +224,16 @@ class _Planner:
     def fold(self, node: Reduce, targets: Sequence[Term], initials: Sequence[Term]) -> None:
         form, kept = self.orientation.form(node), node.value.free
         panel, order = None, self.laid_out(kept, form.column)
+        packing = dots.packing(node, form, self.strategy.atoms)
+        form, atom = (packing.form, packing.atom) if packing else (form, None)
         if form.factors is None:
             terms = tuple(self.in_line(term, kept.union(form.depths), form.lane) for term in node.terms)
             streamed = max(terms, key=lambda term: len(leaves(term)))
         else:
-            wide, other, panel = self.operands(form, *form.factors)
-            terms = (Term("mul", (other, wide), node.value.dtype),)
+            prepare = partial(self.word_operands, packing.words) if packing else self.operands
+            wide, other, panel = prepare(form, *form.factors)
+            is_first = atom and atom.operands[0] is not form.factors[1].dtype
+            terms = (Term("mul", (wide, other) if is_first else (other, wide), node.value.dtype),)
             # The operand that comes from memory is read once, so its axes are the outer loops.
             streamed = wide if wide.op != "state" or form.lane in form.depths else other
             tiled = (form.row, form.column)
@@ -239,7 +245,8 @@ class _Planner:
         large = (leaf for leaf in leaves(streamed) if leaf.free == streamed.free and is_large(leaf))
         streams = tuple(load for load in large if load not in earlier)
         shape = order, form.depths, form.lane, form.row, form.column
-        self.scopes[-1].steps.append(Fold(node, (*targets,), (*initials,), terms, *shape, panel, streams))
+        step = Fold(node, (*targets,), (*initials,), terms, *shape, panel, streams, atom)
+        self.scopes[-1].steps.append(step)
 
     def operands(self, form: Form, wide: Term, other: Term) -> tuple[Term, Term, Sweep | None]:
         """A contraction's operands as its inner loop reads them, and what prepares each panel of rows."""
@@ -264,3 +271,56 @@ class _Planner:
                 return wide, leaf, panel
             del self.buffers[leaf]
         return wide, self.keep(other, None), None
+
+    def word_operands(
+        self, words: Words, form: Form, wide: Term, other: Term
+    ) -> tuple[Term, Term, Sweep | None]:
+        """As `operands`, for an atom."""
+        horizontal, reused = form.lane in form.depths, form.row is not None
+        if reused and ((self.strategy.pack and not horizontal) or cost(wide) >= 2 * _WORTH_KEEPING):
+            vectors = self.keep_words(wide, words, form.lane, panels=not horizontal)
+        elif self.crossings(self.staged(wide, wide.free, form.lane), form.lane):
+            vectors = self.keep_words(wide, words, form.lane)
+        else:
+            vectors = self.packed(wide, words, form.lane)
+        if horizontal:
+            return vectors, self.keep_words(other, words, form.lane), None
+        if dots.lies_in_words(other, words):
+            return vectors, dots.packed(other, words), None
+        lane = self.orientation.lane(other) or words.axis
+        fresh = self.home(other) == len(self.scopes) - 1 and not self.copies(dots.packed(other, words))
+        if fresh and reused and vectors.op == "state" and lane == words.axis and self.is_sole_factor(other):
+            leaf = self.allocate(
+                dots.packed(other, words), Buffer(self.laid_out(other.free, lane), False, form.row, words)
+            )
+            return vectors, leaf, Sweep(self.buffers[leaf].axes, ((leaf, self.packed(other, words, lane)),))
+        return vectors, self.keep_words(other, words, lane), None
+
+    def is_sole_factor(self, factor: Term) -> bool:
+        """Whether only one contraction reads what the factor does."""
+        read = set(leaves(factor))
+        return sum(read <= set(leaves(*node.factors)) for node in self.program.contractions) < 2
+
+    def packed(self, factor: Term, words: Words, lane: Axis) -> Term:
+        factor = self.in_line(factor, factor.free, lane)
+        for leaf in leaves(factor):
+            if leaf in self.buffers:
+                self.buffers[leaf] = changed(self.buffers[leaf], overread=True)
+        return dots.packed(factor, words)
+
+    def keep_words(self, factor: Term, words: Words, lane: Axis, panels: bool = False) -> Term:
+        """As `keep`. The words are made along the factor's own rows, and then transposed if they must be."""
+        term = dots.packed(factor, words)
+        for leaf in self.copies(term):
+            if self.buffers[leaf].lane == lane and (panels or not self.buffers[leaf].panels):
+                return leaf
+        everything, self.scopes = self.scopes, self.scopes[: self.home(factor) + 1]
+        own = self.orientation.lane(factor)
+        along = own if own is not None and length(own) >= SHORT_AXIS else lane
+        made = self.packed(factor, words, along)
+        leaf = self.allocate(term, Buffer(self.laid_out(factor.free, lane), panels, words=words))
+        crossing = () if along == lane else (along, (made,))
+        self.scopes[-1].steps.append(Sweep(self.buffers[leaf].axes, ((leaf, made),), *crossing))
+        self.scopes[-1].kept.setdefault(term, []).append(leaf)
+        self.scopes = everything
+        return leaf

@@ -12,6 +12,7 @@ from symfuse.cpu import memory, vectors
 from symfuse.cpu.access import Offsets, first_multiple, is_dense, lane_offsets
 from symfuse.cpu.block import Block
 from symfuse.cpu.scratch import buffer_type, held_type
+from symfuse.cpu.words import WordReader
 from symfuse.lower import builder
 from symfuse.lower.builder import Elementwise, Index, Value, apply, as_value, cast, constant, fma, minimum
 from symfuse.tile.program import Load, Store, leaves
@@ -88,7 +89,10 @@ class Point(Elementwise):
             case Term(op="size" | "scalar"):
                 return cast(self.block.scalars(term), held_type(term.dtype))
             case Term(op="axis", attr=axis):
-                return as_value(self.block.spans[axis].start + self.at[axis])
+                span = self.block.spans[axis]
+                return as_value(span.start + self.at[axis] * span.step)
+            case Term(op="words"):
+                return self._words(term)
             case Term(op="state"):
                 return self._fetch(term)
             case Term(op="load"):
@@ -107,6 +111,22 @@ class Point(Elementwise):
         if term.args[0].dtype is DType.INDEX:
             return self._compare(term) if OPERATORS[term.op].compares else self.operate(term)
         return vectors.rounded(vectors.operate(term.op, *map(self, term.args)), term.dtype)
+
+    def _words(self, term: Term) -> Value:
+        (factor,), axis, block = term.args, term.attr.axis, self.block.in_elements
+
+        def elements(at: Mapping[Axis, Index], lane: Axis, valid: Index | None, width: int) -> Value:
+            point = Point(block, at, lane, valid, width=width)
+            point.aligned = block.spans[lane].alignment % width == 0
+            bits = memory.encode(point.vector(factor), factor.dtype)
+            return bits if point.mask is None or lane != axis else builder.select(point.mask, bits, 0)
+
+        reader = WordReader(elements, term.attr, block.spans[axis], self.at)
+        if self.lane is None or self.lane not in factor.free:
+            return reader.one()
+        if self.lane == axis:
+            return reader.along(self.width, self.valid is not None)
+        return reader.across(self.lane, self.valid, self.width)
 
     def _fused(self, total: Term) -> Value | None:
         """A sum or a difference with a product that is not `rounded`, as one instruction."""

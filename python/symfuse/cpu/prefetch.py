@@ -34,12 +34,13 @@ def _ahead(point: Point, load: Term, axis: Axis | None, distance: int) -> None:
 
 
 def _starts_line(fold: Fold, load: Term, point: Point, vector: int) -> bool:
-    vector_bytes = density(load, fold.lane) * point.width * load.dtype.bytes
+    step_bytes = fold.step_bytes(load) if fold.horizontal else load.dtype.bytes
+    vector_bytes = density(load, fold.lane) * point.width * step_bytes
     return vector_bytes > 0 and vector * vector_bytes % LINE_BYTES == 0
 
 
 def _rows_ahead(fold: Fold, load: Term, point: Point, group: int) -> int:
-    row_bytes = point.block.tiles[fold.depths[-1]] * load.dtype.bytes
+    row_bytes = point.block.tiles[fold.depths[-1]] * fold.step_bytes(load)
     return group * max(1, int(_LEAD_BYTES // (group * row_bytes)))
 
 

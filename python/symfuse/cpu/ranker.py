@@ -9,6 +9,7 @@ import numpy as np
 
 from symfuse.algebra import Size, Term, const, index, rewrite
 from symfuse.backends import Ranking
+from symfuse.cpu import dots
 from symfuse.cpu.access import UNKNOWN_EXTENT
 from symfuse.cpu.model import Model
 from symfuse.cpu.plan import Strategy, VectorPlan
@@ -56,7 +57,7 @@ def _rank(program: TileProgram, device: Device, sizes: Mapping[str, int], keep: 
     funnel: Counter[str] = Counter()
     best: list[tuple[Schedule, dict[str, float]]] = []
     seen: list[tuple[VectorPlan, dict[str, int]]] = []
-    for strategy in strategies(program, chunk):
+    for strategy in strategies(program, chunk, dots.choices(program, device)):
         steps = plan(program, strategy)
         if earlier := next((counts for other, counts in seen if other == steps), None):
             funnel.update(space=earlier["space"], valid=earlier["valid"])

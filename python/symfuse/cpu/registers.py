@@ -32,7 +32,7 @@ _OWN_STREAM_BYTES = 4096
 class _Work:
     """One step of an inner loop: (arithmetic, loads) for each row, for each column, and for each pair.
 
-    `streamed` is what each column reads of the fold's streams, in vectors.
+    `streamed` is what each column reads of the fold's streams, in vectors. A step needs `spare` registers.
     """
 
     row: tuple[float, int]
@@ -40,6 +40,7 @@ class _Work:
     pair: tuple[float, int]
     horizontal: bool
     streamed: float
+    spare: int
 
 
 @dataclass(frozen=True)
@@ -67,9 +68,10 @@ def _work(fold: Fold) -> _Work:
         return sum(map(own_cost, own)), sum(map(is_leaf, own))
 
     row, column, pair = part(fold.row is not None, False), part(False, True), part(True, True)
-    combine = 1 if fold.factors else fold.node.reduction.cost
-    streamed = sum(load.dtype.bytes / 4 for load in fold.streams) * fold.horizontal
-    return _Work(row, column, (pair[0] + combine, pair[1]), fold.horizontal, streamed)
+    combine = fold.atom.cost if fold.atom else 1 if fold.factors else fold.node.reduction.cost
+    streamed = sum(fold.step_bytes(load) / 4 for load in fold.streams) * fold.horizontal
+    spare = max(row[0] + column[0] > 1, fold.atom.spare if fold.atom else 0)
+    return _Work(row, column, (pair[0] + combine, pair[1]), fold.horizontal, streamed, spare)
 
 
 def panel_vectors(vectors: Any, core: Core) -> Any:
@@ -113,7 +115,7 @@ def _tables(work: _Work, core: Core) -> _Tables:
         finish = 20 + np.minimum(merges, 16) * 2 + 2 * rows + 3 * merges / core.fma_rate
     else:
         finish = 20 + points * 3 / core.load_rate
-    spare = 1 + (work.row[0] + work.column[0] > 1) + 4 * costly
+    spare = 1 + work.spare + 4 * costly
     widest = core.registers // 8 if costly else np.where(rows <= 2, 4 if work.horizontal else 8, 6)
     fits = (points > 0) & (columns <= widest) & ((points + columns + spare <= core.registers) | (points == 1))
     return _Tables(np.argwhere(fits), unroll, cycles * (points > 0), finish * (points > 0))
@@ -154,7 +156,7 @@ def register_tile(fold: Fold, plan: VectorPlan, tiles: Mapping[Axis, Any], core:
     if any(leaf.op == "state" and plan.buffers[leaf].panels for leaf in leaves(*fold.terms)):
         allowed &= width == panel_vectors(columns, core)
     if fold.horizontal and fold.streams:
-        row_bytes = depth * core.lanes * min(load.dtype.bytes for load in fold.streams)
+        row_bytes = depth * core.lanes * min(map(fold.step_bytes, fold.streams))
         allowed &= (width == 1) | (rows > _STREAMING_ROWS) | (row_bytes >= _OWN_STREAM_BYTES)
     best = np.argmin(np.where(allowed, cycles * depth + finish, np.inf), axis=1)
     picked = np.arange(len(best)), best

@@ -5,8 +5,12 @@ from typing import Any
 
 from symfuse.algebra import Axis, DType, Term
 from symfuse.cpu.core import LINE_BYTES, Core
+from symfuse.cpu.dots import in_words
 from symfuse.cpu.plan import Buffer, Sweep, VectorPlan, flattened
 from symfuse.cpu.registers import MOST_ROWS, panel_vectors
+
+# In vectors: the elements of one vector of words.
+_LONGEST_READ = 4
 
 
 def held_type(dtype: DType) -> DType:
@@ -35,7 +39,13 @@ def buffer_bytes(leaf: Term, buffer: Buffer, tiles: Mapping[Axis, Any], core: Co
     elements = row_length(buffer, tiles, core)
     for axis in buffer.axes[:-1]:
         elements = elements * (MOST_ROWS if axis == buffer.narrow else tiles[axis])
+    elements = elements + buffer.overread * _LONGEST_READ * core.lanes
     return -(-elements * (buffer_type(leaf.dtype).bits // 8) // LINE_BYTES) * LINE_BYTES
+
+
+def allotted_bytes(leaf: Term, buffer: Buffer, tiles: Mapping[Axis, Any], core: Core) -> Any:
+    """As `buffer_bytes`, for tiles that count no axis in words."""
+    return buffer_bytes(leaf, buffer, in_words(tiles, buffer.words), core)
 
 
 def square_bytes(plan: VectorPlan, core: Core) -> int:
@@ -51,4 +61,4 @@ def buffer_types(plan: VectorPlan) -> list[DType]:
 def total_bytes(plan: VectorPlan, tiles: Mapping[Axis, Any], core: Core) -> Any:
     """All that a block asks for, with room to align it."""
     fixed = square_bytes(plan, core) + 2 * LINE_BYTES * len(buffer_types(plan))
-    return fixed + sum(buffer_bytes(leaf, buffer, tiles, core) for leaf, buffer in plan.buffers.items())
+    return fixed + sum(allotted_bytes(leaf, buffer, tiles, core) for leaf, buffer in plan.buffers.items())

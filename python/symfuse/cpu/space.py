@@ -1,7 +1,7 @@
 """The schedules worth ranking, built axis by axis from constraints rather than filtered from all of them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,12 +39,12 @@ def tiled_axes(program: TileProgram) -> list[Axis]:
     return [axis for axis in axes if not (program.split and axis == program.split.part)]
 
 
-def strategies(program: TileProgram, chunk: int) -> list[Strategy]:
+def strategies(program: TileProgram, chunk: int, atoms: Sequence[tuple[str, ...]] = ((),)) -> list[Strategy]:
     """Vectors may lie along any axis of a contraction's result. Other choices would change nothing."""
     own = {axis for node in program.contractions for axis in node.factors[0].free ^ node.factors[1].free}
     names = sorted({axis.name for axis in own} & {axis.name for axis in program.grid})
     packs = (False, True) if own else (False,)
-    return [Strategy(name, pack, chunk) for name in ("", *names) for pack in packs]
+    return [Strategy(name, pack, chunk, used) for used in atoms for name in ("", *names) for pack in packs]
 
 
 def tile_sizes(extent: int, unit: int, exact: bool, cores: int) -> list[int]:
@@ -61,7 +61,8 @@ def _units(plan: VectorPlan, core: Core) -> dict[Axis, int]:
     units: dict[Axis, int] = {}
     for step in flattened(plan.steps):
         lanes = [step.lane] if isinstance(step, Fold) else [*step.axes[-1:], step.across]
-        units |= {axis: core.lanes for axis in lanes if axis is not None}
+        units |= {axis: units.get(axis, core.lanes) for axis in lanes if axis is not None}
+        units |= {step.words.axis: core.lanes * step.words.group} if step.words else {}
     return units
 
 

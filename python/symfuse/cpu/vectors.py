@@ -36,6 +36,14 @@ def shuffle(a: Value, b: Value, picks: Sequence[int]) -> Value:
     return compute("vector.shuffle", [a, b], a.dtype, (len(picks),), mask=mask)
 
 
+def regrouped(value: Value, dtype: DType) -> Value:
+    """A vector's bits as elements of another width.
+
+    IREE would turn MLIR's own cast into shuffles and masks if a conversion is next to it, and lose a sign.
+    """
+    return compute("llvm.bitcast", [value], dtype, (value.shape[0] * value.dtype.bits // dtype.bits,))
+
+
 def erf(x: Value) -> Value:
     """Exactly 1 or -1 far from zero, so that `x * (1 + erf(x))` vanishes there. It keeps NaN."""
     square = x * x

@@ -114,7 +114,8 @@ def _device(target: str | None, name: str | None) -> Device:
             f"the device '{name}' is a {chosen.kind} device, but the module is compiled for {back_end}"
         )
     if kind == "cpu":
-        return chosen or hardware.describe(field("cpu"), field("cpu_features"))
+        cpu, features = field("cpu"), field("cpu_features")
+        return hardware.with_atoms(chosen, cpu, features) if chosen else hardware.describe(cpu, features)
     from symfuse.cuda.target import fitted
 
     architecture = int(re.sub(r"\D", "", field("arch")) or 0)

@@ -26,6 +26,7 @@ class Bound:
     def seconds(self, device: Device, extents: Extents, narrow: bool) -> float:
         """`narrow` says whether tensor cores may take the operands."""
         rate = max(device.flops, device.tensor_flops if narrow or device.details.get("tf32") else 0)
+        rate = max(rate, device.fastest_flops(*(tensor.dtype for tensor, _ in self.elements)))
         touched: dict[Tensor, int] = {}
         for tensor, count in self.elements:
             reached = min(extents(count), extents(indices.volume(tensor.shape)))

@@ -27,6 +27,8 @@ def _sections(kernel: Kernel) -> Iterator[tuple[list[Term], float]]:
 
 def _contraction_rate(contraction: Term, device: Device) -> float:
     operands = contraction.args[0].args
+    if contraction.dtype.is_integer:
+        return device.fastest_flops(contraction.dtype)
     narrow = all(operand.op == "cast" and operand.args[0].dtype.bits <= 16 for operand in operands)
     return max(device.flops, device.tensor_flops if narrow or device.details.get("tf32") else 0)
 

@@ -4,13 +4,42 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from symfuse.algebra import DType
+from symfuse.algebra.integers import within
+from symfuse.algebra.intervals import Interval
+
+
+@dataclass(frozen=True)
+class Dot:
+    """An instruction that multiplies narrow elements, of the types spelled `left` and `right`.
+
+    It is `rate` times as fast as f32 arithmetic. If it has a `limit`, no sum of two products may pass that.
+    """
+
+    name: str
+    left: str
+    right: str
+    rate: float
+    limit: int | None = None
+
+    @property
+    def operands(self) -> tuple[DType, DType]:
+        return DType.parse(self.left), DType.parse(self.right)
+
+    def takes(self, a: Interval, b: Interval) -> bool:
+        """Whether it is exact on integers in these ranges."""
+        left, right = self.operands
+        pair = 2 * max(map(abs, a)) * max(map(abs, b))
+        return left.is_integer and within(a, left) and within(b, right) and pair <= (self.limit or pair)
+
 
 @dataclass(frozen=True)
 class Device:
     """Rates are for the whole device, in bytes or FLOPs a second; capacities are in bytes.
 
     A *processor* is a core or a multiprocessor. `block_bytes` is what one block can keep close: shared
-    memory, or a core's private cache. `details` has the figures that only one back end reads.
+    memory, or a core's private cache. `details` has the figures that only one back end reads. `dots` follow
+    from the target's instructions, so no device file lists them.
     """
 
     name: str
@@ -24,6 +53,13 @@ class Device:
     tensor_flops: float
     launch_seconds: float
     details: Mapping[str, float | int | str] = field(default_factory=dict)
+    dots: tuple[Dot, ...] = ()
+
+    def fastest_flops(self, *factors: DType) -> float:
+        """The rate of the fastest instruction that might take a contraction of data in these types."""
+        kinds = {dtype if dtype.is_float else None for dtype in factors}
+        rates = (dot.rate for dot in self.dots if (dot.operands[0] if dot.left == "bf16" else None) in kinds)
+        return self.flops * max((1, *rates))
 
     @property
     def most_bindings(self) -> int:

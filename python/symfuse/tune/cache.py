@@ -51,7 +51,8 @@ class Cache:
 
     def __init__(self, device: Device, options: Mapping[str, object], warn: Warn) -> None:
         self._setting = [dataclasses.asdict(device), dict(options)]
-        self._former = [self._setting[0] | _FORMER_FIGURES.get(device.name, {}), dict(options)]
+        former = {key: value for key, value in self._setting[0].items() if key != "dots"}
+        self._former = [former | _FORMER_FIGURES.get(device.name, {}), dict(options)]
         self._warn = warn
         self._writable, self._is_measured = True, options.get("tune") == "measure"
 
