@@ -2,12 +2,14 @@
 
 from symfuse.algebra.build import apply, cast, const, select
 from symfuse.algebra.dtypes import DType
-from symfuse.algebra.intervals import Interval
+from symfuse.algebra.intervals import Interval, multiply
 from symfuse.algebra.operators import OPERATORS
 from symfuse.algebra.terms import Term
 
 RING = ("add", "sub", "mul", "neg")
 """The operators whose low bits depend only on the low bits of their operands."""
+# The product of two such integers fits 32 bits.
+_SMALL = 1 << 15
 
 
 def wraps(dtype: DType) -> bool:
@@ -19,9 +21,12 @@ def within(bounds: Interval, dtype: DType) -> bool:
 
 
 def is_exact(node: Term) -> bool:
-    """Whether a conversion or an operator of the ring gives what it would in a type without ends."""
+    """Whether a conversion, a sum or an operator of the ring gives what it would in a type without ends."""
     if node.op == "cast":
         return within(node.args[0].bounds, node.dtype)
+    if node.op == "sum":
+        count = node.attr.extent
+        return isinstance(count, int) and within(multiply(node.args[0].bounds, (0, count)), node.dtype)
     return within(OPERATORS[node.op].range(*(arg.bounds for arg in node.args)), node.dtype)
 
 
@@ -61,6 +66,3 @@ def as_integer(term: Term) -> Term | None:
     # A float type holds every integer up to the reciprocal of half its epsilon.
     most = min(_SMALL, 2 / term.dtype.epsilon)
     return found if found is not None and max(map(abs, found.bounds)) <= most else None
-
-
-_SMALL = 1 << 15

@@ -86,6 +86,12 @@ def bitwise_and(a: Interval, b: Interval) -> Interval:
     return (0, min(ceilings)) if ceilings else EVERYTHING
 
 
+def shift_right(a: Interval, b: Interval) -> Interval:
+    if b[0] < 0 or math.isinf(a[0]) or math.isinf(a[1]):
+        return EVERYTHING
+    return _hull(*(int(end) >> int(min(count, 64)) for end in a for count in b))
+
+
 def comparison(name: str) -> Callable[[Interval, Interval], Interval]:
     """The range of a comparison of two integers."""
 

@@ -189,7 +189,7 @@ _OPERATORS = [
              mlir_signed="arith.xori", infix="^", commutative=True),
     Operator("shl", 2, np.left_shift, lambda t, a, b: t.bitwise("shl", a, b),
              mlir_signed="arith.shli", infix="<<"),
-    Operator("shr", 2, np.right_shift, lambda t, a, b: t.bitwise("shr", a, b),
+    Operator("shr", 2, np.right_shift, lambda t, a, b: t.bitwise("shr", a, b), intervals.shift_right,
              mlir_signed="arith.shrsi", mlir_unsigned="arith.shrui", infix=">>"),
     *(_library(name, 1, getattr(np, name)) for name in (
         "tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh", "cbrt", "exp2", "trunc")),

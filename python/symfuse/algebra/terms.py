@@ -200,6 +200,8 @@ def _bounds(term: Term) -> Interval:
         found = term.dtype.fit(operands[0][0]), term.dtype.fit(operands[0][1])
     elif term.op == "sum" and term.dtype.is_float:
         found = intervals.multiply(operands[0], (0, math.inf))
+    elif term.op == "sum" and isinstance(term.attr.extent, int):
+        found = intervals.multiply(operands[0], (0, term.attr.extent))
     elif term.op == "mul" and term.args[0] is term.args[1]:
         found = intervals.multiply(*[intervals.absolute(operands[0])] * 2)
     elif term.op in OPERATORS and not (OPERATORS[term.op].compares and term.args[0].dtype.is_float):

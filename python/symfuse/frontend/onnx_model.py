@@ -19,6 +19,7 @@ def import_onnx(path: Path, output: Path) -> None:
         from iree.compiler.extras import onnx_importer
 
         from symfuse.frontend.onnx_functions import inlined
+        from symfuse.frontend.onnx_quantized import opset_needed, spell_out_quantization
     except ImportError:
         raise UsageError(f"reading {path} needs the onnx package: pip install onnx") from None
 
@@ -27,10 +28,10 @@ def import_onnx(path: Path, output: Path) -> None:
         if not model.graph.output:
             raise ValueError("it has no outputs")
         model = inlined(model, path.parent)
-        if any(
-            opset.domain in ("", "ai.onnx") and opset.version < _OLDEST_OPSET for opset in model.opset_import
-        ):
-            model = onnx.version_converter.convert_version(model, _OLDEST_OPSET)
+        oldest = max(_OLDEST_OPSET, opset_needed(model))
+        if any(opset.domain in ("", "ai.onnx") and opset.version < oldest for opset in model.opset_import):
+            model = onnx.version_converter.convert_version(model, oldest)
+        spell_out_quantization(model, path.parent)
         # External weights are read last, because protobuf holds no more than 2 GB.
         model = onnx.shape_inference.infer_shapes(model, data_prop=True)
         onnx.load_external_data_for_model(model, str(path.parent))

@@ -15,8 +15,9 @@ from collections.abc import Iterator, Mapping
 
 from iree.compiler import ir
 
-from symfuse.algebra import DType, Term, apply, rebuild, walk
+from symfuse.algebra import DType, Term, apply, rebuild, replace, walk
 from symfuse.algebra.flow import Flow, factors_of
+from symfuse.algebra.integers import as_integer
 from symfuse.algebra.jumps import jumps
 from symfuse.algebra.operators import Accuracy
 from symfuse.importer.attributes import nested
@@ -39,11 +40,24 @@ def with_roundings(terms: Mapping[Node, Term], graph: Graph) -> dict[Node, Term]
     done: dict[Term, Term] = {}
     for node in walk(*terms.values()):
         value = rebuild(node, (done[arg] for arg in node.args))
+        if factors := factors_of(value):
+            value = replace(value, {factor: _with_free_scale(factor) for factor in factors})
         if flow.like(node) in marked:
             logarithm = _logarithm(node)
             value = apply("rounded", apply(logarithm, done[node.args[0].args[0]]) if logarithm else value)
         done[node] = value
     return {root: done[term] for root, term in terms.items()}
+
+
+def _with_free_scale(factor: Term) -> Term:
+    """A dequantized factor without its mark. Its scale may leave the sum, whose order is open anyway."""
+    match factor:
+        case Term("rounded", (Term("mul", args) as product,)):
+            is_quantized = any(arg.free == product.free and as_integer(arg) is not None for arg in args)
+            return product if is_quantized else factor
+        case Term("cast" | "select", args) if factor.dtype.is_float:
+            return rebuild(factor, map(_with_free_scale, args))
+    return factor
 
 
 def _logarithm(value: Term) -> str | None:

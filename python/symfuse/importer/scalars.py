@@ -63,11 +63,19 @@ def _repeated_product(base: Term, times: int) -> Term:
     return half * half * base if times % 2 else half * half
 
 
+def _choice(test: Term, a: Term, b: Term) -> Term:
+    """The lesser or the greater of two integers has a range that a plain choice would hide."""
+    is_data = a.dtype.is_integer and a.dtype.bits <= 32
+    if is_data and test.op in ("lt", "le") and {*test.args} == {a, b}:
+        return apply("minimum" if test.args[0] is a else "maximum", a, b)
+    return select(test, a, b)
+
+
 # What run-time sizes, and their products, are taken to stay below.
 _MOST_ELEMENTS = 1 << 40
 
 _COMPOSITE: dict[str, Callable[..., Term]] = {
-    "arith.select": select,
+    "arith.select": _choice,
     "arith.maxnumf": lambda a, b: ignoring_nan("maximum", a, b),
     "arith.minnumf": lambda a, b: ignoring_nan("minimum", a, b),
     "math.powf": _power,

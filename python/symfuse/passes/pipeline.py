@@ -85,9 +85,7 @@ class Superoptimize(TargetedPass):
                 dialect.write(*uses[place])
         if self.save_tuned:
             with replacing(self.save_tuned) as path:
-                path.write_text(
-                    module.get_asm(enable_debug_info=True, use_name_loc_as_prefix=True), encoding="utf-8"
-                )
+                path.write_text(dialect.with_locations(module), encoding="utf-8")
         reasons = Lower(strict=self.strict).lower(module, uses, given_up)
         mend_the_rest(module)
         if self.report:

@@ -4,6 +4,7 @@ Two terms are shown equal by the normal form, then by Z3, with as few approximat
 operators' domains are part of the question.
 """
 
+import contextlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -12,7 +13,7 @@ from symfuse.algebra.domains import PARTIAL, conditions
 from symfuse.algebra.pieces import in_pieces
 from symfuse.algebra.unrolling import unrolled
 from symfuse.errors import Unsupported
-from symfuse.prove import approximate, lemmas, questions
+from symfuse.prove import approximate, integers, lemmas, questions
 from symfuse.prove.approximate import Number, RoundingNormalizer, TimedNormalizer
 from symfuse.prove.context import Context
 from symfuse.prove.normal import Normalizer
@@ -178,6 +179,11 @@ class Prover:
                     residues.setdefault((normal.term(x), normal.term(y)), (x, y, normal, names))
             except (Unsupported, OverflowError):
                 continue
+        if integers.has_integer_sums(a, b):
+            with contextlib.suppress(Unsupported, OverflowError):
+                x, y = (integers.over_the_reals(term, self._exact) for term in (a, b))
+                if self._exact.equal(x, y) and self._accept(x, y, self._exact, set()):
+                    return "normal form, modulo the integers' width"
         for (left, right), (x, y, normal, names) in residues.items() if thorough else ():
             divisors = [
                 normal.term(need.claim)

@@ -20,6 +20,7 @@ from symfuse.algebra import (
 from symfuse.algebra.fixed import is_fixed, is_worth_keeping
 from symfuse.algebra.likeness import Likeness, first_element
 from symfuse.search.blocks import Stores
+from symfuse.search.integers import in_bytes
 from symfuse.search.work import axes_by_use, is_contraction
 
 
@@ -47,7 +48,8 @@ class Cuts:
             for arg in node.args:
                 users[arg].add(node)
         products = {node.args[0] for node in self._nodes if is_contraction(node)}
-        operands = [arg for node in self._nodes if node in products for arg in node.args if _computes(arg)]
+        operands = [in_bytes(arg) for node in self._nodes if node in products for arg in node.args]
+        operands = list(filter(_computes, operands))
         roots = {store.term for store in stores}
         position = {node: place for place, node in enumerate(self._nodes)}
         epilogues = {

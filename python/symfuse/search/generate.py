@@ -9,7 +9,7 @@ from itertools import combinations, islice, product
 from symfuse.algebra import Definition, DType, Tensor, Term, canonical, masks
 from symfuse.algebra.precision import widen
 from symfuse.prove.gate.ranges import lost_range
-from symfuse.search import bounds, siblings
+from symfuse.search import bounds, integers, siblings
 from symfuse.search.blocks import Stores
 from symfuse.search.cuts import Cuts
 from symfuse.search.estimate import outline
@@ -97,8 +97,10 @@ class _Search:
         for rank in range(max(map(len, forms))):
             chosen = [own[min(rank, len(own) - 1)] for own in forms]
             if stores := siblings.together(chosen):
-                plain = (replace(s, term=canonical(masks.lowest_as_infinite(widen(s.term)))) for s in stores)
-                yield tuple(plain), tuple(step for own in chosen for step in self.region.steps.get(own, ()))
+                plain = [canonical(masks.lowest_as_infinite(widen(store.term))) for store in stores]
+                steps = tuple(step for own in chosen for step in self.region.steps.get(own, ()))
+                for terms in integers.forms(plain, self.device):
+                    yield tuple(replace(s, term=canonical(term)) for s, term in zip(stores, terms)), steps
 
     def _safe_variants(self, source: Definition, narrow: DType | None) -> Iterator[Definition]:
         """Those that keep the source's range when their operands are rounded."""

@@ -29,6 +29,16 @@ def to_text(region: Region) -> str:
     return str(module.get_asm(use_name_loc_as_prefix=True))
 
 
+def with_locations(module: ir.Operation) -> str:
+    """A whole module's text, in which values have the names of their locations."""
+    for function in (op for op in children(module) if op.name == "util.func" and len(op.regions[0].blocks)):
+        # IREE's printer numbers a function's arguments where it declares them, even if their uses are named.
+        for argument in function.regions[0].blocks[0].arguments:
+            if isinstance(place := argument.location, ir.NameLoc):
+                argument.set_location(place.child_loc)
+    return str(module.get_asm(enable_debug_info=True, use_name_loc_as_prefix=True))
+
+
 def from_text(text: str) -> Region:
     """The one region of a module, verified."""
     if len(regions := regions_in(text)) != 1:
