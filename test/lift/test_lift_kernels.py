@@ -10,7 +10,7 @@ import symfuse
 from support.loops import cases_in, compare, summary_of
 from symfuse.errors import Unsupported
 from symfuse.lift.api import analyze, emit_for_cpu
-from symfuse.lift.kernels import host, teams
+from symfuse.lift.kernels import host, teams, time_tiles
 from symfuse.lift.kernels.choice import print_kernels
 from symfuse.runtime.modules import Function
 from symfuse.toolchain.stock import compile_stock
@@ -88,3 +88,61 @@ def test_the_optimizer_gets_what_it_can_take(element, end, is_ours):
     text = f"void f({element} *a, {element} *y, int n) {{ for (int i = 0; i < n; i++) "
     text += f"for (int k = 0; k < {end}; k++) y[i] += a[i * n + k]; }}"
     assert ("stream.executable" in emit_for_cpu(analyze(saved(text, ".c")))) == is_ours
+
+
+MIXED = "(3 * {} + 5 * {} + {} + t) % 101".format
+ALONG = "for (int i = 2; i < n - 3; i++)"
+ACROSS = f"{ALONG} for (int j = 1; j < 4; j++)"
+STENCILS = {
+    "uneven reach and a boundary": (
+        f"{ALONG} v[i] = {MIXED('u[i - 2]', 'u[i + 1]', 'v[i]')}; v[40] = u[39];"
+        f"{ALONG} u[i] = {MIXED('v[i - 1]', 'v[i + 3]', 'u[i]')};"
+    ),
+    "rows in a flat array": (
+        f"{ACROSS} v[5 * i + j] = {MIXED('u[5 * i + j - 5]', 'u[5 * i + j + 1]', 'u[5 * i + j + 5]')};"
+        f"{ACROSS} u[5 * i + j] = {MIXED('v[5 * i + j - 1]', 'v[5 * i + j + 5]', 'u[5 * i + j]')};"
+    ),
+    "in place and backward": (
+        f"{ALONG} u[i] = {MIXED('u[i]', 'u[i + 2]', 'v[i - 1]')};"
+        f"for (int i = n - 2; i > 0; i--) v[i] = {MIXED('u[i - 1]', 'u[i + 1]', 'v[i]')};"
+    ),
+    "red and black": "".join(
+        f"for (int i = {first}; i < n - 1; i += 2) u[i] = {MIXED('u[i - 1]', 'u[i + 1]', 'v[i]')};"
+        for first in (1, 2)
+    )
+    + "v[0] = u[1]; for (int i = 0; i < n; i++) v[i] ^= u[i];",
+}
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (n > 0)) for n, name in enumerate(STENCILS)]
+)
+def test_tiles_in_time_give_the_sources_result(name, monkeypatch):
+    monkeypatch.setattr(time_tiles, "_CACHES", ((1024, 2),))
+    monkeypatch.setattr(host, "_cores", lambda: 3)
+    tiled, blocked = [], time_tiles._blocked
+    monkeypatch.setattr(time_tiles, "_blocked", lambda *given: tiled.append(given) or blocked(*given))
+    loop = f"for (int t = 0; t < steps; t++) {{ {STENCILS[name]} }}"
+    text = f"void f(int *u, int *v, int n, int steps) {{ {loop} }}"
+    module = compile_stock(print_kernels(analyze(saved(text, ".c"))))
+    assert tiled
+    for driver, n, steps in ("local-task", 1501, 75), ("local-sync", 1280, 64), ("local-task", 4, 1):
+        f, (u, v) = (
+            Function(module, "f", driver),
+            np.random.default_rng(n).integers(0, 99, (2, 5 * n + 41), np.int32),
+        )
+        ours = f(u, v, np.array(n, np.int32), np.array(steps, np.int32))
+        written(text)(u, v, n, steps)
+        np.testing.assert_equal(ours, [u, v])
+    with pytest.raises(Exception, match="too short"):
+        f(u, v, np.array(99, np.int32), np.array(3, np.int32))
+
+
+def test_a_band_at_fixed_sizes_checks_nothing_in_its_kernel():
+    text = """void f(double a[50][50], double *x, double *y, int n) { for (int r = 0; r < n; r++)
+        for (int c = r > 4 ? r - 4 : 0; c <= r + 4 && c < n; c++) y[r] += a[r][c] * x[c]; }"""
+    module = print_kernels(analyze(saved(text, ".c"), sizes="n=50,a=50x50,x=50,y=50"))
+    assert "cf.assert" not in module
+    a, (x, y) = np.arange(2500.0).reshape(50, 50), np.arange(100.0).reshape(2, 50)
+    (ours,) = Function(compile_stock(module), "f")(a, x, y)
+    np.testing.assert_array_equal(ours, y + np.triu(np.tril(a, 4), -4) @ x)

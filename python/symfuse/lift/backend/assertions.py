@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 from symfuse.algebra import DType, Term, cast, ordered, reduce, replace
 from symfuse.lift.backend.prepare import prepare, without_traps
 from symfuse.lift.backend.requirements import Failure, Reach, Requirements
-from symfuse.lift.synthesis.facts import TRUE, is_positional
+from symfuse.lift.synthesis.facts import FALSE, TRUE, Facts, is_positional
+from symfuse.lift.synthesis.simplify import simplify
 from symfuse.lift.synthesis.summary import Summary
 
 
@@ -38,6 +39,8 @@ def assertions(summary: Summary, fixed: dict[Term, Term]) -> Iterator[tuple[Term
         if isinstance(check, Reach):
             failed = (check.start < 0) | (check.stop > check.length)
             message = f"'{check.array.partition('@')[0]}' is too short"
+        elif fixed and _never(replace(check.where, fixed), facts):
+            continue
         else:
             hits, message = cast(check.where, DType.I32), check.message
             for axis in ordered(hits.free):
@@ -52,6 +55,11 @@ def assertions(summary: Summary, fixed: dict[Term, Term]) -> Iterator[tuple[Term
             summary.is_staged and is_positional(known) and _is_settled(known, summary)
         ):
             yield condition, message
+
+
+def _never(failure: Term, facts: Facts) -> bool:
+    """A check that stays costs a pass over its axes, and the host must wait for its result."""
+    return simplify(failure, facts.within(*failure.free)) is FALSE
 
 
 def _is_settled(condition: Term, summary: Summary) -> bool:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 from symfuse.algebra import Axis, Tensor, Term, index, walk
 from symfuse.lift.synthesis.facts import TRUE
@@ -73,6 +73,24 @@ def all_actions(actions: Actions) -> Iterator[Action]:
         yield action
         if isinstance(action, For | Repeat | When):
             yield from all_actions((action.head if isinstance(action, Repeat) else ()) + action.body)
+
+
+def with_loops(actions: Actions, change: Callable[[For], Actions | None]) -> Actions:
+    """What `change` makes of each sequential loop, from the outside. None is to look inside the loop."""
+
+    def changed(action: Action) -> Actions:
+        if (
+            isinstance(action, For)
+            and (found := (action,) if action.is_parallel else change(action)) is not None
+        ):
+            return found
+        if isinstance(action, Repeat):
+            action = replace(action, head=with_loops(action.head, change))
+        if isinstance(action, For | Repeat | When):
+            action = replace(action, body=with_loops(action.body, change))
+        return (action,)
+
+    return tuple(new for action in actions for new in changed(action))
 
 
 def terms_of(action: Action) -> tuple[Term, ...]:

@@ -96,7 +96,7 @@ class Kernel:
         runner = Runner(Memory(layout, buffers), messages)
         with builder.when(block % _TAKEN_AT_ONCE < 1):
             if isinstance(self.phase, Shared):
-                Team(runner).run([self.phase], scalars, constant(0))
+                Team(runner, block // _TAKEN_AT_ONCE, self.blocks).run([self.phase], scalars, constant(0))
                 return
             part = (block // _TAKEN_AT_ONCE, self.blocks) if self.blocks > 1 else None
             with builder.when(runner.is_well()):

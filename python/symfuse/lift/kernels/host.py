@@ -13,11 +13,14 @@ from symfuse.errors import Unsupported
 from symfuse.lift.backend.linalg import tensor_type
 from symfuse.lift.backend.tensors import Scope
 from symfuse.lift.kernels.actions import Check, all_actions
+from symfuse.lift.kernels.checks import checks_first
 from symfuse.lift.kernels.executables import Kernel
 from symfuse.lift.kernels.layout import Home, Layout
 from symfuse.lift.kernels.planning import plan
 from symfuse.lift.kernels.running import STATUS
-from symfuse.lift.kernels.teams import PROGRESS, Sharing
+from symfuse.lift.kernels.strips import in_strips
+from symfuse.lift.kernels.teams import PROGRESS, Sharing, progress_length
+from symfuse.lift.kernels.time_tiles import in_time_tiles
 from symfuse.lift.synthesis.summary import Summary
 from symfuse.lower import builder
 from symfuse.lower.builder import Value, constant, create
@@ -37,6 +40,7 @@ def run_in_kernels(summary: Summary, scope: Scope, function: ir.Operation) -> li
     layout, cores = Layout(dict(scope.fixed), summary.facts.session.counts), _cores()
     layout.homes |= {own.name: Home(own.name, index(0), own.dtype) for own in (STATUS, PROGRESS)}
     actions, outputs = plan(summary, layout)
+    actions = in_time_tiles(in_strips(checks_first(actions, layout), layout), layout, cores)
     # A check that reads no data may come first, since a call that fails returns nothing.
     early = [
         action for action in actions if isinstance(action, Check) and layout.is_on_host(action.condition)
@@ -72,9 +76,7 @@ def run_in_kernels(summary: Summary, scope: Scope, function: ir.Operation) -> li
             raise Unsupported("a kernel would take too many arguments")
         with ir.InsertionPoint(function):
             kernel.build(name := f"{function.attributes['sym_name'].value}_kernel_{number}", layout, messages)
-        scope.values[PROGRESS.name] = tensors.filled(
-            [index(PROGRESS.shape[0]).attr], constant(0, PROGRESS.dtype)
-        )
+        scope.values[PROGRESS.name] = tensors.filled([progress_length(cores)], constant(0, PROGRESS.dtype))
         # IREE copies a buffer that one kernel reads and the next one changes, unless each hands it on.
         _dispatch(kernel, name, [buffer for buffer in kernel.buffers if buffer not in arguments], scope)
     if messages:

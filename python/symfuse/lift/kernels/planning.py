@@ -25,7 +25,6 @@ from symfuse.lift.backend.prepare import is_switch, padded, parameter_name, prep
 from symfuse.lift.kernels.actions import Action, Actions, Assign, Check, For, Nest, Repeat, When, nodes_of
 from symfuse.lift.kernels.layout import Home, Layout
 from symfuse.lift.kernels.ownership import owned
-from symfuse.lift.kernels.strips import in_strips
 from symfuse.lift.statements import is_intermediate
 from symfuse.lift.synthesis import memory
 from symfuse.lift.synthesis.facts import TRUE, Facts, all_of, conjuncts, is_positional
@@ -57,7 +56,7 @@ def plan(summary: Summary, layout: Layout) -> tuple[Actions, list[Tensor]]:
     for parameter in overwritten((*summary.steps, summary)):
         if not is_intermediate(parameter.name):
             actions = owned(actions, parameter.tensor, layout)
-    return in_strips(actions, layout), targets
+    return actions, targets
 
 
 def _number(symbol: Term, layout: Layout) -> Term:

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from symfuse.algebra import Axis, Term, index, indices, size, substitute, walk
 from symfuse.lift.backend.prepare import parameter_name
-from symfuse.lift.kernels.actions import Action, Actions, For, Nest, Repeat, When, nodes_of, terms_of
+from symfuse.lift.kernels.actions import Actions, For, Nest, nodes_of, terms_of, with_loops
 from symfuse.lift.kernels.layout import Layout
 
 # Lines that lie apart in memory each need a place in the cache; neighbours share theirs.
@@ -17,21 +17,10 @@ _APART, _ADJACENT = 8, 256
 
 
 def in_strips(actions: Actions, layout: Layout) -> Actions:
-    def changed(action: Action) -> Action:
-        if isinstance(action, For) and (strips := _strips(action, layout)) is not None:
-            return strips
-        if isinstance(action, Repeat):
-            action = replace(action, head=in_strips(action.head, layout))
-        return (
-            replace(action, body=in_strips(action.body, layout))
-            if isinstance(action, For | Repeat | When)
-            else action
-        )
-
-    return tuple(map(changed, actions))
+    return with_loops(actions, lambda loop: _strips(loop, layout))
 
 
-def _strips(loop: For, layout: Layout) -> For | None:
+def _strips(loop: For, layout: Layout) -> Actions | None:
     nests = [
         nest for nest in loop.body if isinstance(nest, Nest) and len(nest.axes) == 1 and not nest.is_ordered
     ]
@@ -67,7 +56,7 @@ def _strips(loop: For, layout: Layout) -> For | None:
         )
 
     inner = replace(loop, body=tuple(map(narrowed, nests)))
-    return For(strip, (extent + width - 1) // width, (inner,), is_parallel=True)
+    return (For(strip, (extent + width - 1) // width, (inner,), is_parallel=True),)
 
 
 def _has_own_lines(elements: list[Term], line: Axis, iteration: Term) -> bool:

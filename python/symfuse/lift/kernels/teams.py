@@ -4,6 +4,9 @@ The loop is a series of *phases*: a large nest, cut into parts, or the small act
 parts of all phases are numbered in order. Each worker walks the whole loop, waits until the parts before a
 phase are done, and then takes parts of it while any are left. It waits only for parts that a running worker
 has taken, so one worker alone finishes too.
+
+Each worker owns the same share of every phase, whose data is then in its own cache from step to step. It
+takes parts of another's share only when that one is late.
 """
 
 from __future__ import annotations
@@ -21,15 +24,24 @@ from symfuse.lift.kernels.actions import Action, Actions, For, Nest, Repeat, Whe
 from symfuse.lift.kernels.layout import Layout
 from symfuse.lift.kernels.running import Runner
 from symfuse.lift.kernels.values import Values
+from symfuse.lift.statements import UNBOUNDED
 from symfuse.lower import builder
 from symfuse.lower.builder import Value, as_value, cast, compute, constant
 
-PROGRESS = Tensor("the progress", (32,), DType.I64)
-# Its places, each on a cache line of its own: the parts taken, the parts done, and where the loop ended.
-_TAKEN, _DONE, _END = 0, 16, 24
+PROGRESS = Tensor("the progress", (UNBOUNDED,), DType.I64)
+# Its places, each on cache lines of its own: the parts done, where the loop ended, and the parts that are
+# taken of each worker's share.
+_APART = 16
+_DONE, _END, _TAKEN = 0, _APART, 2 * _APART
+# How often a worker that has done its share looks for the end of the phase before it helps.
+_PATIENCE = 32
 _PARTS_PER_CORE = 4
 # Below this many elements, passing them between caches costs more than a second core saves.
 _WORTH_IN_A_LOOP = 30_000
+
+
+def progress_length(cores: int) -> int:
+    return _TAKEN + cores * _APART
 
 
 @dataclass(frozen=True)
@@ -120,12 +132,14 @@ class Team:
     """The code of one worker. Each step takes the number of parts before it, and returns the new number."""
 
     runner: Runner
+    worker: Value
+    workers: int
 
-    def _atomic(self, kind: arith.AtomicRMWKind, place: int, operand: Value | int) -> Value:
+    def _atomic(self, kind: arith.AtomicRMWKind, place: Value | int, operand: Value | int) -> Value:
         buffer, number = self.runner.memory.buffers[PROGRESS.name], cast(as_value(operand), DType.I64)
         return cast(
             compute(
-                "memref.atomic_rmw", [number, buffer, constant(place)], DType.I64, kind=f"{int(kind)} : i64"
+                "memref.atomic_rmw", [number, buffer, as_value(place)], DType.I64, kind=f"{int(kind)} : i64"
             ),
             DType.INDEX,
         )
@@ -136,20 +150,46 @@ class Team:
     def _await(self, parts: Value) -> None:
         repeated([], lambda _: [(self._add(_DONE) < parts).ir], lambda _: [])
 
-    def _phase(self, before: Value, parts: int, work: Callable[[Value], None]) -> Value:
+    def _is_late(self, parts: Value, looks: Value) -> Value:
+        """Whether some of these parts are still not done after so many further looks."""
+
+        def head(left: Sequence[ir.Value]) -> list[ir.Value]:
+            is_late = self._add(_DONE) < parts
+            return [(is_late & (Value(left[0], DType.INDEX) > 0)).ir, left[0], is_late.ir]
+
+        ended = repeated([looks.ir], head, lambda passed: [(Value(passed[0], DType.INDEX) - 1).ir])
+        return Value(ended[1], DType.BOOL)
+
+    def _take(self, owner: Value, start: Value, stop: Value, work: Callable[[Value], None]) -> None:
+        """Do those parts of a share that nobody else has taken."""
+
         def head(wanted: Sequence[ir.Value]) -> list[ir.Value]:
-            return [(Value(wanted[0], DType.INDEX) < before + parts).ir, wanted[0]]
+            return [(Value(wanted[0], DType.INDEX) < stop).ir, wanted[0]]
 
         def body(wanted: Sequence[ir.Value]) -> list[ir.Value]:
             part = Value(wanted[0], DType.INDEX)
-            taken = self._atomic(arith.AtomicRMWKind.maxs, _TAKEN, part + 1)
+            taken = self._atomic(arith.AtomicRMWKind.maxs, owner * _APART + _TAKEN, part + 1)
             with builder.when(taken <= part):
-                work(part - before)
+                work(part)
                 self._add(_DONE, 1)
             return [builder.apply("maximum", taken, part + 1).ir]
 
+        repeated([start.ir], head, body)
+
+    def _phase(self, before: Value, parts: int, work: Callable[[Value], None]) -> Value:
         self._await(before)
-        repeated([before.ir], head, body)
+        with builder.loop(0, self.workers) as turn:
+            owner = (self.worker + turn.index) % self.workers
+            with builder.when(turn.index > 0, [constant(True, DType.BOOL)]) as helps:
+                helps.keep(
+                    self._is_late(
+                        before + parts,
+                        builder.apply("select", turn.index < 2, constant(_PATIENCE), constant(0)),
+                    )
+                )
+            with builder.when(helps.results[0]):
+                start, stop = (before + share * parts // self.workers for share in (owner, owner + 1))
+                self._take(owner, start, stop, lambda part: work(part - before))
         return before + parts
 
     def run(self, phases: Sequence[Phase | Shared], known: Mapping[Term, Value], before: Value) -> Value:

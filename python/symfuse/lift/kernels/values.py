@@ -38,6 +38,7 @@ _ON_VECTORS = {"add", "sub", "mul", "div", "neg", "abs", "sqrt", "maximum", "min
 _ON_VECTORS |= {"lt", "le", "eq", "ne", "libm_fmax", "libm_fmin"}
 # Enough sums in flight to hide the latency of an addition.
 _CHAINS = 4
+_SHORT = 32
 
 
 @dataclass(frozen=True)
@@ -217,20 +218,28 @@ class Values(Scalars):
             return
         tests, inner = zip(*(_bounded(term, self.lane) for term in terms))
         common, whole = spans([range_of(own, axis) for own in tests], self.lane, self.width)
-        folds = _Folds(self, terms, are_sure)
-        start, stop, end = (self.size(limit) for limit in (common.start, common.stop, whole.stop))
-        if whole.start is not common.start:
-            folds.run(
-                self.size(whole.start),
-                builder.apply("minimum", start, end),
-                [term.args[0] for term in terms],
-                False,
+        start, stop, extent = self.size(common.start), self.size(common.stop), self.size(index(axis.extent))
+
+        def between(low: Value, high: Value, has_edges: bool) -> list[Value]:
+            folds, masked = _Folds(self.inner({}), terms, are_sure), [term.args[0] for term in terms]
+            size = folds.values.size
+            if has_edges and whole.start is not common.start:
+                folds.run(size(whole.start), builder.apply("minimum", low, size(whole.stop)), masked, False)
+            folds.run(folds.run_wide(low, high, inner) if self.lane is None else low, high, inner, are_sure)
+            if has_edges and whole.stop is not common.stop:
+                folds.run(builder.apply("maximum", low, high), size(whole.stop), masked, False)
+            return [state[0] for state in folds.states]
+
+        is_short = self.memory.layout.resolved(index(axis.extent)).bounds[1] <= _SHORT
+        if is_short and any(tests) and not any(node.is_reduction for node in walk(*inner)):
+            # Away from the ends of a band or a window, the trip count is fixed and the loop is unrolled.
+            is_whole = (start <= 0) & (stop >= extent)
+            results = builder.choose(
+                is_whole, lambda: between(constant(0), extent, False), lambda: between(start, stop, True)
             )
-        rest = folds.run_wide(start, stop, inner) if self.lane is None else start
-        folds.run(rest, stop, inner, are_sure)
-        if whole.stop is not common.stop:
-            folds.run(builder.apply("maximum", start, stop), end, [term.args[0] for term in terms], False)
-        self.known |= {term: state[0] for term, state in zip(terms, folds.states)}
+        else:
+            results = between(start, stop, True)
+        self.known |= zip(terms, results)
 
 
 def _bounded(term: Term, lane: Axis | None) -> tuple[list[Term], Term]:

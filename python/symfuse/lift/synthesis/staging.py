@@ -214,6 +214,9 @@ class _Stager:
                 nodes = (node for write in writes for node in walk(*write.terms))
                 is_due = any(write.axes or write.subscripts is None for write in writes)
                 is_due = is_due or any(node.is_reduction for node in nodes)
+                # Or else each point of the loop would test for a boundary element that was just set.
+                is_read = variable in self.state.stored and any(load.attr == variable for load in loads)
+                is_due = is_due or bool(variable.shape and writes and is_read)
             if is_due:
                 return True
         return False
