@@ -88,6 +88,14 @@ class Theory:
         solver.add(*assumptions, z3.Not(claim, self.context))
         return bool(solver.check() == z3.unsat)
 
+    def proves_of_integers(self, claim: Expression, assuming: Iterable[Expression], rlimit: int) -> bool:
+        """As `proves`, by Z3's core alone: for many small queries, its tactics cost more than the search."""
+        solver = z3.SimpleSolver(self.context)
+        solver.set("rlimit", rlimit)
+        for fact in (*self.facts, *assuming, z3.Not(claim, self.context)):
+            z3.Z3_solver_assert(self.context.ref(), solver.solver, fact.as_ast())
+        return bool(solver.check() == z3.unsat)
+
     def sort(self, dtype: DType) -> z3.SortRef:
         make = z3.RealSort if dtype.is_float else z3.BoolSort if dtype is DType.BOOL else z3.IntSort
         return make(self.context)

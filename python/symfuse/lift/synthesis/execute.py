@@ -37,7 +37,7 @@ from symfuse.lift.statements import (
     modified,
     source_name,
 )
-from symfuse.lift.synthesis import hints, memory, trips
+from symfuse.lift.synthesis import hints, memory, sequential, trips
 from symfuse.lift.synthesis.facts import FALSE, TRUE, Access, Facts, all_of, conjuncts, in_range, is_static
 from symfuse.lift.synthesis.invariants import Iteration
 from symfuse.lift.synthesis.liveness import Liveness
@@ -308,6 +308,13 @@ class Execution:
 
     def _counters(self, loop: While, changed: list[Tensor]) -> dict[Tensor, Term]:
         """Guess which variables move by a fixed step, and by how much."""
+        # Where the text shows them all, the body need not run, nor the loops in it once for each level.
+        plain = {variable: step for variable, step in sequential.counters(loop).items() if step.op == "const"}
+        carried = (variable for variable in changed if variable in self.live.at_test(loop))
+        if all(
+            variable in plain for variable in carried if variable.dtype is DType.INDEX and not variable.shape
+        ):
+            return plain
         execution, stand_ins = self._iteration(changed, {}, self.facts, guessing=True)
         # The loops within may assume more than they need, since they do not know this one's range yet.
         with self.facts.session.tentatively():

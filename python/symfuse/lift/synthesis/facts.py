@@ -136,7 +136,7 @@ class Session:
                 return False
             (goal, *given), facts = zip(*map(self._translated, (claim, *sorted(key[1], key=hash))))
             self._theory.facts = [fact for group in facts for fact in group]
-            self._answers[key] = self._theory.proves(goal, given, _EFFORT)
+            self._answers[key] = self._theory.proves_of_integers(goal, given, _EFFORT)
         return self._answers[key]
 
     def _translated(self, condition: Term) -> tuple[Expression, list[Expression]]:
