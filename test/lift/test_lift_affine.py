@@ -80,3 +80,17 @@ def test_a_file_as_windows_saves_it(tmp_path):
     assert symfuse.lift(path, "numpy", function="substitute") == symfuse.lift(
         LOOPS, "numpy", function="substitute"
     )
+
+
+def test_the_older_name_of_a_maximum(tmp_path):
+    (path := tmp_path / "f.mlir").write_text("""func.func @f(%x: memref<?xf32>, %low: f32) {
+      affine.for %i = 0 to 3 {
+        %0 = affine.load %x[%i] : memref<?xf32>
+        %1 = arith.maxf %0, %low : f32
+        affine.store %1, %x[%i] : memref<?xf32>
+      }
+      return
+    }""")
+    exec(symfuse.lift(path, "numpy"), scope := {})
+    scope["f"](x := np.array([1, np.nan, 3], np.float32), 2.0)
+    np.testing.assert_array_equal(x, [2, np.nan, 3])

@@ -43,6 +43,8 @@ _ASSUMPTIONS = (
 _TYPES = DType.F32, DType.F64, DType.BOOL, DType.I8, DType.I16, DType.I32, DType.I64, DType.INDEX
 _MATH = {"arith.maxnumf": "fmax", "arith.minnumf": "fmin", "arith.remf": "fmod", "math.powf": "pow"}
 _MATH |= {f"math.{name}": name for name in mathematics.FUNCTIONS}
+# Before LLVM 18, `maximumf` and `minimumf` were `maxf` and `minf`.
+_OLDER_NAMES = re.compile(r"\b(arith\.(?:max|min))f\b")
 _SOURCE = '"-"'
 
 
@@ -75,7 +77,7 @@ def translate(content: str, path: Path, name: str | None) -> Function:
     with new_context() as context:
         context.allow_unregistered_dialects = True
         try:
-            module = ir.Module.parse(content)
+            module = ir.Module.parse(_OLDER_NAMES.sub(r"\1imumf", content))
         except ir.MLIRError as error:
             first = error.error_diagnostics[0]
             raise UsageError(
