@@ -1,6 +1,7 @@
 """Loops that stay sequential, NumPy's whole-array operations, and the suite of benchmark-style kernels."""
 
 import sys
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -164,3 +165,22 @@ def test_shapes_say_what_the_text_does_not():
         scope["f"](np.ones((2, 3)), np.ones((2, 3)))
     with pytest.raises(SymfuseError, match="not a shape"):
         symfuse.lift(path, "numpy", shapes="speed=2d")
+
+
+def test_a_product_over_a_triangle_makes_no_cube():
+    text = """void f(double c[200][200], double a[200][200], double b[200][200], double scale) {
+      for (int i = 0; i < 200; i++) for (int j = 0; j < 200; j++) for (int k = 0; k < i; k++)
+        c[i][j] += scale * b[k][j] * a[i][k];
+    }"""
+    f, (c, a, b) = lifted(text), np.random.default_rng(0).normal(size=(3, 200, 200))
+    expected = c + 3 * np.tril(a, -1) @ b
+    tracemalloc.start()
+    f(c, a, b, 3.0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20 * c.nbytes
+    np.testing.assert_allclose(c, expected, atol=1e-10)
+    # The last row of `b` lies outside the triangle.
+    b[-1], c[...] = np.inf, 0
+    f(c, a, b, 3.0)
+    assert np.isfinite(c).all()

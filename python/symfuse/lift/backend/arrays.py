@@ -13,7 +13,7 @@ from symfuse.lift.backend.code import Code, fill, infix, listing, literal
 from symfuse.lift.backend.elements import Array, Elements, union
 from symfuse.lift.backend.prepare import is_padded, parameter_name
 from symfuse.lift.synthesis.extremes import is_number
-from symfuse.lift.synthesis.facts import all_of
+from symfuse.lift.synthesis.facts import all_of, conjuncts
 from symfuse.lift.synthesis.layout import Digit, Layout, layout_of
 from symfuse.lift.synthesis.prefixes import Prefix, as_prefix
 from symfuse.lift.synthesis.simplify import simplify
@@ -280,11 +280,16 @@ def _factors(term: Term, summed: Sequence[Axis]) -> list[Term]:
 
 
 def _masked_factors(term: Term, summed: Sequence[Axis]) -> list[Term]:
-    """As `_factors`. Masking one factor is enough while the others are finite."""
-    if term.op == "select" and term.args[2].op == "const" and term.args[2].attr == 0:
-        first, *others = sorted(
-            _masked_factors(term.args[1], summed), key=lambda factor: (factor.op == "load", -len(factor.free))
-        )
-        if others and all(factor.op == "load" for factor in others) and term.args[0].free <= first.free:
-            return [select(term.args[0], first, 0), *others]
-    return _factors(term, summed)
+    """As `_factors`. Masking one factor that has a test's axes is enough while the others are finite."""
+    if term.op != "select" or term.args[2].op != "const" or term.args[2].attr != 0:
+        return _factors(term, summed)
+    factors = sorted(
+        _masked_factors(term.args[1], summed), key=lambda factor: (factor.op == "load", -len(factor.free))
+    )
+    masks: list[list[Term]] = [[] for _ in factors]
+    for test in conjuncts(term.args[0]):
+        fitting = [mask for mask, factor in zip(masks, factors) if test.free <= factor.free]
+        if not fitting:
+            return [term]
+        fitting[0].append(test)
+    return [select(all_of(mask), factor, 0) for mask, factor in zip(masks, factors)]
