@@ -1,7 +1,7 @@
 """Whole models beside stock IREE, PyTorch and the hardware's floor.
 
     python benchmarks/models.py speed smollm minilm    # values and times; also gpt2, vit
-    python benchmarks/models.py decode                 # one token with a KV cache, f32 and int8
+    python benchmarks/models.py decode                 # one token with a KV cache, in f32, bf16, int8 and int4
     python benchmarks/models.py compile smollm         # time and memory: stock, cold and warm
     python benchmarks/models.py scaling smollm         # the same, at 3 and at 30 layers
 
@@ -36,7 +36,7 @@ import generate
 import pretrained
 
 THREADS = len(os.sched_getaffinity(0))
-TOLERANCE = 1e-4
+TOLERANCE, BF16_TOLERANCE = 1e-4, 5e-2
 _STOCK = "import sys; from symfuse.toolchain.stock import *; compile_stock(Path(sys.argv[1]), sys.argv[2])"
 
 
@@ -71,7 +71,12 @@ def weight_bytes(module: torch.nn.Module) -> int:
 
 
 def report(
-    title: str, calls: dict[str, Callable], expected: np.ndarray, floor: Callable, seconds: float
+    title: str,
+    calls: dict[str, Callable],
+    expected: np.ndarray,
+    floor: Callable,
+    seconds: float,
+    tolerance: float = TOLERANCE,
 ) -> bool:
     """Check and time the contenders, print a table, and say whether ours is right."""
     errors = {
@@ -80,7 +85,7 @@ def report(
     }
     if not seconds:
         print(title, *(f"{name}: error {error:.1e}" for name, error in errors.items()), sep="\n  ")
-        return bool(errors["symfuse"] <= TOLERANCE)
+        return bool(errors["symfuse"] <= tolerance)
     samplers = {name: wall_clock(call) for name, call in calls.items()}
     machine, timings = cpu_ceilings.measure_beside(samplers, THREADS, seconds, with_torch=True)
     least, ours = floor(machine), timings["symfuse"].seconds
@@ -88,9 +93,9 @@ def report(
     print(f"\n{title}\n{machine['name']}, {THREADS} threads, {rates}\n")
     print("| | ms | time over ours | error |\n|---|---|---|---|")
     for name, timing in timings.items():
-        print(f"| {name} | {timing.seconds * 1e3:.1f} | {timing.seconds / ours:.2f} | {errors[name]:.1e} |")
-    print(f"| floor | {least * 1e3:.1f} | {least / ours:.2f} | |", flush=True)
-    return bool(errors["symfuse"] <= TOLERANCE)
+        print(f"| {name} | {timing.seconds * 1e3:.2f} | {timing.seconds / ours:.2f} | {errors[name]:.1e} |")
+    print(f"| floor | {least * 1e3:.2f} | {least / ours:.2f} | |", flush=True)
+    return bool(errors["symfuse"] <= tolerance)
 
 
 def speed(name: str, options: argparse.Namespace) -> bool:
@@ -123,9 +128,10 @@ def decode(kind: str, options: argparse.Namespace) -> bool:
     """The time of one token after a prompt. The floor is the time that reading the weights takes."""
     recipe, folder = pretrained.RECIPES["smollm"], options.build / f"decoder_{kind}"
     model, (ids,) = recipe.load().model, recipe.arguments((options.tokens or recipe.tokens) + 1)
-    if kind == "int8":
-        pretrained.quantize(model)
-    expected, position = model(ids).logits[0, -1].numpy(), ids.shape[1] - 1
+    # The checkpoint is in bf16, so f32 arithmetic on the same weights is the reference for that type.
+    expected = model(ids).logits[0, -1].numpy()
+    pretrained.narrow(model, kind)
+    expected, position = expected if kind == "bf16" else model(ids).logits[0, -1].numpy(), ids.shape[1] - 1
     if not (folder / "model.mlir").exists():
         generate.export(model, folder)
     calls = {}
@@ -135,8 +141,12 @@ def decode(kind: str, options: argparse.Namespace) -> bool:
             behind_workers()(module.decode), ids[:, -1:].numpy(), np.array(position)
         )
     title = f"decoding with {kind} weights, at position {position}"
+
+    def floor(machine: dict) -> float:
+        return weight_bytes(model) / machine["bandwidth"]
+
     return report(
-        title, calls, expected, lambda machine: weight_bytes(model) / machine["bandwidth"], options.seconds
+        title, calls, expected, floor, options.seconds, BF16_TOLERANCE if kind == "bf16" else TOLERANCE
     )
 
 
@@ -180,7 +190,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("command", choices=commands)
     parser.add_argument(
-        "names", nargs="*", help=f"of {', '.join(pretrained.RECIPES)}; for decode, f32 or int8"
+        "names",
+        nargs="*",
+        help=f"of {', '.join(pretrained.RECIPES)}; for decode, {', '.join(pretrained.WEIGHTS)}",
     )
     parser.add_argument("--attention", choices=["sdpa", "eager"], default="sdpa")
     parser.add_argument(
@@ -196,13 +208,16 @@ def main() -> int:
     parser.add_argument("--seconds", type=float, default=3, help="for each contender; 0 only checks values")
     parser.add_argument("--build", type=Path, default=Path("build/models"))
     options = parser.parse_args()
-    known = ["f32", "int8"] if options.command == "decode" else list(pretrained.RECIPES)
+    known = pretrained.WEIGHTS if options.command == "decode" else list(pretrained.RECIPES)
     if unknown := set(options.names) - set(known):
         parser.error(f"unknown name '{min(unknown)}'; choose among {', '.join(known)}")
     use_threads(THREADS)
     torch.set_num_threads(THREADS)
     torch.set_grad_enabled(False)
-    right = [commands[options.command](name, options) for name in options.names or known[:2]]
+    right = [
+        commands[options.command](name, options)
+        for name in options.names or (known if options.command == "decode" else known[:2])
+    ]
     return 0 if all(right) else 1
 
 

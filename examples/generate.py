@@ -26,10 +26,10 @@ CAPACITY = 512
 class LayerCache(torch.nn.Module):
     """One layer's keys and values. Positions come first, so that IREE writes new rows in place."""
 
-    def __init__(self, heads: int, width: int) -> None:
+    def __init__(self, heads: int, width: int, dtype: torch.dtype) -> None:
         super().__init__()
-        self.register_buffer("keys", torch.zeros(CAPACITY, heads, width))
-        self.register_buffer("values", torch.zeros(CAPACITY, heads, width))
+        self.register_buffer("keys", torch.zeros(CAPACITY, heads, width, dtype=dtype))
+        self.register_buffer("values", torch.zeros(CAPACITY, heads, width, dtype=dtype))
 
 
 class Cache:
@@ -55,7 +55,8 @@ class Decoder(torch.nn.Module):
         super().__init__()
         self.model, config = model, model.config
         self.caches = torch.nn.ModuleList(
-            LayerCache(config.num_key_value_heads, config.head_dim) for _ in range(config.num_hidden_layers)
+            LayerCache(config.num_key_value_heads, config.head_dim, model.dtype)
+            for _ in range(config.num_hidden_layers)
         )
 
     def forward(self, ids: torch.Tensor, start: torch.Tensor) -> torch.Tensor:
@@ -63,11 +64,11 @@ class Decoder(torch.nn.Module):
         mask = torch.where(torch.arange(CAPACITY) <= positions[:, None], 0.0, -torch.inf)
         states = self.model.model(
             input_ids=ids,
-            attention_mask=mask[None, None],
+            attention_mask=mask[None, None].to(self.model.dtype),
             position_ids=positions[None],
             cache=Cache(self.caches, positions),
         ).last_hidden_state
-        return self.model.lm_head(states[0, -1:])[0]
+        return self.model.lm_head(states[0, -1:])[0].float()
 
 
 def export(model: torch.nn.Module, folder: Path) -> Path:
@@ -105,7 +106,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("prompt", nargs="?", default="What does a compiler do?")
     parser.add_argument("--tokens", type=int, default=64, help="most tokens to generate")
-    parser.add_argument("--int8", action="store_true", help="quantize the linear layers' weights")
+    parser.add_argument("--weights", choices=pretrained.WEIGHTS, default="f32", help="their type")
+    parser.add_argument("--int8", dest="weights", action="store_const", const="int8", help="--weights int8")
     parser.add_argument("--check", action="store_true", help="compare the tokens with PyTorch's")
     parser.add_argument("--build", type=Path, default=Path("build/generate"), help="folder for the module")
     options = parser.parse_args()
@@ -118,9 +120,8 @@ def main() -> int:
     if len(prompt) >= CAPACITY:
         parser.error(f"the prompt has {len(prompt)} tokens, and the cache holds {CAPACITY}")
     model = pretrained.RECIPES["smollm"].load().model
-    if options.int8:
-        pretrained.quantize(model)
-    folder = options.build / ("int8" if options.int8 else "f32")
+    pretrained.narrow(model, options.weights)
+    folder = options.build / options.weights
     if not (folder / "model.vmfb").exists():
         symfuse.compile(export(model, folder), folder / "model.vmfb")
     module = pretrained.load(folder / "model.vmfb", folder / "weights.irpa")

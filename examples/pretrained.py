@@ -17,6 +17,7 @@ import transformers
 from iree.turbine import aot
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+WEIGHTS = ["f32", "bf16", "int8", "int4"]
 TEXT = "A compiler turns a program into another program that does the same work. " * 32
 
 
@@ -102,11 +103,41 @@ class QuantizedLinear(torch.nn.Module):
         return torch.nn.functional.linear(x, self.weight.to(x.dtype) * self.scale, self.bias)
 
 
-def quantize(module: torch.nn.Module) -> None:
+class PackedLinear(torch.nn.Module):
+    """A linear layer with two 4-bit weights in each byte, and an f16 scale for each 32 along a row."""
+
+    def __init__(self, linear: torch.nn.Linear) -> None:
+        super().__init__()
+        groups = linear.weight.unflatten(1, (-1, 32))
+        scale = (groups.abs().amax(2, keepdim=True) / 7).half().clamp(min=2**-14)
+        levels = ((groups / scale).round().clamp(-8, 7) + 8).to(torch.uint8)
+        self.weight = torch.nn.Parameter(levels[..., ::2] | levels[..., 1::2] << 4, requires_grad=False)
+        self.scale = torch.nn.Parameter(scale, requires_grad=False)
+        self.bias = linear.bias
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        pairs = self.weight.int()
+        levels = (torch.stack([pairs, pairs >> 4], -1) & 15).flatten(2) - 8
+        return torch.nn.functional.linear(
+            x, (levels.to(x.dtype) * self.scale.to(x.dtype)).flatten(1), self.bias
+        )
+
+
+def quantize(module: torch.nn.Module, bits: int = 8) -> None:
     for parent in list(module.modules()):
         for name, child in parent.named_children():
             if isinstance(child, torch.nn.Linear):
-                setattr(parent, name, QuantizedLinear(child))
+                setattr(parent, name, (QuantizedLinear if bits == 8 else PackedLinear)(child))
+
+
+def narrow(module: torch.nn.Module, weights: str) -> None:
+    """Give the module weights of one of the `WEIGHTS` types."""
+    if weights == "bf16":
+        # As in a model that is loaded in bf16, the rotary frequencies stay in f32.
+        for parameter in module.parameters():
+            parameter.data = parameter.data.bfloat16()
+    elif weights != "f32":
+        quantize(module, int(weights.removeprefix("int")))
 
 
 def mend(program: torch.export.ExportedProgram) -> torch.export.ExportedProgram:

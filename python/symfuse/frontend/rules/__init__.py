@@ -1,5 +1,14 @@
 """ATen's operators, in terms of those that IREE converts rightly. Importing a file adds its rules."""
 
-from symfuse.frontend.rules import attention, indexing, layout, pointwise, products, reductions, values
+from symfuse.frontend.rules import (
+    attention,
+    indexing,
+    layout,
+    pointwise,
+    products,
+    quantized,
+    reductions,
+    values,
+)
 
-__all__ = ["attention", "indexing", "layout", "pointwise", "products", "reductions", "values"]
+__all__ = ["attention", "indexing", "layout", "pointwise", "products", "quantized", "reductions", "values"]
