@@ -8,11 +8,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from symfuse.algebra import ranks
 from symfuse.algebra.build import index
 from symfuse.algebra.dtypes import DType
 from symfuse.algebra.operators import OPERATORS
 from symfuse.algebra.program import Definition, Program
 from symfuse.algebra.reductions import REDUCTIONS
+from symfuse.algebra.scans import prefix
 from symfuse.algebra.terms import Axis, Size, Tensor, Term, ordered, walk
 
 Reader = Callable[[Tensor, tuple[np.ndarray, ...]], np.ndarray]
@@ -123,7 +125,20 @@ class Evaluator:
         return array
 
     def _reduce(self, node: Term, axes: tuple[Axis, ...], visit: Callable[[Term], Values]) -> np.ndarray:
-        axis, body = node.attr, node.args[0]
+        axis, body, reduction = node.attr, node.args[0], REDUCTIONS[node.op]
+
+        def rows(element: Term) -> np.ndarray:
+            array = visit(element).along((*axes, axis))
+            return np.broadcast_to(array, (*array.shape[:-1], len(self.range(axis))))
+
+        if reduction.ranks:
+            return ranks.pick(node.op, rows(body.args[0]), self.range(axis), visit(body.args[1]).along(axes))
+        if scan := prefix(node):
+            empty = reduction.identity(node.dtype)
+            running = OPERATORS[reduction.operator].numpy.accumulate(rows(scan.element), axis=-1)  # type: ignore[attr-defined]
+            running = np.concatenate([np.full((*running.shape[:-1], 1), empty, running.dtype), running], -1)
+            reached = self.range(axis).searchsorted(visit(index(scan.along)).along(axes), side="right")
+            return np.take_along_axis(running, reached[..., None], -1)[..., 0]
         if node.op == "sum" and node.dtype.is_float and len(operands := self.factors(node)) > 1:
             labels = {kept: label for label, kept in enumerate((*axes, axis))}
             arguments: list[object] = []
@@ -136,7 +151,6 @@ class Evaluator:
                 product = np.asarray(product, order="C" if self.repeatable else "K")
                 arguments += [product, [labels[axis] for axis in group_axes]]
             return np.asarray(np.einsum(*arguments, list(range(len(axes))), optimize=not self.repeatable))  # type: ignore[call-overload]
-        reduction = REDUCTIONS[node.op]
         arrays = [visit(part).along((*axes, axis)) for part in reduction.enter(body, index(axis))]
         shape = np.broadcast_shapes(*(array.shape for array in arrays), (len(self.range(axis)),))
         arrays = [np.broadcast_to(array, shape) for array in arrays]
@@ -171,7 +185,13 @@ _CHUNK_ELEMENTS = 1 << 25
 def _tabulate(definition: Definition, evaluator: Evaluator) -> np.ndarray:
     """All of a definition's values, computed in pieces where its subterms are large."""
     points = {axis: np.arange(evaluator.extent(axis.extent)) for axis in definition.axes}
-    held = [node for node in walk(definition.term) if node.op != "mul"]
+    masks = {
+        part
+        for node in walk(definition.term)
+        if prefix(node)
+        for part in (node.args[0], node.args[0].args[0])
+    }
+    held = [node for node in walk(definition.term) if node.op not in ("mul", "ranked") and node not in masks]
 
     def piece(points: dict[Axis, np.ndarray]) -> np.ndarray:
         def length(axis: Axis) -> int:

@@ -172,6 +172,8 @@ _OPERATORS = [
     # Its operand, rounded to its type at this very place, and correctly if it is a quotient. The prover
     # takes it for an unknown function, so that nothing can be moved across it.
     Operator("rounded", 1, np.positive, range=lambda a: a, cost=0),
+    # An element, and the rank that the `nth` or `argnth` around it asks for. See `symfuse.algebra.ranks`.
+    Operator("ranked", 2, lambda a, rank: np.broadcast_arrays(a, rank)[0], range=lambda a, rank: a, cost=0),
     # Python's flooring division, then C's truncating one.
     Operator("floordiv", 2, np.floor_divide, lambda t, a, b: t.floordiv(a, b), intervals.floordiv, 8,
              None, "arith.floordivsi", "arith.divui", infix="//", domain=_divisor),

@@ -19,7 +19,7 @@ def in_pieces(term: Term) -> Term:
 
 
 def _cut(fold: Term) -> Term:
-    if not fold.is_reduction or not isinstance(fold.attr.extent, int):
+    if not fold.is_reduction or not REDUCTIONS[fold.op].operator or not isinstance(fold.attr.extent, int):
         return fold
     axis, body = fold.attr, fold.args[0]
     # An equality, as for a piece of one element, flips where each of two inequalities does.

@@ -24,7 +24,8 @@ class Reduction:
     arrays, a core's vectors and a thread's registers.
 
     `cost` is that of combining, in fused multiply-adds. An `idempotent` reduction may take an element twice.
-    A common factor of the elements can be drawn out of a `linear` one.
+    A common factor of the elements can be drawn out of a `linear` one. The state of one that `ranks` is the
+    best few elements with their positions, in order, and the back ends keep that as they see fit.
     """
 
     name: str
@@ -35,6 +36,12 @@ class Reduction:
     cost: float = 0.5
     idempotent: bool = False
     linear: bool = False
+    ranks: bool = False
+
+    @property
+    def selects(self) -> bool:
+        """Whether it only picks among its elements, and so never rounds."""
+        return self.idempotent or self.ranks
 
     def identity(self, dtype: DType) -> float:
         """The result over no elements."""
@@ -93,6 +100,14 @@ _REDUCTIONS = [
         merge=_first_greatest,
         cost=12,
         idempotent=True,
+    ),
+    Reduction("nth", lambda dtype: (_ends(dtype)[0],), cost=1, ranks=True),
+    Reduction(
+        "argnth",
+        lambda dtype: (0, _ends(dtype)[0]),
+        enter=lambda element, position: (position, element),
+        cost=1,
+        ranks=True,
     ),
 ]
 

@@ -176,7 +176,7 @@ class Term(_Arithmetic):
         if self.op in OPERATORS:
             return OPERATORS[self.op].accuracy
         if self.is_reduction:
-            return Accuracy.EXACT if REDUCTIONS[self.op].idempotent else Accuracy.RELATIVE
+            return Accuracy.EXACT if REDUCTIONS[self.op].selects else Accuracy.RELATIVE
         return Accuracy.ROUNDED if self.op == "cast" else Accuracy.EXACT
 
 

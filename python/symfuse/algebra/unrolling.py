@@ -22,6 +22,7 @@ def unrolled(term: Term, most_nodes: int) -> Term | None:
         count = node.attr.extent
         if (
             not isinstance(count, int)
+            or not REDUCTIONS[node.op].operator
             or not 0 < count * sum(node.attr in n.free for n in walk(node)) <= most_nodes
         ):
             raise OverflowError

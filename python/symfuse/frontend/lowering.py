@@ -52,6 +52,7 @@ def _attention_values(
 _FIRST_RESULTS = {
     aten._scaled_dot_product_flash_attention_for_cpu.default: _attention_values,
     aten.max_pool2d_with_indices.default: aten.max_pool2d.default,
+    aten.max_pool3d_with_indices.default: aten.max_pool3d.default,
 }
 
 

@@ -10,17 +10,22 @@ from symfuse.algebra import (
     Size,
     Tensor,
     Term,
+    apply,
     as_size,
+    cast,
     index,
+    indices,
     load,
     rebuild,
     reduce,
     replace,
     scalar,
+    select,
     size,
     walk,
 )
-from symfuse.importer.nodes import Node
+from symfuse.algebra.naming import bound_axis
+from symfuse.importer.nodes import Node, is_indirect
 from symfuse.importer.refine import refine
 from symfuse.importer.scalars import as_index_arithmetic, fold_exactly
 from symfuse.importer.scope import symbols_of
@@ -36,7 +41,7 @@ def inlined(root: Node, by_tensor: Mapping[Tensor, Node], stored: set[Node]) -> 
         term = stack[-1]
         source = by_tensor[term.attr] if term.op == "load" else None
         if source is not None and source.term is not None and source not in stored and term not in expansions:
-            expansions[term] = source.at(term.args)
+            expansions[term] = _element(source, term.args)
         needed = (expansions[term],) if term in expansions else term.args
         if missing := [operand for operand in needed if operand not in done]:
             stack += missing
@@ -45,8 +50,29 @@ def inlined(root: Node, by_tensor: Mapping[Tensor, Node], stored: set[Node]) -> 
         if term in expansions:
             done[term] = done[expansions[term]]
         else:
-            done[term] = fold_exactly(as_index_arithmetic(rebuild(term, (done[arg] for arg in term.args))))
+            value = as_index_arithmetic(rebuild(term, (done[arg] for arg in term.args)))
+            done[term] = _widened_last(fold_exactly(value))
     return done[root.term]
+
+
+def _element(node: Node, subscripts: tuple[Term, ...]) -> Term:
+    """An element of a product at an index is picked out of its row, so that it has the very same value."""
+    places = [place for place, subscript in enumerate(subscripts) if is_indirect(subscript)]
+    if not node.contracts or len(places) != 1:
+        return node.at(subscripts)
+    (place,), taken = places, frozenset[Axis]().union(*(subscript.free for subscript in subscripts))
+    axis = bound_axis(node.tensor.shape[place], taken)
+    row = node.at((*subscripts[:place], index(axis), *subscripts[place + 1 :]))
+    return reduce("sum", axis, select(apply("eq", axis, subscripts[place]), row, 0))
+
+
+def _widened_last(term: Term) -> Term:
+    """A rewrite rule: padding goes under a conversion, so that a narrow operand of a product shows as one."""
+    match term:
+        case Term("select", (inside, Term("cast", (Term("load") as element,)), Term("const", attr=0))):
+            if element.dtype.bits < term.dtype.bits and not indices.in_bounds(element):
+                return cast(select(inside, element, 0), term.dtype)
+    return term
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from symfuse.algebra import OPERATORS, Axis, DType, Tensor, Term, indices, walk
+from symfuse.algebra import OPERATORS, Axis, DType, Tensor, Term, indices, scans, walk
 from symfuse.algebra.jumps import may_jump
-from symfuse.importer.nodes import Node
+from symfuse.importer.barriers import barriers
+from symfuse.importer.nodes import Node, is_indirect
 
 _TERM_OPERATIONS = 160
 # The prover and the back ends recurse on a term, so its height must not grow with the program's length.
@@ -51,12 +52,22 @@ class Epilogue:
     branches: bool
 
 
-def choose_stored(nodes: list[Node], by_tensor: Mapping[Tensor, Node], outputs: set[Node]) -> list[Node]:
-    """The nodes to store, in order: the outputs, and those that are better not inlined."""
+def choose_stored(
+    nodes: list[Node], by_tensor: Mapping[Tensor, Node], outputs: set[Node], turned: Collection[Node] = ()
+) -> list[Node]:
+    """The nodes to store, in order: the outputs, and those that are better not inlined.
+
+    Each of the `turned` is a transpose that is stored in its operand's place.
+    """
     users: dict[Node, dict[Node, None]] = defaultdict(dict)
     for node in nodes:
         for load in node.loads:
             users[by_tensor[load.attr]][node] = None
+    forced = barriers(nodes, by_tensor, users, turned)
+    for node in nodes:
+        if node.sliding_loads or any(map(scans.prefix, node.subterms)):
+            forced |= _finished(_epilogue(node, users, outputs | forced), users, by_tensor)
+    outputs = outputs | (forced - {operand for node in turned for operand in node.reads})
     ending: dict[Node, list[Epilogue]] = defaultdict(list)
     for node in nodes:
         if node.contracts:
@@ -89,7 +100,7 @@ def choose_stored(nodes: list[Node], by_tensor: Mapping[Tensor, Node], outputs: 
             tall = node.loads and node.height and above[node] + node.height > _TERM_HEIGHT
             if wide or tall or _is_too_much(node, found, operations):
                 stored.add(node)
-            if node in decisive and _sums(node) and _copies_could_differ(node, found):
+            if node in decisive and _sums(node) and _copies_could_differ(node, _unswept(found)):
                 stored.add(node)
             if node not in stored and _is_stream(node, found, node in normalized):
                 stored.add(node)
@@ -107,12 +118,36 @@ def choose_stored(nodes: list[Node], by_tensor: Mapping[Tensor, Node], outputs: 
     return [node for node in nodes if node in stored]
 
 
+def _finished(
+    epilogue: Epilogue, users: Mapping[Node, Collection[Node]], by_tensor: Mapping[Tensor, Node]
+) -> set[Node]:
+    """Where a window's or a scan's result is stored. A depthwise convolution may feed a product directly."""
+    first, last = epilogue.gates[0], epilogue.gates[-1]
+    is_depthwise = first.contracts and not _is_projection(first, by_tensor)
+    if is_depthwise and [user.contracts and not user.sliding_loads for user in users[last]] == [True]:
+        return set()
+    return {next(gate for gate in reversed(epilogue.gates) if not gate.is_view)}
+
+
+def _unswept(accesses: list[Access]) -> list[Access]:
+    """Without the reads through an index that another read passes over, and so can pick up on its way."""
+
+    def covers(other: Access, access: Access) -> bool:
+        pairs = [(own, at) for own, at in zip(access.subscripts, other.subscripts) if own is not at]
+        is_swept = all(is_indirect(own) and at.op == "axis" and _bound(other, at) for own, at in pairs)
+        return (
+            other.root is access.root and len(pairs) == 1 and is_swept and not is_indirect(*other.subscripts)
+        )
+
+    return [access for access in accesses if not any(covers(other, access) for other in accesses)]
+
+
 def _decisive(nodes: list[Node], users: Mapping[Node, Collection[Node]]) -> set[Node]:
     """The values that reach an extreme or a jump through no sum, so that their last place may count."""
     found: set[Node] = set()
     for node in reversed(nodes):
         passes_on = any(user in found and not _sums(user) for user in users[node])
-        if passes_on or any(term.op in ("max", "min") or may_jump(term) for term in node.subterms):
+        if passes_on or any(term.op in ("max", "min", "ranked") or may_jump(term) for term in node.subterms):
             found.add(node)
     return found
 
@@ -138,7 +173,8 @@ def _depends_on(later: Node, earlier: Node) -> bool:
     """An op of IREE's between the two is taken to pass the value on."""
     seen, stack = {later}, [later]
     while stack:
-        fresh = [node for node in stack.pop().reads if node not in seen and node.position >= earlier.position]
+        reads = set((user := stack.pop()).reads).difference(user.recomputed, seen)
+        fresh = [node for node in reads if node.position >= earlier.position]
         seen.update(fresh)
         stack += fresh
     return any(node is earlier or (node.term is None and node.position > earlier.position) for node in seen)
@@ -243,11 +279,14 @@ def _boundary(
     for member in reversed(epilogue.members[1:]):
         for operand, access in _operand_accesses(member, reads[member], by_tensor):
             reads[operand][access] = None
-    found = list(reads[contraction])
+    found = _unswept(list(reads[contraction]))
+    if any(is_indirect(*access.subscripts) for access in found):
+        return next(gate for gate in reversed(epilogue.gates) if not gate.is_view)
     if any(_splits_a_reduction(access) for access in found):
         return last
     projects = _is_projection(contraction, by_tensor)
-    repeats = _repeats(found) and (projects or not _is_shared_by_a_statistic(found))
+    is_shared = _is_shared_by_a_statistic(found) and (not projects or _is_one_selection(found))
+    repeats = _repeats(found) and not is_shared
     if not (crowded or repeats or (projects and _stands_alone(epilogue, found))):
         return None
     boundary = contraction
@@ -318,6 +357,15 @@ def _is_shared_by_a_statistic(accesses: list[Access]) -> bool:
     reduced = all(any(_bound(access, subscript) for subscript in access.subscripts) for access in accesses)
     statistic = any(not any(access.contracted for access in own) for own in roots.values())
     return len(roots) == 2 and reduced and statistic and not any(map(_repeats, roots.values()))
+
+
+def _is_one_selection(accesses: list[Access]) -> bool:
+    """Whether the results are the best elements of each row and their positions, or others as alike."""
+    first, *others = (access.root.tensor for access in accesses)
+    is_alike = all(other.shape == first.shape for other in others) and any(
+        other.dtype.is_float != first.dtype.is_float for other in others
+    )
+    return is_alike and not any(access.contracted for access in accesses)
 
 
 def _is_projection(contraction: Node, by_tensor: Mapping[Tensor, Node]) -> bool:

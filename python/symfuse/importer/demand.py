@@ -51,9 +51,8 @@ def _decides(node: Node) -> bool:
 
 def _is_gathered_slice(node: Node) -> bool:
     """IREE 3.14 cannot always compile a gather from a strided slice, so the gather gets a dense tensor."""
-    return not node.is_reshape and any(
-        use.owner.operation.name == "tensor.extract" for use in node.value.uses
-    )
+    users = (use.owner.operation for use in node.value.uses)
+    return not node.is_reshape and any(user.name == "tensor.extract" for user in users)
 
 
 def _is_small_part(view: Node, source: Node) -> bool:
@@ -78,7 +77,8 @@ def find_demand(graph: Graph) -> Demand:
     for position, op, _ in graph.unread:
         need(op, position)
 
-    # Each set has the nodes with such work in them or anywhere before them.
+    # Each set has the nodes with such work in them or anywhere before them. A gather counts as a reduction:
+    # it is never left to IREE, which does not check its index.
     reducing, computing, deciding = set[Node](), set[Node](), set[Node]()
     after_iree = {
         scope.nodes.get(result) for _, op, _ in graph.unread if is_compute(op) for result in op.results
@@ -87,7 +87,7 @@ def find_demand(graph: Graph) -> Demand:
     users = Counter(operand for node in graph.nodes for operand in node.reads)
     for node in graph.nodes:
         for marked, own in (
-            (reducing, node.reduces),
+            (reducing, node.reduces or node.gathers),
             (computing, _computes(node)),
             (deciding, _decides(node)),
             (after_iree, False),

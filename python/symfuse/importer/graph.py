@@ -6,26 +6,36 @@ from dataclasses import dataclass, field
 
 from iree.compiler import ir
 
-from symfuse.algebra import DType, Size, tensors_of, walk
+from symfuse.algebra import DType, Size, Term, replace, tensors_of, walk
 from symfuse.errors import Unsupported
 from symfuse.importer.attention import read_attention
 from symfuse.importer.attributes import DYNAMIC, is_tensor, nested, operations, producer, weight_position
 from symfuse.importer.boundaries import TERM_TENSORS
 from symfuse.importer.layout import LAYOUT_OPS
 from symfuse.importer.nodes import Node
+from symfuse.importer.orders import read_extreme, read_scan, read_sort, read_topk
 from symfuse.importer.scope import Scope
-from symfuse.importer.structured import Result, read_elementwise, read_softmax, read_structured
+from symfuse.importer.structured import Result, loops_of, read_elementwise, read_softmax, read_structured
 
 LARGEST_BODY = 250
 TALLEST_BODY = 80
+
+
+def _read_linalg(scope: Scope, op: ir.Operation) -> list[Result]:
+    loops = loops_of(scope, op)
+    return read_extreme(scope, op, loops) or read_structured(scope, op, loops)
+
 
 _READERS: dict[str, Callable[[Scope, ir.Operation], list[Result]]] = {
     **LAYOUT_OPS,
     "linalg.softmax": read_softmax,
     "iree_linalg_ext.attention": read_attention,
     "iree_linalg_ext.online_attention": read_attention,
+    "iree_linalg_ext.scan": read_scan,
+    "iree_linalg_ext.sort": read_sort,
+    "iree_linalg_ext.topk": read_topk,
 }
-_DIALECT_READERS = {"linalg": read_structured, "arith": read_elementwise, "math": read_elementwise}
+_DIALECT_READERS = {"linalg": _read_linalg, "arith": read_elementwise, "math": read_elementwise}
 _VIEWS = (
     "tensor.cast",
     "tensor.collapse_shape",
@@ -143,11 +153,27 @@ def _read(graph: Graph, op: ir.Operation, position: int) -> None:
             _add_opaque(scope, result, position, op)
         return
     for node, (_, term) in zip(nodes, found, strict=True):
-        node.op, node.term, node.reads = op, term, tuple(scope.reads)
+        node.op, node.reads = op, tuple(scope.reads)
+        node.term, node.recomputed = _with_own_extreme(scope, term)
         node.extracts = tuple(scope.extracts)
         node.uninitialized = term is None
         if term is not None:
             graph.nodes.append(node)
+
+
+def _with_own_extreme(scope: Scope, test: Term | None) -> tuple[Term | None, tuple[Node, ...]]:
+    """A comparison of elements with their extreme computes that itself, so that one loop can do both."""
+    if test is None or test.op != "le" or any(side.op != "load" for side in test.args):
+        return test, ()
+    for kind, (limit, element) in (("max", test.args), ("min", test.args[::-1])):
+        read = scope.through_views(limit)
+        if (source := scope.by_tensor[read.attr]).term is None or (
+            extreme := source.at(read.args)
+        ).op != kind:
+            continue
+        if extreme.args[0].op == "load" and extreme.args[0].attr == element.attr:
+            return replace(test, {limit: extreme}), (scope.by_tensor[limit.attr],)
+    return test, ()
 
 
 def _check(scope: Scope, results: list[Result]) -> None:

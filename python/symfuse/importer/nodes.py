@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,12 +20,23 @@ def own_subscripts(shape: Sequence[Size]) -> tuple[Term, ...]:
     return tuple(subscripts)
 
 
+def slides(subscript: Term, parallel: Collection[Axis]) -> bool:
+    """Whether it moves with both a parallel axis and a reduced one, as under a convolution's window."""
+    steps = {axis for axis in subscript.free if isinstance(indices.stride(subscript, axis), int)}
+    return not steps.isdisjoint(parallel) and not steps.issubset(parallel)
+
+
+def is_indirect(*subscripts: Term) -> bool:
+    return any(term.op == "load" for term in walk(*subscripts))
+
+
 @dataclass(eq=False)
 class Node:
     """A tensor value. `term` gives the element at `subscripts` from loads of other nodes' tensors.
 
     A node without a term is opaque. `reads` are the operands whose data its op uses, and
     `position` is its op's place in the block. `extracts` are the ops that fetch single elements for it.
+    Its term computes those of `reads` that are `recomputed` itself.
     """
 
     value: ir.Value
@@ -35,6 +46,7 @@ class Node:
     term: Term | None = None
     reads: tuple[Node, ...] = ()
     extracts: tuple[ir.Operation, ...] = ()
+    recomputed: tuple[Node, ...] = ()
     uninitialized: bool = False
 
     @cached_property
@@ -56,6 +68,32 @@ class Node:
     @cached_property
     def loads(self) -> tuple[Term, ...]:
         return tuple(term for term in self.subterms if term.op == "load")
+
+    @cached_property
+    def data_loads(self) -> tuple[Term, ...]:
+        """Those that are not only there to give a subscript."""
+        inner = set(walk(*(subscript for load in self.loads for subscript in load.args)))
+        return tuple(load for load in self.loads if load not in inner)
+
+    @cached_property
+    def sliding_loads(self) -> tuple[Term, ...]:
+        return tuple(load for load in self.loads if any(slides(at, self.axes) for at in load.args))
+
+    @cached_property
+    def gathers(self) -> bool:
+        return any(is_indirect(*load.args) for load in self.loads)
+
+    @cached_property
+    def only_moves(self) -> bool:
+        """Whether it at most converts, pads or joins the elements that it reads."""
+        data = (term for term in self.subterms if term.dtype is not DType.INDEX and term.args)
+        return (
+            all(
+                term.op in ("load", "cast") or not is_indirect(term.args[0] if term.op == "select" else term)
+                for term in data
+            )
+            and not self.reduces
+        )
 
     @cached_property
     def height(self) -> int:
@@ -103,5 +141,6 @@ class Node:
     def make_opaque(self) -> None:
         """Leave the value to IREE, so that regions load it."""
         self.term = None
-        for derived in ("subterms", "loads", "height", "reduces", "contracts", "is_view", "is_reshape"):
-            self.__dict__.pop(derived, None)
+        for name, member in vars(Node).items():
+            if isinstance(member, cached_property):
+                self.__dict__.pop(name, None)

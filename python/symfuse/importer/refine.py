@@ -56,11 +56,14 @@ def _exact_quotient(a: Size, b: Size) -> Size | None:
 
 def _splits(term: Term) -> Iterator[tuple[Axis, Size, Size]]:
     """(axis, high, low) for each axis whose low digit is all that a division cuts off."""
+    # A walk through a table of pages stays one axis, so that one loop and one window can cover it.
+    lookups = [node for node in walk(*_subscripts(term)) if node.op == "load"]
+    paged = frozenset[Axis]().union(*(at.free for n in lookups for at in n.args if at.op == "floordiv"))
     for node in walk(term):
         if node.op not in ("floordiv", "mod") or node.args[1].free or node.dtype is not DType.INDEX:
             continue
         position, divisor = node.args
-        for axis in sorted(position.free, key=lambda free: free.name):
+        for axis in sorted(position.free - (paged - term.free), key=lambda free: free.name):
             step = indices.stride(position, axis)
             low = _exact_quotient(as_size(divisor), step) if step is not None and step != 0 else None
             high = _exact_quotient(axis.extent, low) if low is not None else None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from iree.compiler import ir
 
 from symfuse.algebra import Program, Term, tensors_of
+from symfuse.importer import channels
 from symfuse.importer.assemble import assemble, inlined
 from symfuse.importer.attributes import operations
 from symfuse.importer.boundaries import choose_stored
@@ -89,6 +90,23 @@ def find_regions(
     return cuts, left_alone
 
 
+def choose_layouts(module: ir.Operation) -> None:
+    """Change the module in place, so that the values which regions store have the best order of dimensions."""
+    for block, constants in list(_blocks(module, None)):
+        if channels.may_slide(block):
+            graph = read_block(block, constants, whole=False)
+            demand = find_demand(graph)
+            for node, order in channels.orders(_stored_terms(graph, demand), demand.outputs).items():
+                channels.lay_out(node, order)
+
+
+def _stored_terms(graph: Graph, demand: Demand) -> dict[Node, Term]:
+    nodes, by_tensor = [node for node in graph.nodes if node.term is not None], graph.scope.by_tensor
+    roots = choose_stored(nodes, by_tensor, set(demand.outputs), set(filter(channels.is_marked, nodes)))
+    stored = set(roots)
+    return {root: inlined(root, by_tensor, stored) for root in roots}
+
+
 def _blocks(op: ir.Operation, constants: Globals | None) -> Iterator[tuple[ir.Block, Globals]]:
     if constants is None or op.name == "builtin.module":
         constants = Globals(op)
@@ -102,11 +120,8 @@ def _blocks(op: ir.Operation, constants: Globals | None) -> Iterator[tuple[ir.Bl
 
 
 def _cuts(graph: Graph, demand: Demand, scopes: list[Scope], changed: Changed) -> list[Cut]:
-    scope = graph.scope
-    nodes = [node for node in graph.nodes if node.term is not None]
-    roots = Roots(choose_stored(nodes, scope.by_tensor, set(demand.outputs)), demand)
-    stored = set(roots.nodes)
-    every_term = with_roundings({root: inlined(root, scope.by_tensor, stored) for root in roots.nodes}, graph)
+    scope, every_term = graph.scope, with_roundings(_stored_terms(graph, demand), graph)
+    roots = Roots(list(every_term), demand)
 
     def cut(group: list[Node]) -> Cut:
         outputs = [root for root in group if roots.is_needed_outside(root, group)]

@@ -222,7 +222,12 @@ def _position(value: Term) -> Term | None:
 
 
 def fold_exactly(node: Term) -> Term:
-    """A rewrite rule: the value of float arithmetic on finite constants, where it needs no rounding."""
+    """A rewrite rule: the value of float arithmetic on finite constants, where it needs no rounding.
+
+    A test of integers that their ranges decide is a constant too.
+    """
+    if node.op in ("lt", "le") and node.args[0].dtype.is_integer and node.bounds[0] == node.bounds[1]:
+        return const(node.bounds[0], node.dtype)
     known = all(arg.op == "const" and arg.dtype.is_float and math.isfinite(arg.attr) for arg in node.args)
     if not known or node.op not in _EXACT_ON_FRACTIONS:
         return node

@@ -159,6 +159,12 @@ class Scope:
         shape = node.tensor.shape
         return load(node.tensor, (0 if n == 1 else i for i, n in zip(subscripts, shape, strict=True)))
 
+    def through_views(self, element: Term) -> Term:
+        """A load, from the tensor that its own is a view of."""
+        while element.op == "load" and (node := self.by_tensor[element.attr]).is_view:
+            element = node.at(element.args)
+        return element
+
     def host(self, value: ir.Value) -> Term:
         """The value of a scalar that is computed outside any tensor op."""
         if value not in self.hosts:

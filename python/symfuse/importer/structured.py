@@ -87,12 +87,10 @@ def read_body(
             term = point[op.attributes["dim"].value]
         elif op.name == "tensor.extract":
             source, *positions = op.operands
-            subscripts = [value_of(position) for position in positions]
-            if not scope.whole and any(node.op in ("load", "state") for node in walk(*subscripts)):
-                raise Unsupported("the gather's index depends on data")
-            term = scope.read(source, subscripts)
+            term = scope.read(source, [value_of(position) for position in positions])
         elif op.name == "cf.assert":
-            raise Unsupported("it checks its data with an assertion, as a gather does")
+            # No assertion in one of IREE's kernels fails the call. A read outside a tensor gives zero here.
+            continue
         elif len(op.results) != 1 or op.regions or any(map(is_tensor, (*op.operands, *op.results))):
             raise Unsupported(f"{op.name} is not supported")
         else:
@@ -101,14 +99,15 @@ def read_body(
     return [value_of(operand) for operand in terminator.operands]
 
 
-def read_structured(scope: Scope, op: ir.Operation) -> list[Result]:
-    """The shape and the term of each result. A result that nothing uses has no term."""
+def loops_of(scope: Scope, op: ir.Operation) -> Loops:
     maps = linalg.get_indexing_maps(op)
     if maps is None or not op.results or len(op.regions) != 1:
         raise Unsupported(f"{op.name} is not supported")
-    if not scope.whole and ("conv" in op.name or "pooling" in op.name):
-        raise Unsupported("it is a convolution")
-    loops = Loops(scope, op, maps)
+    return Loops(scope, op, maps)
+
+
+def read_structured(scope: Scope, op: ir.Operation, loops: Loops) -> list[Result]:
+    """The shape and the term of each result. A result that nothing uses has no term."""
     first = len(op.operands) - len(op.results)
     return [
         (
@@ -119,26 +118,27 @@ def read_structured(scope: Scope, op: ir.Operation) -> list[Result]:
     ]
 
 
+def point_values(scope: Scope, op: ir.Operation, loops: Loops, point: list[Term]) -> dict[ir.Value, Term]:
+    """What the body's arguments are at a point of the loops. Those of the outputs are states."""
+    first, arguments = len(op.operands) - len(op.results), {}
+    for position, (argument, operand) in enumerate(zip(op.regions[0].blocks[0].arguments, op.operands)):
+        if next(iter(argument.uses), None) is None:
+            continue
+        if position >= first:
+            arguments[argument] = state(str(position - first), (), dtype_of(argument.type))
+        elif is_tensor(operand):
+            arguments[argument] = scope.read(operand, [affine(at, point) for at in loops.maps[position]])
+        else:
+            arguments[argument] = scope.operand(operand)
+    return arguments
+
+
 def _result(scope: Scope, op: ir.Operation, loops: Loops, place: int) -> Term:
     operands, block = list(op.operands), op.regions[0].blocks[0]
     first = len(operands) - len(op.results)
     output, shape = operands[first + place], scope.shape(operands[first + place])
     point, reduced = loops.point(loops.maps[first + place], shape)
-    arguments: dict[ir.Value, Term] = {}
-    for position, argument in enumerate(block.arguments):
-        if next(iter(argument.uses), None) is None:
-            continue
-        subscripts = [affine(expression, point) for expression in loops.maps[position]]
-        if not scope.whole and any(
-            len(subscript.free) > 1 and subscript.free & {*reduced} for subscript in subscripts
-        ):
-            raise Unsupported("it is a convolution")
-        if position >= first:
-            arguments[argument] = state(str(position - first), (), dtype_of(argument.type))
-        elif is_tensor(operands[position]):
-            arguments[argument] = scope.read(operands[position], subscripts)
-        else:
-            arguments[argument] = scope.operand(operands[position])
+    arguments = point_values(scope, op, loops, point)
     term = read_body(scope, block, arguments, point)[place]
     carried = {node for node in walk(term) if node.op == "state"}
     if not carried and not reduced:

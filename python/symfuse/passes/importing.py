@@ -38,6 +38,7 @@ def outline_regions(
 ) -> tuple[list[Program], list[tuple[ir.Location, str]]]:
     """Make the regions. The result has their programs as written, and where and why ops were left alone."""
     importer.narrow_converted(module)
+    importer.choose_layouts(module)
     settle = Settled if as_written else settled
     cuts, left_alone = importer.find_regions(module, lambda program: settle(program).changed)
     on_cpu, written = is_for("llvm-cpu", module), []

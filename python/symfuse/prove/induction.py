@@ -21,6 +21,7 @@ from symfuse.algebra import (
 )
 from symfuse.prove.normal import Normalizer
 from symfuse.prove.smt import Theory
+from symfuse.prove.ties import carries_ties
 from symfuse.sgraph.ir import Carry, Loop, Obligation
 
 
@@ -42,6 +43,8 @@ def restricted(term: Term, axis: Axis, *members: Term) -> Term:
     def restrict(node: Term) -> Term:
         if not node.is_reduction or node.attr != axis:
             return node
+        if not REDUCTIONS[node.op].operator:
+            raise NotProved(f"no loop can carry {node.op} along {axis.name}")
         total = identity(node.op, node.dtype)
         for position, member in enumerate(members):
             share = _limited(node, member)
@@ -63,6 +66,9 @@ def prove_loop(loop: Loop) -> list[Obligation]:
             raise NotProved(f"the meaning of {name} uses more than the state's axes and earlier loops")
         if not normal.equal(carry.initial, restricted(carry.meaning, axis)):
             raise NotProved(f"{name} does not start as its meaning over no elements")
+        if carries_ties(carry, loop):
+            obligations.append(Obligation(f"{name} keeps its invariant along {axis.name}", "induction, Z3"))
+            continue
         plain = _is_plain(carry, axis)
         stepped = replace(restricted(carry.update, axis, tile), before)
         if not plain and not normal.equal(stepped, restricted(carry.meaning, axis, seen, tile)):

@@ -2,8 +2,20 @@
 
 from dataclasses import dataclass, field
 
-from symfuse.algebra import Definition, DType, Tensor, Term, canonical, indices, inline, replace, substitute
+from symfuse.algebra import (
+    Definition,
+    DType,
+    Tensor,
+    Term,
+    canonical,
+    indices,
+    inline,
+    replace,
+    rewrite,
+    substitute,
+)
 from symfuse.algebra.precision import widen
+from symfuse.prove import ties
 from symfuse.prove.induction import NotProved, restricted
 from symfuse.sgraph.ir import Family, Kernel
 
@@ -17,7 +29,7 @@ class Meaning:
 
     def of(self, source: Definition) -> Term:
         """The counterpart of a source's definition, over the source's axes, with temporaries inlined."""
-        return closed(source, self.definitions)
+        return rewrite(closed(source, self.definitions), lambda node: ties.joined(node, self.partitions))
 
 
 def closed(target: Definition, definitions: list[Definition]) -> Term:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import count
 
 from symfuse.algebra import (
-    REDUCTIONS,
     Axis,
     Definition,
     Tensor,
@@ -14,12 +13,14 @@ from symfuse.algebra import (
     ordered,
     reduce,
     replace,
+    rewrite,
     size,
+    ties,
     walk,
 )
 from symfuse.search.repair import Carries, carry_with_repair
 from symfuse.search.windows import window
-from symfuse.search.work import Extents, reductions
+from symfuse.search.work import Extents, carriable, reductions
 from symfuse.sgraph.ir import Kernel, Loop, Split
 
 Stores = tuple[Definition, ...]
@@ -51,20 +52,21 @@ class Pass:
 
 
 def dimensions_match(stores: Stores, mapping: Mapping) -> bool:
-    """A state cannot have an axis that a loop walks: no block holds all of such an axis.
-
-    A loop carries no tuple, so a reduction whose state is one keeps its axis whole.
-    """
+    """A state cannot have an axis that a loop walks: no block holds all of such an axis."""
     sequential = mapping.looped | ({mapping.walked} if mapping.walked else set())
-    folds = [fold for fold in reductions(*(store.term for store in stores)) if fold.attr in mapping.looped]
+    folds = [fold for fold in carriable(*(store.term for store in stores)) if fold.attr in mapping.looped]
     held = {axis for store in stores for axis in store.axes}
-    can_carry = all(REDUCTIONS[fold.op].operator and not fold.free & sequential for fold in folds)
+    can_carry = all(
+        not fold.free & sequential
+        and all(inner.attr != fold.attr or inner in folds for inner in reductions(fold))
+        for fold in folds
+    )
     return can_carry and not held & mapping.looped
 
 
 def passes(stores: Stores, mapping: Mapping) -> list[Pass]:
     """Order the looped reductions into as few loops as their dependencies allow."""
-    pending = [fold for fold in reductions(*(store.term for store in stores)) if fold.attr in mapping.looped]
+    pending = [fold for fold in carriable(*(store.term for store in stores)) if fold.attr in mapping.looped]
     needs = {fold: set(reductions(fold.args[0])) & set(pending) for fold in pending}
     values: dict[Term, Term] = {}
     names, result = count(), []
@@ -89,18 +91,22 @@ def passes(stores: Stores, mapping: Mapping) -> list[Pass]:
             unfinished[known] = fold
         kept = tuple(carries.by_meaning.values())
         result.append(Pass(Loop(axis, kept, window=window(axis, kept, mapping.grid)), finals))
-        for fold, final in finals.items():
-            values[fold] = replace(final, values)
+        _settle(finals, values)
         pending = [fold for fold in pending if fold not in finals]
     return result
+
+
+def _settle(finals: dict[Term, Term], values: dict[Term, Term]) -> None:
+    """Add a loop's results to `values`, in terms of states alone."""
+    for fold, final in finals.items():
+        values[fold] = rewrite(replace(final, values), ties.without_self_tests)
 
 
 def fused(stores: Stores, mapping: Mapping, loops: Sequence[Pass]) -> Kernel:
     """One kernel that does it all."""
     values: dict[Term, Term] = {}
     for other in loops:
-        for fold, final in other.finals.items():
-            values[fold] = replace(final, values)
+        _settle(other.finals, values)
     written = [Definition(s.tensor, s.axes, cast(replace(s.term, values), s.tensor.dtype)) for s in stores]
     walking = tuple(store for store in written if mapping.walked in store.axes)
     last = (Loop(mapping.walked, stores=walking),) if mapping.walked else ()

@@ -19,6 +19,7 @@ from symfuse.algebra import (
 )
 from symfuse.algebra.fixed import is_fixed, is_worth_keeping
 from symfuse.algebra.likeness import Likeness, first_element
+from symfuse.algebra.sliding import windows
 from symfuse.search.blocks import Stores
 from symfuse.search.integers import in_bytes
 from symfuse.search.work import axes_by_use, is_contraction
@@ -75,6 +76,8 @@ class Cuts:
             constant = all_fixed or (node in outermost and is_worth_keeping(node, dtype))
             if node in roots or node.dtype is DType.INDEX or not (constant or node in sites):
                 continue
+            if node.op == "ranked" or _is_patch(node, users[node]):
+                continue
             seen = axes_by_use(node)
             key = canonical(node, {axis: Axis(f"i{place}", axis.extent) for place, axis in enumerate(seen)})
             if key not in shapes:
@@ -114,6 +117,13 @@ def _computes(term: Term) -> bool:
     return any(node.is_reduction or (node.op in OPERATORS and node.dtype.is_float) for node in walk(term))
 
 
+def _is_patch(term: Term, users: Collection[Term]) -> bool:
+    """Whether it is a convolution's operand with a copy for each tap, or one of its partial results."""
+    sliding = windows(term)
+    is_partial = term.is_reduction and all(user.op == term.op for user in users)
+    return any(subscript.free <= term.free or is_partial for subscript in sliding)
+
+
 def _epilogue(
     reduction: Term, users: dict[Term, set[Term]], roots: set[Term], position: dict[Term, int]
 ) -> Term:
@@ -121,7 +131,7 @@ def _epilogue(
     last, waiting = reduction, set(users[reduction])
     while waiting:
         waiting.remove(node := min(waiting, key=position.__getitem__))
-        if node.is_reduction or node.free != reduction.free or node in roots:
+        if node.is_reduction or node.free != reduction.free or node in roots or node.op == "ranked":
             break
         last = last if waiting else node
         waiting |= users[node]

@@ -6,17 +6,21 @@ from dataclasses import dataclass, field
 from itertools import product
 
 from symfuse.algebra import Axis, DType, ordered, walk
+from symfuse.algebra.ranks import ranking
+from symfuse.algebra.scans import prefix
+from symfuse.algebra.sliding import windows
 from symfuse.search import blocks, layout
 from symfuse.search.blocks import Mapping, Stores
 from symfuse.search.estimate import estimate, fits
 from symfuse.search.rounding import rounded
-from symfuse.search.work import Extents, is_contraction, is_long, reductions
+from symfuse.search.work import Extents, carriable, is_contraction, is_long, reductions
 from symfuse.sgraph.device import Device
 from symfuse.sgraph.ir import Kernel, Step
 from symfuse.sgraph.uses import repeats_a_decisive_sum
 
 _MOST_FREE_CHOICES = 4
 _SHORTEST_SPLIT = 256
+_MOST_WHOLE_TAPS = 16
 
 
 @dataclass(frozen=True)
@@ -104,8 +108,10 @@ class Mapper:
         """One Boolean for each reduced axis (looped or whole), and a place for each stored axis."""
         terms = [store.term for store in stores]
         axes = max((store.axes for store in stores), key=len)
+        sliding = {axis for subscript in windows(*terms) for axis in subscript.free}
+        taps = {axis for axis in sliding if isinstance(axis.extent, int) and axis.extent <= _MOST_WHOLE_TAPS}
         reduced = sorted(
-            ordered({fold.attr for fold in reductions(*terms)}), key=lambda a: -self.extents(a.extent)
+            ordered({fold.attr for fold in carriable(*terms)} - taps), key=lambda a: -self.extents(a.extent)
         )
         places = [self._places(axis, stores) for axis in axes]
         choices = [(True, False) if n < _MOST_FREE_CHOICES else (False,) for n in range(len(reduced))]
@@ -128,7 +134,7 @@ class Mapper:
 
         So a long axis is reduced whole only inside another's loop, or to share its rows with a store.
         """
-        for fold in reductions(*(store.term for store in stores)):
+        for fold in carriable(*(store.term for store in stores)):
             long = is_long(fold.attr)
             shares = any(fold.attr.extent == axis.extent for axis in whole) and not is_contraction(fold)
             inner = any(axis not in mapping.grid and axis not in whole for axis in fold.free)
@@ -137,10 +143,16 @@ class Mapper:
         return False
 
     def _places(self, axis: Axis, stores: Stores) -> tuple[str, ...]:
-        """A grid of one tile is a whole axis. Others are tried only where tiles would repeat much work."""
-        if not all(axis in store.axes for store in stores):
-            return _PLACES[1:]
+        """A grid of one tile is a whole axis. Others are tried only where tiles would repeat much work.
+
+        One block walks all of a scan, and keeps all the ranks of a top-k.
+        """
         folds = reductions(*(store.term for store in stores))
+        if any(found.slot == axis for found in filter(None, map(ranking, folds))):
+            return _PLACES[1:2]
+        is_scanned = any(found.along == axis for found in filter(None, map(prefix, folds)))
+        if is_scanned or not all(axis in store.axes for store in stores):
+            return _PLACES[1:]
         total = sum(map(self.extents.work, walk(*folds)))
         repeated = sum(map(self.extents.work, walk(*(fold for fold in folds if axis not in fold.free))))
         inner = sum(self.extents.work(fold) for fold in folds if axis not in fold.free)

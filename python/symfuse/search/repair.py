@@ -7,7 +7,8 @@ running *pivot* instead, and repair what it has summed whenever the pivot moves:
     (A - new)^j  = ((A - old) + (old - new))^j          the pivot is the running mean of A
 
 One last repair, from the pivot to B, gives the source's sum. Online softmax and Welford's variance are the
-two simplest cases.
+two simplest cases. A fold of the elements that reach an extreme, such as an argmax, starts afresh whenever
+the running extreme moves.
 """
 
 import math
@@ -27,6 +28,7 @@ from symfuse.algebra import (
     reduce,
     replace,
     state,
+    ties,
     walk,
 )
 from symfuse.sgraph.ir import Carry
@@ -105,6 +107,8 @@ def carry_with_repair(total: Term, unfinished: Collection[Term], carries: Carrie
 
     The result is the sum's value after the loop, in terms of the states and of those reductions.
     """
+    if (tie := ties.tie_of(total)) and REDUCTIONS[total.op].idempotent:
+        return _carry_ties(total, tie, unfinished, carries)
     if total.op != "sum" or not total.dtype.is_float:
         return None
     axis, body = total.attr, total.args[0]
@@ -153,6 +157,17 @@ def carry_with_repair(total: Term, unfinished: Collection[Term], carries: Carrie
         meaning = reduce("sum", axis, const(1, total.dtype) if element is None else element)
         moments.append(carries.add(meaning, lambda own: _moved([*moments, own], *steps)))
     return _moved(moments, *gaps(lambda shift, pivot: shift.at(carries.before(pivot))))
+
+
+def _carry_ties(total: Term, tie: ties.Tie, unfinished: Collection[Term], carries: Carries) -> Term | None:
+    if any(node in unfinished for node in walk(tie.element, tie.value)):
+        return None
+    running = carries.add(tie.extreme)
+
+    def surviving(extreme: Term, own: Term) -> Term:
+        return ties.kept(total.op, ties.Tie(tie.kind, running, extreme, own))
+
+    return surviving(tie.extreme, carries.add(total, lambda own: surviving(carries.after(tie.extreme), own)))
 
 
 def _moved(moments: list[Term], deviation: Term | None, exponent: Term | None) -> Term:

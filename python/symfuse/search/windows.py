@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from symfuse.algebra import Axis, DType, Term, apply, index, masks, select, walk
+from symfuse.algebra import Axis, Term, apply, index, masks, select, walk
 from symfuse.search.work import reductions
 from symfuse.sgraph.ir import Carry
 
@@ -19,7 +19,7 @@ def window(axis: Axis, carries: Sequence[Carry], grid: Collection[Axis]) -> tupl
     }
     everything = start, stop = index(0), index(axis.extent)
     for test in dict.fromkeys(test for meaning in meanings for test in masks.comparisons(meaning, axis)):
-        if not (found := masks.threshold(test, axis)) or not _is_affine(found[0], grid):
+        if not (found := masks.threshold(test, axis)) or not _is_known_early(found[0], grid):
             continue
         edge, true_above = found
         if edge.free and uniform:
@@ -35,12 +35,10 @@ def window(axis: Axis, carries: Sequence[Carry], grid: Collection[Axis]) -> tupl
     return None if (start, stop) == everything else (start, stop)
 
 
-def _is_affine(edge: Term, grid: Collection[Axis]) -> bool:
-    moving = [node for node in walk(edge) if node.free]
-    plain = all(
-        node.op in ("axis", "add") or (node.op == "mul" and node.args[0].op == "const") for node in moving
-    )
-    return plain and edge.free <= set(grid) and all(n.dtype is not DType.F32 for n in walk(edge))
+def _is_known_early(edge: Term, grid: Collection[Axis]) -> bool:
+    """Whether a block can tell it from its place and from integers that it loads, before its loop starts."""
+    is_plain = not any(node.dtype.is_float or node.is_reduction or node.op == "state" for node in walk(edge))
+    return is_plain and edge.free <= set(grid)
 
 
 def _tighter(choose: str, end: Term, edge: Term, loosest: Term) -> Term:

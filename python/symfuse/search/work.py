@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from symfuse.algebra import OPERATORS, Axis, Size, Term, walk
+from symfuse.algebra import OPERATORS, REDUCTIONS, Axis, Size, Term, reduce, walk
 from symfuse.algebra.evaluate import Evaluator
 from symfuse.algebra.fixed import is_fixed
+from symfuse.algebra.ranks import is_ranking
+from symfuse.algebra.scans import prefix
 
 TYPICAL_SIZE = 128
 """What a run-time size is taken to be when the user gives no value."""
@@ -38,8 +40,16 @@ class Extents:
         """Fused multiply-adds to compute one node at every point, given its operands."""
         if self.folding and is_fixed(node):
             return 0
+        if prefix(node):
+            return 2 * self.volume(node.free)
+        if is_ranking(node):
+            return self.volume(node.args[0].args[0].free)
         if node.is_reduction:
             return 0.5 * self.volume([*node.free, node.attr])
+        if node.op == "select" and node.args[0].op == "le" and (own := node.args[0].args[0]).op == "axis":
+            # A scan's mask is never computed.
+            if any(prefix(reduce(name, own.attr, node)) for name in ("sum", "prod", "max", "min")):
+                return 0
         if node.op in OPERATORS and node.dtype.is_float:
             return OPERATORS[node.op].cost * self.volume(node.free)
         return 0
@@ -61,6 +71,11 @@ def is_long(axis: Axis) -> bool:
 def reductions(*terms: Term) -> list[Term]:
     """The reductions in the terms, inner ones first."""
     return [node for node in walk(*terms) if node.is_reduction]
+
+
+def carriable(*terms: Term) -> list[Term]:
+    """The reductions that a loop can carry. The back ends walk the axis of any other for themselves."""
+    return [fold for fold in reductions(*terms) if REDUCTIONS[fold.op].operator and not prefix(fold)]
 
 
 def axes_by_use(term: Term) -> list[Axis]:

@@ -35,8 +35,9 @@ class Loop:
 
     `stores` have the loop's axis among theirs, and write one tile each step; they use no state of this loop.
     With a `window` (start, stop), indices outside start <= i < stop change no state, so a block may skip
-    every tile that lies outside the windows of all its points. Both ends are affine in the grid's axes and
-    may lie outside the axis. A loop with a window has no stores.
+    every tile that lies outside the windows of all its points. Both ends are indices over the grid's axes,
+    and may lie outside the axis. One that is not affine in an axis, such as a sequence's length, helps only
+    where that axis has tiles of one. A loop with a window has no stores.
     """
 
     axis: Axis

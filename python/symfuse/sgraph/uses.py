@@ -93,6 +93,8 @@ def _decisive_sums(kernels: Sequence[Kernel]) -> Iterator[Term]:
                     pass  # This only keeps a product from being fused, and decides nothing.
                 case Term(op="max" | "min" | "rounded", args=(operand,)):
                     stack.append(operand)
+                case Term(op="ranked", args=(operand, _)):
+                    stack.append(operand)
         seen = set(stack)
         while stack:
             node = stack.pop()

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from symfuse.algebra import Axis, Definition, DType, Program, Tensor, Term, ordered, tensors_of, walk
-from symfuse.algebra.indices import stride, volume
+from symfuse.algebra.indices import volume
 from symfuse.algebra.program import scalars_of
+from symfuse.algebra.ranks import is_ranking
 from symfuse.sgraph.ir import Carry, Family, Kernel, Loop, Region, Schedule, tile_reduction
 
 # These move or round a 16-bit value. The back ends do arithmetic only in f32.
@@ -183,11 +184,9 @@ def _loop_faults(loop: Loop, kernel: Kernel, earlier: dict[str, Term]) -> Iterat
     if loop.window:
         if loop.stores:
             yield Fault("has both a window and stores, which it would skip", loop)
-        # An affine end has its extremes at the corners of a block's tile, where the back ends take them.
         for end in loop.window:
-            steps = [stride(end, axis) for axis in end.free] if end.dtype is DType.INDEX else [None]
-            if not end.free <= set(kernel.grid) or any(step is None for step in steps):
-                yield Fault(f"has the window's end {end}, which is not affine in the grid's axes", loop)
+            if end.dtype is not DType.INDEX or not end.free <= set(kernel.grid):
+                yield Fault(f"has the window's end {end}, which is no index over the grid's axes", loop)
         yield from _term_faults(loop.window, kernel.grid, {}, loop)
 
 
@@ -197,6 +196,8 @@ def _term_faults(
     for axis in ordered({axis for term in terms for axis in term.free} - set(axes)):
         yield Fault(f"leaves the axis '{axis}' unbound: list it, or reduce over it", subject)
     for node in walk(*terms):
+        if node.args and is_ranking(node) != (node.args[0].op == "ranked"):
+            yield Fault("has 'ranked' anywhere but as the body of each 'nth' and 'argnth'", subject)
         if node.op != "state":
             continue
         if (carried := states.get(node.attr)) is None:

@@ -1,18 +1,31 @@
 """From a kernel to its tile program.
 
-What is a contraction, a scan or an accumulation, and what a loop changes, is decided here and nowhere else.
+What is a contraction, a scan, a top-k or an accumulation, and what a loop changes, is decided here and nowhere else.
 """
 
 from dataclasses import replace
 from functools import lru_cache
 
 from symfuse import algebra
-from symfuse.algebra import REDUCTIONS, Axis, Definition, Term, identity, index, ordered, rebuild, walk
+from symfuse.algebra import REDUCTIONS, Axis, Definition, DType, Term, index, ordered, rebuild, walk
+from symfuse.algebra.ranks import MOST_RANKS, ranking
+from symfuse.algebra.scans import prefix
 from symfuse.algebra.transform import fresh, substitute
 from symfuse.errors import Unsupported
 from symfuse.sgraph import ir
 from symfuse.tile.maxima import unscaled
-from symfuse.tile.program import Accumulation, Carry, Contract, Loop, Reduce, Scan, Store, TileProgram
+from symfuse.tile.program import (
+    Accumulation,
+    Carry,
+    Contract,
+    Load,
+    Loop,
+    Rank,
+    Reduce,
+    Scan,
+    Store,
+    TileProgram,
+)
 
 
 def build(kernel: ir.Kernel, chunk: int | None = None, unscale: bool = False) -> TileProgram:
@@ -32,6 +45,33 @@ def _build(kernel: ir.Kernel, chunk: int | None, unscale: bool) -> TileProgram:
     axes = kernel.split, ordered(builder.axes - builder.tiled), builder.held
     signature = kernel.scalars, kernel.inputs, kernel.outputs
     return TileProgram(kernel.grid, loops, stores, builder.reductions, *axes, *signature)
+
+
+def _unpadded(term: Term) -> Term:
+    """Padding with zeros is what a load gives outside its tensor anyway."""
+    match term:
+        case Term("select", (outside, Term("const") as zero, padded)) if padded.op != "const":
+            if (plain := _unpadded(algebra.select(~outside, padded, zero))) is padded:
+                return plain
+        case Term("select", (inside, padded, zero)) if zero is algebra.const(0, term.dtype):
+            load = padded.args[0] if padded.op == "cast" else padded
+            checks = Load.of(load).checks if load.op == "load" else ()
+            # Wherever a test of the padding fails, so must one of the load's own.
+            own = {test for subscript, extent in checks for test in (subscript >= 0, subscript < extent)}
+            if all(_margin(test) in map(_margin, own) for test in _conjuncts(inside)):
+                return padded
+    return term
+
+
+def _conjuncts(test: Term) -> list[Term]:
+    return [part for side in test.args for part in _conjuncts(side)] if test.op == "and" else [test]
+
+
+def _margin(test: Term) -> Term:
+    """For a comparison of indices, what it requires not to be negative."""
+    if test.op in ("lt", "le") and test.args[0].dtype is DType.INDEX:
+        return test.args[1] - test.args[0] - (test.op == "lt")
+    return test
 
 
 class _Builder:
@@ -81,7 +121,7 @@ class _Builder:
                 node = self.reduction(term)
                 self.maps[term], self.reductions[node.value] = node.value, node
             else:
-                self.maps[term] = rebuild(term, map(self.map, term.args))
+                self.maps[term] = _unpadded(rebuild(term, map(self.map, term.args)))
                 self.axes |= term.free
         return self.maps[term]
 
@@ -90,7 +130,7 @@ class _Builder:
         reduction, nest = REDUCTIONS[term.op], [term]
         while reduction.operator and (inner := nest[-1].args[0]).op == term.op:
             is_loop = self.is_long(inner.attr) and inner.attr not in self.tiled
-            if is_loop or any(inner.attr == outer.attr for outer in nest):
+            if is_loop or prefix(inner) or any(inner.attr == outer.attr for outer in nest):
                 break
             nest.append(inner)
         kind = Reduce
@@ -98,11 +138,12 @@ class _Builder:
             case Term(op="mul", args=(left, right)) if reduction.linear:
                 lacking = [at for at, level in enumerate(nest) if level.attr not in left.free & right.free]
                 nest, kind = (nest[: lacking[-1] + 1], Reduce) if lacking else (nest, Contract)
-            case Term(op="select", args=(Term(op="le", args=(own, Term(op="axis") as last)), element, fill)):
-                is_prefix = own is index(term.attr) and last.attr not in element.free | {term.attr}
-                is_whole = len(nest) == 1 and term.attr not in self.tiled
-                if is_prefix and is_whole and reduction.operator and fill is identity(term.op, term.dtype):
-                    kind = Scan
+            case _ if prefix(term) and term.attr not in self.tiled:
+                kind = Scan
+            case _ if reduction.ranks:
+                if not ranking(term):
+                    raise Unsupported(f"it asks for other ranks than the first {MOST_RANKS} or fewer")
+                kind = Rank
         axes, body = tuple(level.attr for level in nest), self.map(nest[-1].args[0])
         self.axes.update(axes)
         terms = tuple(reduction.enter(body, index(axes[0])))

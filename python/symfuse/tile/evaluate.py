@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from symfuse.algebra import Axis, Tensor, Term
+from symfuse.algebra import Axis, Tensor, Term, ranks
 from symfuse.algebra.evaluate import Evaluator, Values
 from symfuse.algebra.reductions import State, on_arrays
 from symfuse.tile.listing import For, Let, Statement, statements
-from symfuse.tile.program import Contract, Load, Loop, Reduce, Scan, Sizes, Store, TileProgram
+from symfuse.tile.program import Contract, Load, Loop, Rank, Reduce, Scan, Sizes, Store, TileProgram
 
 Tiles = Mapping[Axis, np.ndarray]
 
@@ -59,6 +59,8 @@ class _Run:
                 case Store(tensor=tensor, axes=axes):
                     places = self.array(statement.address, axes, tiles)
                     self.outputs[tensor].reshape(-1)[places] = self.array(statement.term, axes, tiles)
+                case Let(name, Rank() as node):
+                    self.define(name, self.rank(name, node, tiles), tiles)
                 case Let(name, Reduce() as node):
                     state = self.fold(node, _axes(name), tiles)
                     if node.chunks:
@@ -86,6 +88,15 @@ class _Run:
             updated = [self.array(carry.update, _axes(carry.state), step) for carry in loop.carries]
             for carry, array in zip(loop.carries, updated):
                 self.define(carry.state, array, step)
+
+    def rank(self, name: Term, node: Rank, tiles: Tiles) -> np.ndarray:
+        """Among the elements of all the chunks so far."""
+        (axis,), (element, rank), kept = node.axes, node.terms[-1].args, _axes(name)
+        seen = self.array(element, (*kept, axis), tiles), tiles[axis]
+        if tiles[axis][0]:
+            seen = np.concatenate([self.partial[name][0], seen[0]], -1), np.arange(tiles[axis][-1] + 1)
+        self.partial[name] = seen
+        return ranks.pick(node.reduction.name, *seen, self.array(rank, kept, tiles))
 
     def fold(self, node: Reduce, kept: tuple[Axis, ...], tiles: Tiles) -> State:
         """The state over the current tiles of the node's axes."""

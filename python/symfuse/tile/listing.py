@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from symfuse.algebra import Term, ordered, rebuild, state
 from symfuse.tile import program as tile
-from symfuse.tile.program import Contract, Load, Loop, Reduce, Scan, Sizes, Store, TileProgram, covers
+from symfuse.tile.program import Contract, Load, Loop, Rank, Reduce, Scan, Sizes, Store, TileProgram, covers
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def statements(program: TileProgram, sizes: Sizes) -> list[Statement]:
             if node := program.reductions.get(term):
                 chunks = tuple(loop for loop in node.chunks if not covers(sizes, loop.axis))
                 with inside(chunks):
-                    terms = map(opened if isinstance(node, Contract | Scan) else place, node.terms)
+                    terms = map(opened if isinstance(node, Contract | Scan | Rank) else place, node.terms)
                     known[term] = let(term, replace(node, terms=tuple(terms), chunks=chunks))
             elif term.op == "load":
                 known[term] = let(term, Load.of(opened(term)))

@@ -13,7 +13,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
-from symfuse.algebra import Axis, Definition, Size, Tensor, Term, apply, index, indices, substitute, walk
+from symfuse.algebra import (
+    Axis,
+    Definition,
+    Size,
+    Tensor,
+    Term,
+    apply,
+    index,
+    indices,
+    ranks,
+    reduce,
+    substitute,
+    walk,
+)
 from symfuse.algebra.reductions import Reduction
 from symfuse.sgraph.ir import Split
 
@@ -75,6 +88,20 @@ class Scan(Reduce):
     @property
     def unmasked(self) -> Term:
         return self.terms[0].args[1]
+
+
+class Rank(Reduce):
+    """The best few of `ranked` along its axis, or their positions, in order along `slot`."""
+
+    @property
+    def ranked(self) -> Term:
+        return self.element.args[0]
+
+    @property
+    def order(self) -> ranks.Ranking:
+        found = ranks.ranking(reduce(self.reduction.name, self.axes[0], self.element))
+        assert found is not None
+        return found
 
 
 @dataclass(frozen=True)

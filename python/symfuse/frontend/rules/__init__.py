@@ -8,7 +8,18 @@ from symfuse.frontend.rules import (
     products,
     quantized,
     reductions,
+    sliding,
     values,
 )
 
-__all__ = ["attention", "indexing", "layout", "pointwise", "products", "quantized", "reductions", "values"]
+__all__ = [
+    "attention",
+    "indexing",
+    "layout",
+    "pointwise",
+    "products",
+    "quantized",
+    "reductions",
+    "sliding",
+    "values",
+]

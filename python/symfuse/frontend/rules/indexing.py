@@ -8,12 +8,13 @@ import torch
 
 from symfuse.errors import Unsupported
 from symfuse.frontend.recorder import emit, is_guarded, require, rule
-from symfuse.frontend.rules.values import convert
+from symfuse.frontend.rules.values import convert, widened
 from symfuse.frontend.sizes import Size
 
 aten = torch.ops.aten
 
 Indices = Sequence[torch.Tensor | None]
+_SUM, _MEAN, _MAX = range(3)
 
 
 def _within(index: torch.Tensor, size: Size, *, wraps: bool = False) -> torch.Tensor:
@@ -25,9 +26,8 @@ def _within(index: torch.Tensor, size: Size, *, wraps: bool = False) -> torch.Te
         index = torch.where(index < 0, index + size, index)
     if not is_guarded():
         return index
-    inside = (index >= 0) & (index < size)
-    require(inside, "an index is out of range")
-    return torch.where(inside, index, 0)
+    require((index >= 0) & (index < size), "an index is out of range")
+    return index.minimum(convert(size - 1, torch.int64)).maximum(convert(0, torch.int64))
 
 
 @rule(aten._assert_async.msg)
@@ -46,6 +46,37 @@ def _rows(table: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
 @rule(aten.embedding.default)
 def _embedding(table: torch.Tensor, index: torch.Tensor, *_for_gradients: Any) -> torch.Tensor:
     return _rows(table, _within(index, table.shape[0]))
+
+
+@rule(aten._embedding_bag.default, aten._embedding_bag_forward_only.default)
+def _bags(
+    table: torch.Tensor,
+    index: torch.Tensor,
+    offsets: torch.Tensor,
+    _by_frequency: bool = False,
+    mode: int = _SUM,
+    _sparse: bool = False,
+    weights: torch.Tensor | None = None,
+    has_last_offset: bool = False,
+    padding: int = -1,
+) -> tuple[torch.Tensor | None, ...]:
+    """A bag is a reduction over all the indices, under a mask of its own run of them."""
+    length, offsets = index.shape[0], convert(offsets, torch.int64)
+    edges = offsets if has_last_offset else torch.cat([offsets, convert(length, torch.int64).reshape(1)])
+    starts, stops, places = edges[:-1, None], edges[1:, None], torch.arange(length)
+    if is_guarded():
+        require((starts <= stops) & (stops <= length) & (edges[0] == 0), "the offsets of the bags are wrong")
+    inside, counts = (places >= starts) & (places < stops), stops - starts
+    if padding >= 0:
+        inside = inside & (index != padding)
+        counts = inside.sum(1, keepdim=True)
+    rows = convert(_embedding(table, index), widened(table.dtype))
+    rows = rows if weights is None else rows * weights[:, None]
+    if mode == _MAX:
+        result = torch.where(counts > 0, torch.where(inside[..., None], rows, -math.inf).amax(1), 0)
+    else:
+        result = torch.where(inside[..., None], rows, 0).sum(1)
+    return convert(result / counts.clamp(min=1) if mode == _MEAN else result, table.dtype), None, None, None
 
 
 @rule(aten.index_select.default)

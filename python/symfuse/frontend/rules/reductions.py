@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+from symfuse.algebra.ranks import MOST_RANKS
+from symfuse.errors import Unsupported
 from symfuse.frontend.recorder import emit, is_guarded, rule
 from symfuse.frontend.rules.values import convert, widened
 from symfuse.frontend.sizes import Size, is_empty
@@ -59,16 +61,16 @@ def _mean(tensor: torch.Tensor, dim: Any = None, keepdim: bool = False, dtype: A
     return convert(_sum(tensor, dim, keepdim, widened(dtype)) / _count(tensor, dim), dtype)
 
 
-@rule(aten.cumsum.default)
-def _running_sum(tensor: torch.Tensor, dim: int, dtype: Any = None) -> torch.Tensor:
+def _scan(op: Any, tensor: torch.Tensor, dim: int, dtype: Any = None) -> torch.Tensor:
     tensor = _accumulated(tensor, dtype)
     if not tensor.dim():
         return tensor
-    # As PyTorch does, because a long scan has no pairwise order to keep its error small.
-    wide = torch.float64 if tensor.dtype == torch.float32 else widened(tensor.dtype)
-    sums = emit(aten.cumsum.default, convert(tensor, wide), dim % tensor.dim())
-    return convert(convert(sums, wide), tensor.dtype)
+    wide = widened(tensor.dtype)
+    return convert(convert(emit(op, convert(tensor, wide), dim % tensor.dim()), wide), tensor.dtype)
 
+
+for _op in (aten.cumsum.default, aten.cumprod.default):
+    rule(_op)(functools.partial(_scan, _op))
 
 rule(aten.amax.default, aten.max.default)(functools.partial(_reduce, aten.amax.default))
 rule(aten.amin.default, aten.min.default)(functools.partial(_reduce, aten.amin.default))
@@ -92,13 +94,14 @@ def _position(op: Any, tensor: torch.Tensor, dim: int | None = None, keepdim: bo
     """Where the first extreme lies. To PyTorch a NaN is beyond every number."""
     if dim is None or not tensor.dim():
         return _position(op, tensor.reshape(-1), 0).reshape([1] * tensor.dim() if keepdim else [])
-    dim %= tensor.dim()
+    dim, tensor = dim % tensor.dim(), convert(tensor, widened(tensor.dtype))
     extreme, length = op(tensor, [dim], True), tensor.shape[dim]
     is_found = tensor >= extreme if op is aten.amax.default else tensor <= extreme
     if tensor.is_floating_point():
         is_found = is_found | tensor.isnan()
-    positions = torch.arange(length).reshape(length, *[1] * (tensor.dim() - dim - 1))
-    return torch.where(is_found, positions, length - 1).amin(dim, keepdim)
+    counter = torch.int32 if isinstance(length, int) and length < 1 << 31 else torch.int64
+    positions = torch.arange(length, dtype=counter).reshape(length, *[1] * (tensor.dim() - dim - 1))
+    return convert(torch.where(is_found, positions, torch.iinfo(counter).max).amin(dim, keepdim), torch.int64)
 
 
 rule(aten.argmax.default)(functools.partial(_position, aten.amax.default))
@@ -113,6 +116,18 @@ def _max(tensor: torch.Tensor, dim: int, keepdim: bool = False) -> tuple[torch.T
 @rule(aten.min.dim)
 def _min(tensor: torch.Tensor, dim: int, keepdim: bool = False) -> tuple[torch.Tensor, ...]:
     return tensor.amin(dim, keepdim), tensor.argmin(dim, keepdim)
+
+
+@rule(aten.topk.default)
+def _top(
+    tensor: torch.Tensor, count: Size, dim: int = -1, largest: bool = True, sorted: bool = True
+) -> tuple[torch.Tensor, ...]:
+    """PyTorch leaves the order of equal values open. Here the earlier comes first."""
+    if not tensor.dim() or not isinstance(count, int) or not 0 < count <= MOST_RANKS:
+        raise Unsupported(f"top-k is compiled for a fixed k from 1 to {MOST_RANKS}")
+    wide = convert(tensor, widened(tensor.dtype))
+    values, positions = emit(aten.topk.default, wide, count, dim % tensor.dim(), largest, True)
+    return convert(values, tensor.dtype), positions
 
 
 def _spread(
