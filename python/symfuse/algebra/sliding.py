@@ -1,6 +1,7 @@
 """Sliding windows: subscripts such as `2 * h + r`, at which several points of the axes read one element."""
 
 from functools import lru_cache
+from itertools import pairwise
 
 from symfuse.algebra import indices
 from symfuse.algebra.terms import Axis, Term, ordered, walk
@@ -21,7 +22,7 @@ def overlaps(subscript: Term) -> bool:
     own = steps(subscript)
     return any(
         not isinstance(axis.extent, int) or abs(step) * axis.extent > abs(outer)
-        for (_, outer), (axis, step) in zip(own, own[1:])
+        for (_, outer), (axis, step) in pairwise(own)
     )
 
 

@@ -12,6 +12,7 @@ from symfuse.algebra import Axis, DType, Term, state
 from symfuse.cpu import scratch
 from symfuse.cpu.core import LINE_BYTES, STACK_BYTES, Core
 from symfuse.cpu.dots import in_words
+from symfuse.cpu.joints import Joint, reach
 from symfuse.cpu.plan import VectorPlan, Words
 from symfuse.cpu.registers import MOST_ROWS, panel_vectors
 from symfuse.lower.builder import (
@@ -55,6 +56,19 @@ class Span:
         count = tile if extent % tile == 0 else minimum(extent - start, tile)
         return Span(start, count, tile, math.gcd(extent, tile))
 
+    @staticmethod
+    def joining(joint: Joint, spans: Mapping[Axis, "Span"]) -> "Span":
+        """From the first index that the parts' tiles give, to the last."""
+        own = {axis: spans[axis] for axis, _ in joint.parts}
+        counts = {axis: span.count for axis, span in own.items()}
+        known = reach(joint.parts, {axis: n if isinstance(n, int) else 0 for axis, n in counts.items()})
+        varying = (
+            step * own[axis].divisor for axis, step in joint.parts if not isinstance(counts[axis], int)
+        )
+        alignment = math.gcd(*(step * own[axis].alignment for axis, step in joint.parts))
+        start = joint.offset({axis: span.start for axis, span in own.items()})
+        return Span(start, reach(joint.parts, counts), alignment, math.gcd(known, *varying))
+
 
 Chunk = Callable[[Index, int, Index | None, Sequence[Value]], Sequence[Value] | None]
 
@@ -87,7 +101,7 @@ def chunks(span: Span, size: int, unit: int, body: Chunk, carry: Sequence[Value]
 
 class Block:
     def __init__(self, plan: VectorPlan, tiles: Mapping[Axis, int], core: Core, entry: Entry) -> None:
-        self.plan, self.tiles, self.core, self.entry = plan, tiles, core, entry
+        self.plan, self.tiles, self.core, self.entry = plan, plan.with_joints(tiles), core, entry
         self.scalars = Elementwise(entry.scalars)
         self.spans: dict[Axis, Span] = {}
         # For each buffer that holds one panel of rows, the first of them.
@@ -136,6 +150,8 @@ class Block:
         buffer = self.plan.buffers[leaf]
         if buffer.lane is None:
             return self.starts[leaf]
+        joints = (axis for axis in buffer.axes if isinstance(axis, Joint) and axis not in at)
+        at = {**at, **{joint: joint.offset(at) for joint in joints}}
         row: Index = 0
         rows = 1
         for axis in buffer.axes[:-1]:

@@ -8,10 +8,13 @@ from symfuse.cpu import memory, scratch
 from symfuse.cpu.block import Block, Span
 from symfuse.cpu.core import Core
 from symfuse.cpu.folds import emit_fold
+from symfuse.cpu.joints import Joint
 from symfuse.cpu.orientation import block_order
-from symfuse.cpu.plan import Fold, Repeat, Step, Strategy, Sweep
+from symfuse.cpu.plan import Best, Fold, Repeat, Running, Step, Strategy, Sweep
 from symfuse.cpu.planner import plan
 from symfuse.cpu.point import Point
+from symfuse.cpu.ranks import emit_best
+from symfuse.cpu.scans import emit_scan
 from symfuse.cpu.sweeps import emit_sweep
 from symfuse.errors import TooLarge, Unsupported
 from symfuse.lower.builder import Index, Value, ceil_div, loop, maximum, when
@@ -80,7 +83,13 @@ def _place(program: TileProgram, block: Block, number: Value) -> None:
 def _run(block: Block, steps: tuple[Step, ...]) -> None:
     for step in steps:
         match step:
+            case Running():
+                emit_scan(block, step)
+            case Best():
+                emit_best(block, step)
             case Sweep():
+                for joint in (axis for axis in step.axes if isinstance(axis, Joint)):
+                    block.spans[joint] = Span.joining(joint, block.spans)
                 emit_sweep(block.counting(step.words), step)
             case Fold():
                 emit_fold(block.counting(step.words), step)

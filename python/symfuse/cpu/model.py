@@ -16,7 +16,7 @@ from symfuse.cpu import scratch
 from symfuse.cpu.access import cost, needs_gather, own_cost
 from symfuse.cpu.core import LINE_BYTES, SECOND_LEVEL_BYTES_PER_CYCLE, Core
 from symfuse.cpu.dots import in_words
-from symfuse.cpu.plan import Fold, Repeat, Step, Sweep, VectorPlan
+from symfuse.cpu.plan import Best, Fold, Repeat, Running, Step, Sweep, VectorPlan
 from symfuse.cpu.registers import register_tile, tile_counts
 from symfuse.cpu.space import Candidates
 from symfuse.cpu.traffic import Traffic
@@ -28,6 +28,9 @@ _WORK = ("contractions", "reductions", "element-wise", "transposes", "overhead",
 # Cycles to enter and leave a loop, and to hand a block to a worker.
 _LOOP_CYCLES = 4
 _BLOCK_CYCLES = 200
+# Cycles to scan one vector, and to take an element into the best few, with its mispredicted branches.
+_SCAN_CYCLES = 8
+_INSERTION_CYCLES = 60
 _SCATTERED_BYTES_PER_CYCLE = 8
 # Cores do not run in step, so on average the last finishes this share of a block after the others.
 _STRAGGLE = 0.35
@@ -35,6 +38,10 @@ _STRAGGLE = 0.35
 _EXPOSED_PREFETCHED, _EXPOSED_OTHERWISE = 0.2, 0.6
 
 Tiles = Mapping[Axis, Any]
+
+
+def _looked_up_along(end: Term) -> list[Axis]:
+    return [axis for axis in end.free if indices.stride(end, axis) is None]
 
 
 class Model:
@@ -51,7 +58,7 @@ class Model:
         self.program, self.plan, self.found, self.device, self.value = program, plan, found, device, value
         self.core = Core.of(device)
         self.hertz = float(device.details["cycles_per_second"])
-        part, sizes = program.split and program.split.part, found.tiles
+        part, sizes = program.split and program.split.part, plan.with_joints(found.tiles)
         self.extents = {axis: found.parts if axis == part else max(1, value(axis.extent)) for axis in sizes}
         self.tiles = {axis: np.minimum(size, self.extents[axis]) for axis, size in sizes.items()}
         counts = [-(-self.extents[axis] // self.tiles[axis]) for axis in program.grid]
@@ -94,7 +101,13 @@ class Model:
         """The steps that an average block takes. A last, short step counts in part."""
         extent, size = self.extents[loop.axis], self.tiles[loop.axis]
         covered = extent
-        if loop.window and all(axis in self.tiles for end in loop.window for axis in end.free):
+        if by_data := [axes for end in loop.window or () if (axes := _looked_up_along(end))]:
+            # Two such ends cut the axis into runs, one for each row. A length alone is taken to leave most.
+            rows = math.prod(self.extents[axis] for axis in by_data[0])
+            own = extent / rows + size if len(by_data) > 1 else 0.6 * extent + size / 2
+            skips = math.prod(self.tiles[axis] for axis in by_data[0]) == 1
+            covered = np.where(skips, np.minimum(own, extent), extent)
+        elif loop.window and all(axis in self.tiles for end in loop.window for axis in end.free):
             (start, early), (stop, late) = (self.window_end(end, extent) for end in loop.window)
             slack = (early + late) / 2 + np.where(late % size == 0, 0, size / 2) * bool(loop.window[1].free)
             covered = np.minimum(max(stop - start, 1) + slack, extent)
@@ -120,7 +133,11 @@ class Model:
         def strided(leaf: Term) -> bool:
             if lane is None or lane not in leaf.free:
                 return False
-            return self.plan.buffers[leaf].lane != lane if leaf.op == "state" else needs_gather(leaf, lane)
+            return (
+                self.plan.buffers[leaf].step(lane) not in (1, 2)
+                if leaf.op == "state"
+                else needs_gather(leaf, lane)
+            )
 
         return 3.0 * self.core.lanes * sum(map(strided, terms))
 
@@ -138,6 +155,8 @@ class Model:
                 size = scratch.buffer_bytes(target, self.plan.buffers[target], tiles, core)
                 spills = size > core.first_level_bytes
                 cycles = cycles + spills * 4 * core.lanes / SECOND_LEVEL_BYTES_PER_CYCLE
+        if isinstance(sweep, Running | Best):
+            cycles += _SCAN_CYCLES if isinstance(sweep, Running) else self.insertions(sweep)
         per_row = _LOOP_CYCLES + cost(*terms) - arithmetic
         spent = {
             "element-wise": cycles * self.vectors(sweep.axes, lane, tiles),
@@ -150,6 +169,12 @@ class Model:
             shuffles = 1.5 * math.log2(core.lanes) + 4 * (1 + ragged) / core.load_rate
             spent["transposes"] = len(sweep.crossed) * shuffles * self.vectors(sweep.axes, lane, padded)
         return spent
+
+    def insertions(self, best: Best) -> float:
+        """Cycles for each vector. In random order, the n-th element enters the best k once in n / k times."""
+        length, count = self.extents[best.axes[-1]], self.extents[best.slot] if best.slot else 1
+        share = min(count * (1 + math.log(max(length / count, 1))) / length, 1)
+        return 2 + share * self.core.lanes * (_INSERTION_CYCLES + 6 * count / self.core.lanes)
 
     def fold(self, fold: Fold, tiles: Tiles) -> dict[str, Any]:
         core = self.core

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from symfuse.algebra import Axis, DType, Term, ordered
+from symfuse.algebra import Axis, DType, Term, ordered, sliding
 from symfuse.cpu.access import contiguous_axis, length, longest, volume
-from symfuse.tile.program import Contract, Reduce, TileProgram, leaves
+from symfuse.tile.program import Contract, Rank, Reduce, Scan, TileProgram, leaves
 
 # Along a shorter axis, a vector is too empty to be worth its contiguous loads.
 SHORT_AXIS = 4
@@ -55,6 +55,10 @@ class Orientation:
             self.known[term] = None
             if term.op == "load":
                 self.known[term] = contiguous_axis(term)
+            elif isinstance(node := self.reductions.get(term), Scan):
+                self.known[term] = self.best([node.running], term.free)
+            elif isinstance(node, Rank):
+                self.known[term] = node.order.slot or self._default(term.free)
             elif term in self.reductions:
                 self.known[term] = self.form(self.reductions[term]).column
             elif term.op == "state":
@@ -95,12 +99,22 @@ class Orientation:
             wide, other = (small, large) if lane not in large.free else (large, small)
             column = self._column([wide], wide.free - other.free) if lane in depths else lane
             if lane is not None and column is not None and column not in other.free:
-                row = longest(other.free - wide.free)
+                row = self._row(other.free - wide.free, other)
                 return Form(self._inward(node, lane, [large]), lane, column, row, (wide, other))
         lane = self.best(node.terms, axes)
         assert lane is not None
         column = self._column(node.terms, node.value.free) if lane in depths else lane
-        return Form(self._inward(node, lane, node.terms), lane, column)
+        # The neighbours under a depthwise convolution share their weights.
+        sharing = [
+            leaf.free for leaf in leaves(*node.terms) if sliding.windows(*node.terms) and lane == column
+        ]
+        own = node.value.free - {lane}
+        row = self._row(own - frozenset.intersection(own, *sharing), node.element)
+        return Form(self._inward(node, lane, node.terms), lane, column, row)
+
+    def _row(self, axes: frozenset[Axis], operand: Term) -> Axis | None:
+        """Of two sides of an image that are as long, the one along which pixels are adjacent."""
+        return max(ordered(axes)[:: -1 if sliding.windows(operand) else 1], key=length, default=None)
 
     def _column(self, terms: Sequence[Term], axes: frozenset[Axis]) -> Axis | None:
         """The axis along which results of horizontal sums lie: the one that moves least far in memory."""

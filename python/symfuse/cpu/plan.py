@@ -8,11 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from symfuse.algebra import Axis, Term
 from symfuse.cpu.atoms import Atom
-from symfuse.tile.program import Loop, Reduce, Store
+from symfuse.cpu.joints import Joint, reach
+from symfuse.tile.program import Loop, Reduce, Scan, Store
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,11 @@ class Buffer:
     def lane(self) -> Axis | None:
         return self.axes[-1] if self.axes else None
 
+    def step(self, axis: Axis | None) -> int:
+        """How far apart it holds the indices of an axis within a row; 0 if they are in different rows."""
+        parts: dict[Axis | None, int] = dict(self.lane.parts) if isinstance(self.lane, Joint) else {}
+        return parts.get(axis, int(axis == self.lane))
+
 
 @dataclass(frozen=True)
 class Sweep:
@@ -89,6 +96,23 @@ class Sweep:
     @property
     def words(self) -> Words | None:
         return next((term.attr for _, term in self.writes if term.op == "words"), None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Running(Sweep):
+    """A scan: its one target gets the fold of its term so far. `totals` has that from tile to tile."""
+
+    node: Scan
+    totals: Term
+
+
+@dataclass(frozen=True, kw_only=True)
+class Best(Sweep):
+    """Takes its one term, along the last axis, into the best values and their positions that are `kept`."""
+
+    kept: tuple[Term, Term]
+    slot: Axis | None
+    descending: bool
 
 
 @dataclass(frozen=True)
@@ -151,6 +175,13 @@ class VectorPlan:
     steps: tuple[Step, ...]
     buffers: Mapping[Term, Buffer]
     chunks: Mapping[Axis, int]
+
+    @cached_property
+    def joints(self) -> set[Joint]:
+        return {axis for buffer in self.buffers.values() for axis in buffer.axes if isinstance(axis, Joint)}
+
+    def with_joints(self, tiles: Mapping[Axis, Any]) -> dict[Axis, Any]:
+        return {**tiles, **{joint: reach(joint.parts, tiles) for joint in self.joints}}
 
 
 def flattened(steps: tuple[Step, ...]) -> Iterator[Sweep | Fold]:

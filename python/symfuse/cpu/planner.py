@@ -7,12 +7,39 @@ from dataclasses import dataclass, field
 from dataclasses import replace as changed
 from functools import lru_cache, partial
 
-from symfuse.algebra import Axis, DType, Term, ordered, rebuild, replace, state, walk
-from symfuse.cpu import dots
+from symfuse.algebra import (
+    Axis,
+    DType,
+    Term,
+    cast,
+    const,
+    identity,
+    ordered,
+    rebuild,
+    replace,
+    sliding,
+    state,
+    walk,
+)
+from symfuse.cpu import dots, joints
 from symfuse.cpu.access import cost, full_size_cost, is_large, length, longest, needs_gather, volume
+from symfuse.cpu.joints import Joint
 from symfuse.cpu.orientation import SHORT_AXIS, Form, Orientation
-from symfuse.cpu.plan import Buffer, Fold, Repeat, Step, Strategy, Sweep, VectorPlan, Words
-from symfuse.tile.program import Load, Loop, Reduce, Store, TileProgram, covers, home, is_leaf, leaves
+from symfuse.cpu.plan import Best, Buffer, Fold, Repeat, Running, Step, Strategy, Sweep, VectorPlan, Words
+from symfuse.errors import Unsupported
+from symfuse.tile.program import (
+    Load,
+    Loop,
+    Rank,
+    Reduce,
+    Scan,
+    Store,
+    TileProgram,
+    covers,
+    home,
+    is_leaf,
+    leaves,
+)
 
 # Arithmetic, in fused multiply-adds, above which a trip through scratch is cheaper than doing it again.
 _WORTH_KEEPING = 6
@@ -118,8 +145,9 @@ class _Planner:
         inward = [*(axis for axis in self.grid if axis in axes), *ordered(axes - set(self.grid))]
         return tuple(sorted(inward, key=lambda axis: axis == lane))
 
-    def allocate(self, term: Term, buffer: Buffer) -> Term:
-        leaf = state(f"'{next(self.numbers)}", buffer.axes, term.dtype)
+    def allocate(self, term: Term, buffer: Buffer, axes: Sequence[Axis] | None = None) -> Term:
+        """`axes` are those along which it is read, if they are not its own."""
+        leaf = state(f"'{next(self.numbers)}", buffer.axes if axes is None else axes, term.dtype)
         self.buffers[leaf], self.depths[leaf] = buffer, len(self.scopes) - 1
         return leaf
 
@@ -128,20 +156,84 @@ class _Planner:
 
     def keep(self, term: Term, lane: Axis | None, panels: bool = False, copy: bool = False) -> Term:
         """A buffer with the term's tile, contiguous along `lane` if the term has it."""
-        if lane not in term.free:
-            lane = self.orientation.lane(term) or longest(term.free)
+        wanted = lane if lane in term.free else None
+        lane = wanted or self.orientation.lane(term) or longest(term.free)
         for leaf in self.copies(term) + ([term] if term in self.buffers and not copy else []):
-            if self.buffers[leaf].lane == lane and (panels or not self.buffers[leaf].panels):
+            if self.buffers[leaf].step(lane) and (panels or not self.buffers[leaf].panels):
                 return leaf
         everything, self.scopes = self.scopes, self.scopes[: self.home(term) + 1]
-        leaf = self.allocate(term, Buffer(self.laid_out(term.free, lane), panels))
-        if (node := self.program.reductions.get(term)) and not panels and self.suits(leaf, node):
-            self.reduce(node, leaf)
+        node = self.program.reductions.get(term)
+        if not copy and (found := joints.halo(term) or joints.run(term, wanted, self.is_whole)):
+            leaf = self.keep_joined(term, *found, wanted, panels)
         else:
-            self.fill(leaf, term, kept=term)
+            leaf = self.allocate(term, Buffer(self.laid_out(term.free, lane), panels))
+            if isinstance(node, Rank):
+                self.fill(leaf, self.best(node))
+            elif isinstance(node, Scan) and not panels and (depth := self.walker(node)):
+                self.scan(node, leaf, depth)
+            elif node and not panels and self.suits(leaf, node):
+                self.reduce(node, leaf)
+            elif isinstance(node, Scan) and not self.walker(node):
+                self.fill(leaf, self.keep(term, self.orientation.form(node).column))
+            else:
+                self.fill(leaf, term, kept=term)
         self.scopes[-1].kept.setdefault(term, []).append(leaf)
         self.scopes = everything
         return leaf
+
+    def is_whole(self, axis: Axis) -> bool:
+        return axis in self.chunks and covers(self.chunks, axis)
+
+    def keep_joined(
+        self, term: Term, joined: Term, own: list[Joint], lane: Axis | None, panels: bool
+    ) -> Term:
+        """A buffer that is filled along joint axes, and read along the term's own."""
+        within = next((joint for joint in own if lane in dict(joint.parts)), None)
+        lane = within or lane or self.orientation.lane(joined)
+        buffer = Buffer(self.laid_out(joined.free, lane), panels and not within, overread=lane in own)
+        leaf = self.allocate(term, buffer, ordered(term.free))
+        step = self.sweep(buffer.axes, [(leaf, joined)], kept=joined)
+        self.scopes[-1].steps.append(step)
+        return leaf
+
+    def walker(self, node: Scan) -> int:
+        """How many scopes lie around the walk along a scan's axis; 0 if the block does not walk all of it."""
+        loop = self.scopes[-1].loop
+        if loop and loop.axis == node.along and not (loop.window or loop.part):
+            is_steady = not any(carry.state in walk(node.running) for carry in loop.carries)
+            return (len(self.scopes) - 1) * is_steady
+        return len(self.scopes) * self.is_whole(node.along)
+
+    def scan(self, node: Scan, result: Term, depth: int) -> None:
+        """A running sum or product of f32 is kept in f64, since no pairwise order holds its error down."""
+        axes, dtype = self.buffers[result].axes, result.dtype
+        dtype = DType.F64 if dtype is DType.F32 and not node.reduction.selects else dtype
+        everything, self.scopes = self.scopes, self.scopes[:depth]
+        start = identity(node.reduction.name, dtype)
+        totals = self.allocate(start, Buffer(tuple(axis for axis in axes if axis != node.along)))
+        self.fill(totals, start)
+        self.scopes = everything
+        element = self.in_line(node.running, frozenset(axes), axes[-1])
+        self.scopes[-1].steps.append(Running(axes, ((result, element),), node=node, totals=totals))
+
+    def best(self, node: Rank) -> Term:
+        """The node's value, from the buffers that a top-k's values and positions share."""
+        (axis,), (element, slot, descending) = node.axes, node.order
+        if slot is not None and not self.is_whole(slot):
+            raise Unsupported("a block must keep all the ranks of a top-k")
+        if not (kept := self.copies(node.element)):
+            is_short = isinstance(axis.extent, int) and axis.extent < 1 << 31
+            starts = node.empty[-1], const(-1, DType.I32 if is_short else DType.I64)
+            rows = self.laid_out(element.free - {axis}, None)
+            buffer = Buffer((*rows, slot or Joint.of(())))
+            kept = [self.allocate(start, buffer, ordered(node.value.free)) for start in starts]
+            self.scopes[-1].steps.append(Sweep(buffer.axes, tuple(zip(kept, starts))))
+            self.scopes[-1].kept[node.element] = kept
+            with self.repeating(self.walked(node.chunks)):
+                writes = ((kept[0], self.in_line(element, element.free | {axis}, axis)),)
+                step = Best((*rows, axis), writes, kept=(kept[0], kept[1]), slot=slot, descending=descending)
+                self.scopes[-1].steps.append(step)
+        return cast(kept[node.value.dtype is DType.INDEX], node.value.dtype)
 
     def fill(self, target: Term, term: Term, kept: Term | None = None) -> None:
         step = self.sweep(self.buffers[target].axes, [(target, term)], kept)
@@ -176,7 +268,7 @@ class _Planner:
             if term not in done:
                 plain = [leaf for leaf in self.copies(term) if not self.buffers[leaf].panels]
                 if plain:
-                    done[term] = max(plain, key=lambda leaf: self.buffers[leaf].lane == lane)
+                    done[term] = max(plain, key=lambda leaf: self.buffers[leaf].step(lane) > 0)
                 elif term in self.program.reductions:
                     done[term] = self.keep(term, None)
                 elif term.op == "state":
@@ -192,12 +284,18 @@ class _Planner:
     def is_repeated(self, term: Term, axes: frozenset[Axis], lane: Axis | None) -> bool:
         if is_leaf(term) or cost(term) < (_WORTH_KEEPING if lane in term.free else 2):
             return False
+        # No loop has a joint for its axis, so `home` cannot tell where such a term belongs.
+        if any(isinstance(axis, Joint) for axis in term.free):
+            return False
         return term in self.shared or volume(axes - term.free) > 1 or self.home(term) < len(self.scopes) - 1
 
     def direction(self, leaf: Term, lane: Axis) -> Axis | None:
         """The axis along which a leaf can be read as a vector: `lane` if possible."""
         if leaf.op == "state":
-            return self.buffers[leaf].lane
+            buffer = self.buffers[leaf]
+            return (
+                lane if buffer.step(lane) else longest(axis for axis in leaf.free if buffer.step(axis) == 1)
+            )
         return self.orientation.lane(leaf) if needs_gather(leaf, lane) else lane
 
     def crossings(self, root: Term, lane: Axis | None) -> list[tuple[Term, Axis]]:
@@ -217,9 +315,24 @@ class _Planner:
 
     def in_line(self, term: Term, axes: frozenset[Axis], lane: Axis) -> Term:
         """A term for a fold's inner loop, which has no room to transpose anything."""
-        term = self.staged(term, axes, lane)
-        turned = {part: self.keep(part, lane) for part, _ in self.crossings(term, lane)}
-        return replace(term, turned)
+        term = self.staged(
+            replace(term, {part: self.keep(part, lane) for part in self.halos(term, lane)}), axes, lane
+        )
+        term = replace(term, {part: self.keep(part, lane) for part, _ in self.crossings(term, lane)})
+        strided = (leaf for leaf in leaves(term) if leaf.op == "load" and needs_gather(leaf, lane))
+        return replace(
+            term, {leaf: self.keep(leaf, lane) for leaf in strided if volume(axes - leaf.free) > 1}
+        )
+
+    def halos(self, term: Term, lane: Axis) -> list[Term]:
+        """The largest parts of a term that slide, unless a tensor has them ready to be read."""
+        if not sliding.windows(term):
+            return []
+        if term.dtype.bits > 32 or not joints.halo(term):
+            return [] if is_leaf(term) else [part for arg in term.args for part in self.halos(arg, lane)]
+        return (
+            [] if term.op == "load" and not Load.of(term).checks and not needs_gather(term, lane) else [term]
+        )
 
     def fold(self, node: Reduce, targets: Sequence[Term], initials: Sequence[Term]) -> None:
         form, kept = self.orientation.form(node), node.value.free
@@ -263,7 +376,8 @@ class _Planner:
             return wide, other, None
         fresh = self.home(other) == len(self.scopes) - 1 and not (self.copies(other) or other in self.shared)
         lane = self.orientation.lane(other)
-        if fresh and reused and wide.op == "state" and not is_leaf(other) and lane in form.depths:
+        fresh = fresh and not is_leaf(other) and not sliding.windows(other)
+        if fresh and reused and wide.op == "state" and lane in form.depths:
             leaf = self.allocate(other, Buffer(self.laid_out(other.free, lane), narrow=form.row))
             panel = self.sweep(self.buffers[leaf].axes, [(leaf, other)], kept=other)
             # A transpose takes a whole square, and a panel has fewer rows than that.

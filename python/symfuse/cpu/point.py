@@ -174,8 +174,12 @@ class Point(Elementwise):
         block, stored = self.block, buffer_type(leaf.dtype)
         if self.lane is None or self.lane not in leaf.free:
             value = memory.read(block.memory[leaf], block.position(leaf, self.at), stored)
-        elif block.plan.buffers[leaf].lane == self.lane:
-            value = memory.read(block.memory[leaf], block.position(leaf, self.at), stored, self.width)
+        elif (step := block.plan.buffers[leaf].step(self.lane)) in (1, 2):
+            position, offsets = as_value(block.position(leaf, self.at)), range(0, step * self.width, step)
+            if step == 1:
+                value = memory.read(block.memory[leaf], position, stored, self.width)
+            else:
+                value = memory.read_pattern(block.memory[leaf], position, stored, offsets)
         else:
             lanes = _indices(range(self.width)) + self.at[self.lane]
             positions = block.position(leaf, {**self.at, self.lane: lanes})

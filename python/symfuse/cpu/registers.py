@@ -3,6 +3,7 @@
 The emitter asks for one tile's shape, and the cost model for those of many tiles at once.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -26,6 +27,7 @@ _COSTLY = 8
 # the hardware's prefetcher loses track of several that share a page.
 _STREAMING_ROWS = 2
 _OWN_STREAM_BYTES = 4096
+_MOST_STEPS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -122,12 +124,12 @@ def _tables(work: _Work, core: Core) -> _Tables:
 
 
 def tile_counts(fold: Fold, tiles: Mapping[Axis, Any], core: Core) -> tuple[Any, Any, Any]:
-    """A fold's rows, columns and steps of its inner loop, in the units of its register tile."""
+    """A fold's rows, columns and steps of depth, in the units of its register tile."""
 
     def count(axis: Axis | None) -> Any:
         return 1 if axis is None else -(-tiles[axis] // core.lanes) if axis == fold.lane else tiles[axis]
 
-    return count(fold.row), count(fold.column), count(fold.depths[-1])
+    return count(fold.row), count(fold.column), np.minimum(math.prod(map(count, fold.depths)), _MOST_STEPS)
 
 
 def register_tile(fold: Fold, plan: VectorPlan, tiles: Mapping[Axis, Any], core: Core) -> RegisterTile:

@@ -61,4 +61,5 @@ def buffer_types(plan: VectorPlan) -> list[DType]:
 def total_bytes(plan: VectorPlan, tiles: Mapping[Axis, Any], core: Core) -> Any:
     """All that a block asks for, with room to align it."""
     fixed = square_bytes(plan, core) + 2 * LINE_BYTES * len(buffer_types(plan))
+    tiles = plan.with_joints(tiles)
     return fixed + sum(allotted_bytes(leaf, buffer, tiles, core) for leaf, buffer in plan.buffers.items())

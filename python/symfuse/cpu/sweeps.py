@@ -12,6 +12,7 @@ from symfuse.cpu.scratch import held_type
 from symfuse.lower.builder import Index, Value, bitcast, cast, loop, minimum
 
 At = Mapping[Axis, Index]
+Runs = Mapping[Axis, tuple[Index, int]]
 # Terms up to this cost are repeated for each row of a square, which then never leaves the registers.
 _UNROLLED_COST = 2
 
@@ -24,23 +25,31 @@ def each_index(start: Index, count: Index, body: Callable[[Index], object]) -> N
             body(step.index)
 
 
-def emit_sweep(block: Block, sweep: Sweep, within: Mapping[Axis, tuple[Index, int]] | None = None) -> None:
-    """`within` narrows some of the outer axes to a run of their tile, which a fold has prefetched."""
-    outer = [axis for axis in sweep.axes[:-1] if axis != sweep.across]
-
+def each_point(
+    block: Block, axes: Sequence[Axis], body: Callable[[At], None], within: Runs | None = None
+) -> None:
     def nest(at: At) -> None:
-        if len(at) < len(outer):
-            axis = outer[len(at)]
-            start, count = (within or {}).get(axis, (0, block.spans[axis].count))
-            each_index(start, count, lambda offset: nest({**at, axis: offset}))
-        elif not sweep.axes:
+        if len(at) == len(axes):
+            return body(at)
+        axis = axes[len(at)]
+        start, count = (within or {}).get(axis, (0, block.spans[axis].count))
+        each_index(start, count, lambda offset: nest({**at, axis: offset}))
+
+    nest({})
+
+
+def emit_sweep(block: Block, sweep: Sweep, within: Runs | None = None) -> None:
+    """`within` narrows some of the outer axes to a run of their tile, which a fold has prefetched."""
+
+    def innermost(at: At) -> None:
+        if not sweep.axes:
             _write(sweep, Point(block, at))
         elif sweep.across is not None:
             _squares(block, sweep, at, sweep.axes[-1], sweep.across)
         else:
             _row(block, sweep, at, sweep.axes[-1], streaming=within is None)
 
-    nest({})
+    each_point(block, [axis for axis in sweep.axes[:-1] if axis != sweep.across], innermost, within)
 
 
 def _write(sweep: Sweep, point: Point) -> None:

@@ -23,7 +23,7 @@ def reaching_is_transitive() -> bool:
     )
 
     def reaches(value: z3.FPRef, extreme: z3.FPRef) -> z3.BoolRef:
-        return z3.Or(z3.fpGEQ(value, extreme), z3.fpIsNaN(value))
+        return z3.Or(z3.fpGEQ(value, extreme, context), z3.fpIsNaN(value, context))
 
     solver = z3.Solver(ctx=context)
     # The extreme of a set reaches each of its members.

@@ -22,7 +22,7 @@ from symfuse.algebra.likeness import Likeness, first_element
 from symfuse.algebra.sliding import windows
 from symfuse.search.blocks import Stores
 from symfuse.search.integers import in_bytes
-from symfuse.search.work import axes_by_use, is_contraction
+from symfuse.search.work import axes_by_use, is_contraction, reductions
 
 
 @dataclass(frozen=True)
@@ -119,9 +119,9 @@ def _computes(term: Term) -> bool:
 
 def _is_patch(term: Term, users: Collection[Term]) -> bool:
     """Whether it is a convolution's operand with a copy for each tap, or one of its partial results."""
-    sliding = windows(term)
-    is_partial = term.is_reduction and all(user.op == term.op for user in users)
-    return any(subscript.free <= term.free or is_partial for subscript in sliding)
+    if term.is_reduction:
+        return bool(windows(term)) and all(user.op == term.op for user in users)
+    return not reductions(term) and bool(windows(term))
 
 
 def _epilogue(

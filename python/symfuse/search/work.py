@@ -46,13 +46,16 @@ class Extents:
             return self.volume(node.args[0].args[0].free)
         if node.is_reduction:
             return 0.5 * self.volume([*node.free, node.attr])
-        if node.op == "select" and node.args[0].op == "le" and (own := node.args[0].args[0]).op == "axis":
-            # A scan's mask is never computed.
-            if any(prefix(reduce(name, own.attr, node)) for name in ("sum", "prod", "max", "min")):
-                return 0
-        if node.op in OPERATORS and node.dtype.is_float:
+        if node.op in OPERATORS and node.dtype.is_float and not _masks_a_scan(node):
             return OPERATORS[node.op].cost * self.volume(node.free)
         return 0
+
+
+def _masks_a_scan(node: Term) -> bool:
+    match node:
+        case Term("select", (Term("le", (Term("axis", attr=own), Term("axis"))), _, _)):
+            return any(prefix(reduce(name, own, node)) for name in ("sum", "prod", "max", "min"))
+    return False
 
 
 def is_contraction(node: Term) -> bool:

@@ -1,6 +1,6 @@
 """From a kernel to its tile program.
 
-What is a contraction, a scan, a top-k or an accumulation, and what a loop changes, is decided here and nowhere else.
+Only here is it decided what is a contraction, a scan, a top-k or an accumulation, and what a loop changes.
 """
 
 from dataclasses import replace
@@ -133,13 +133,13 @@ class _Builder:
             if is_loop or prefix(inner) or any(inner.attr == outer.attr for outer in nest):
                 break
             nest.append(inner)
-        kind = Reduce
+        kind, running = Reduce, None
         match nest[-1].args[0]:
             case Term(op="mul", args=(left, right)) if reduction.linear:
                 lacking = [at for at, level in enumerate(nest) if level.attr not in left.free & right.free]
                 nest, kind = (nest[: lacking[-1] + 1], Reduce) if lacking else (nest, Contract)
-            case _ if prefix(term) and term.attr not in self.tiled:
-                kind = Scan
+            case _ if (scan := prefix(term)) and term.attr not in self.tiled:
+                running = self.map(substitute(scan.element, {term.attr: scan.along}))
             case _ if reduction.ranks:
                 if not ranking(term):
                     raise Unsupported(f"it asks for other ranks than the first {MOST_RANKS} or fewer")
@@ -150,7 +150,8 @@ class _Builder:
         empty = tuple(map(algebra.const, reduction.empty(body.dtype), (part.dtype for part in terms)))
         value = algebra.state(f"%{len(self.reductions)}", ordered(term.free), term.dtype)
         chunks = tuple(Loop(axis) for axis in axes if axis not in self.tiled | self.held)
-        return kind(value, reduction, axes, body, terms, empty, chunks)
+        parts = value, reduction, axes, body, terms, empty, chunks
+        return kind(*parts) if running is None else Scan(*parts, running)
 
     def store(self, store: Definition, walked: Axis | None = None) -> Store:
         self.axes.update(store.axes)

@@ -78,8 +78,14 @@ class Contract(Reduce):
         return self.terms[0].args
 
 
+@dataclass(frozen=True, eq=False)
 class Scan(Reduce):
-    """At each index of `along`, the fold of `unmasked` up to that index. Its element masks the later ones."""
+    """At each index of `along`, the fold of `unmasked` up to that index. Its element masks the later ones.
+
+    Whoever walks all of `along` in order needs only `running`, which is `unmasked` at that very index.
+    """
+
+    running: Term
 
     @property
     def along(self) -> Axis:
