@@ -43,7 +43,9 @@ def region_of(*terms, axes=(i,)):
 def every_operator():
     operands = {"select": [x[i] < 0, x[i], x[0]]}
     maps = [apply(name, *operands.get(name, [x[i]] * operator.arity)) for name, operator in OPERATORS.items()]
-    return region_of(*maps, *(reduce(name, i, x[i]) for name in REDUCTIONS))
+    ranked = apply("ranked", x[i], 0)
+    folds = (reduce(name, i, ranked if it.ranks else x[i]) for name, it in REDUCTIONS.items())
+    return region_of(*(term for term in maps if term.op != "ranked"), *folds)
 
 
 def every_type():

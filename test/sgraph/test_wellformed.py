@@ -47,7 +47,7 @@ KERNEL_CASES = {
     "lacks its loop's axis 'k'": with_loop(stores=(replace(STORE, term=ZERO),)),
     "uses the state 'dot' where": with_loop(stores=(replace(COPY, term=CARRY.state),)),
     "both a window and stores": with_loop(stores=(COPY,), window=(index(0), m + 1)),
-    "not affine in the grid's axes": with_loop(window=(index(0), m * m)),
+    "no index over the grid's axes": with_loop(window=(index(0), m + k)),
     "carries the state 'dot' a second time": with_loop(carries=(CARRY, CARRY)),
     "leaves the axis 'k' unbound": with_carry(update=CARRY.state + x[m, k]),
     "its loop's axis 'k'": with_carry(state=state("dot", [m, n, k], F32)),

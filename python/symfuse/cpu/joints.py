@@ -68,7 +68,7 @@ def _over(root: Term, joint: Joint) -> Term | None:
         rest = (
             scale * math.prod(a if a.op == "axis" else visit(a) for a in atoms) for atoms, scale in monomials
         )
-        return sum(rest, joint * times)
+        return index(sum(rest, joint * times))
 
     found = visit(root)
     return found if axes.isdisjoint(found.free) else None

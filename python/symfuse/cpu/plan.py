@@ -180,7 +180,7 @@ class VectorPlan:
     def joints(self) -> set[Joint]:
         return {axis for buffer in self.buffers.values() for axis in buffer.axes if isinstance(axis, Joint)}
 
-    def with_joints(self, tiles: Mapping[Axis, Any]) -> dict[Axis, Any]:
+    def with_joints(self, tiles: Mapping[Axis, Any]) -> Mapping[Axis, Any]:
         return {**tiles, **{joint: reach(joint.parts, tiles) for joint in self.joints}}
 
 

@@ -91,7 +91,7 @@ def find_regions(
 
 
 def choose_layouts(module: ir.Operation) -> None:
-    """Change the module in place, so that the values which regions store have the best order of dimensions."""
+    """Change the module in place, so that what regions store has the best order of dimensions."""
     for block, constants in list(_blocks(module, None)):
         if channels.may_slide(block):
             graph = read_block(block, constants, whole=False)

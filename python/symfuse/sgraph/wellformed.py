@@ -196,7 +196,7 @@ def _term_faults(
     for axis in ordered({axis for term in terms for axis in term.free} - set(axes)):
         yield Fault(f"leaves the axis '{axis}' unbound: list it, or reduce over it", subject)
     for node in walk(*terms):
-        if node.args and is_ranking(node) != (node.args[0].op == "ranked"):
+        if is_ranking(node) != any(arg.op == "ranked" for arg in node.args):
             yield Fault("has 'ranked' anywhere but as the body of each 'nth' and 'argnth'", subject)
         if node.op != "state":
             continue

@@ -78,8 +78,10 @@ def _direct(
         _direct(
             planes[:, tap * dilation[0] :: stride[0]][:, :count].flatten(0, 1),
             weight[:, :, tap],
-            *(values[1:] for values in (stride, padding, dilation)),
-            groups=groups,
+            stride[1:],
+            padding[1:],
+            dilation[1:],
+            groups,
         )
         for tap in range(weight.shape[2])
     )
@@ -95,7 +97,7 @@ def _transposed(
     extra: Numbers,
     groups: int,
 ) -> torch.Tensor:
-    """The results at one remainder of the stride, a *phase*, are a plain convolution with some of the taps."""
+    """The results at one remainder of the stride, a *phase*, are a plain convolution with some taps."""
     rank, taps = len(stride), weight.shape[2:]
     if not all(isinstance(size, int) for size in weight.shape):
         raise Unsupported("a transposed convolution is compiled only for weights of a fixed shape")
