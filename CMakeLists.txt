@@ -22,7 +22,12 @@ target_compile_options(symfuse PRIVATE -Wall -Wextra)
 target_link_libraries(symfuse PRIVATE ${CMAKE_DL_LIBS})
 # MLIR's registries keep pointers into the plugin until the process ends, so it is never unloaded.
 target_link_options(symfuse PRIVATE LINKER:-z,defs LINKER:-z,nodelete)
-install(TARGETS symfuse DESTINATION symfuse.libs)
+
+# Runs a module's CPU kernels under torch.compile. It finds OpenMP at run time, in PyTorch.
+add_library(symfuse_launcher MODULE launcher/launcher.cpp)
+set_target_properties(symfuse_launcher PROPERTIES CXX_STANDARD 17 CXX_VISIBILITY_PRESET hidden)
+target_compile_options(symfuse_launcher PRIVATE -Wall -Wextra)
+install(TARGETS symfuse symfuse_launcher DESTINATION symfuse.libs)
 
 if(SKBUILD_STATE STREQUAL "editable")
   # Python files and the dialect are read from the checkout, so only a change to the C++ needs a new install.

@@ -39,7 +39,7 @@ clean:
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard passes/*) | $(BIN)/python
+$(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard passes/* launcher/*) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	touch $@
 

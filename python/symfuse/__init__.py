@@ -1,7 +1,7 @@
 """A symbolic superoptimizer for tensor programs.
 
-`compile`, `check` and `lift` mirror the commands, and `register` makes the passes known to MLIR's Python
-bindings. Each is imported when it is first used.
+`compile`, `check` and `lift` mirror the commands, `load` makes a compiled module callable, and `register`
+makes the passes known to MLIR's Python bindings. Each is imported when it is first used.
 """
 
 import importlib
@@ -9,10 +9,11 @@ import sys
 from types import ModuleType
 from typing import Any
 
-__all__ = ["check", "compile", "lift", "plugin_path", "register"]
+__all__ = ["check", "compile", "lift", "load", "plugin_path", "register"]
 
 _FUNCTIONS = {
     "compile": "symfuse.driver.compile",
+    "load": "symfuse.runtime.loading",
     "plugin_path": "symfuse.native",
     "register": "symfuse.passes.in_process",
 }

@@ -29,12 +29,16 @@ _OPERATION_CAPSULE = b"iree.compiler.ir.Operation._CAPIPtr"
 
 def plugin_path() -> Path:
     """The shared library that `iree-compile --iree-load-plugin` takes."""
-    # An editable install keeps the Python files in the checkout, and only the plugin in site-packages.
+    return library_path("libsymfuse.so")
+
+
+def library_path(name: str) -> Path:
+    # An editable install keeps the Python files in the checkout, and only the libraries in site-packages.
     for folder in (str(_PACKAGE.parent), *sys.path):
-        path = Path(folder, "symfuse.libs", "libsymfuse.so")
+        path = Path(folder, "symfuse.libs", name)
         if path.exists():
             return path.absolute()
-    raise UsageError("the native plugin is not built; install symfuse with pip")
+    raise UsageError(f"the native library {name} is not built; install symfuse with pip")
 
 
 def new_context() -> ir.Context:

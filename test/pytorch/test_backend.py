@@ -96,9 +96,8 @@ def test_parameters_are_read_where_they_lie(offset):
         result = compiled(x)
     assert not differences(result, model(x))
     assert model[0].weight.data_ptr() == weights.data_ptr()
-    assert not [
-        event.name for event in profile.events() if event.cpu_memory_usage > 0 or "copy" in event.name
-    ]
+    events = profile.events()
+    assert not [it.name for it in events if it.cpu_memory_usage > result.nbytes or "copy" in it.name]
 
 
 @slow

@@ -1,7 +1,8 @@
-"""What a server asks of the back end: caches updated in place, flex attention, threads and a warm start."""
+"""What a server asks of the back end: caches updated in place, flex attention, and PyTorch's threads."""
 
 import os
-import subprocess
+import re
+from pathlib import Path
 
 import pytest
 import torch
@@ -9,8 +10,6 @@ from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 from torch.profiler import profile
 
 from support.eager import assert_as_eager
-from symfuse.runtime.modules import Loaded
-from symfuse.tune import modules
 
 
 def test_rows_are_written_in_place():
@@ -61,55 +60,66 @@ def test_flex_attention():
     )
 
 
-@pytest.fixture
-def small(monkeypatch, tmp_path):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    return torch.nn.Sequential(torch.nn.Linear(64, 512), torch.nn.GELU()), torch.randn(256, 64)
+def test_a_cache_that_the_graph_makes_is_written_in_place_too():
+    def first_step(rows, at):
+        cache = torch.zeros(64, 16).index_copy_(0, at, rows * 2)
+        return cache, (rows @ cache.T).softmax(-1)
+
+    assert_as_eager(first_step, (torch.randn(2, 16), torch.tensor([3, 4])))
 
 
-def test_a_call_follows_the_thread_count(small, monkeypatch):
-    (model, x), before, used, invoke = small, torch.get_num_threads(), [], Loaded.invoke
-    monkeypatch.setattr(
-        Loaded, "invoke", lambda module, *given: (invoke(module, *given), used.append(module.device))[0]
-    )
-    # With more processors than these, two threads are not IREE's pinned ones.
-    monkeypatch.setattr(os, "cpu_count", lambda: 1024)
-    compiled = torch.compile(model, backend="symfuse")
+def busy_threads(call):
+    def nanoseconds():
+        tasks = Path("/proc/self/task").iterdir()
+        return {task.name: int((task / "schedstat").read_text().split()[0]) for task in tasks}
+
+    before = nanoseconds()
+    for _ in range(20):
+        call()
+    spent = [now - before.get(task, 0) for task, now in nanoseconds().items()]
+    return sum(own > max(spent) / 4 for own in spent)
+
+
+def test_a_call_follows_the_thread_count_and_the_affinity_mask():
+    model = torch.nn.Sequential(torch.nn.Linear(512, 512), torch.nn.GELU())
+    x, count, mask = torch.randn(1024, 512), torch.get_num_threads(), os.sched_getaffinity(0)
+    compiled = assert_as_eager(model, (x,))
     try:
-        for count in (1, 2, 1):
-            torch.set_num_threads(count)
-            torch.testing.assert_close(compiled(x), model(x))
+        torch.set_num_threads(1)
+        assert busy_threads(lambda: compiled(x)) == 1
+        torch.set_num_threads(3)
+        torch.testing.assert_close(compiled(x), model(x))
+        os.sched_setaffinity(0, {min(mask)})
+        assert busy_threads(lambda: compiled(x)) == 1
     finally:
-        torch.set_num_threads(before)
-    assert used[0] is used[2] and (used[0] is not used[1]) == (len(os.sched_getaffinity(0)) > 1)
+        torch.set_num_threads(count)
+        os.sched_setaffinity(0, mask)
 
 
-def test_a_compiled_module_is_kept_whatever_the_weights_hold(small, monkeypatch):
-    (model, x), commands, popen = small, [], subprocess.Popen.__init__
-    monkeypatch.setattr(
-        subprocess.Popen,
-        "__init__",
-        lambda own, command, **more: (commands.append(command), popen(own, command, **more))[1],
-    )
-
-    def compiles():
-        torch.compiler.reset()
-        commands.clear()
-        model[0].weight.normal_()
-        torch.testing.assert_close(torch.compile(model, backend="symfuse")(x), model(x), atol=1e-4, rtol=1e-4)
-        return "iree-compile" in str(commands)
-
-    assert compiles() and not compiles()
-    (stored,) = modules.folder().iterdir()
-    stored.write_bytes(stored.read_bytes()[:-9])
-    assert compiles()
+@torch.library.custom_op("symfuse_tests::shorter", mutates_args=())
+def shorter(x: torch.Tensor) -> torch.Tensor:
+    return x[1:].clone()
 
 
-def test_the_modules_used_longest_ago_make_room(small, monkeypatch):
-    monkeypatch.setattr(modules, "MOST_BYTES", 300)
-    for age, name in enumerate("ab"):
-        modules.put(name, name.encode() * 100)
-        os.utime(modules.folder() / name, (age, age))
-    modules.get("a")
-    modules.put("c", b"c" * 100)
-    assert [modules.get(name) for name in "abc"] == [b"a" * 100, None, b"c" * 100]
+@pytest.mark.filterwarnings("ignore:symfuse left")
+def test_a_custom_operator_that_misstates_its_result_is_an_error():
+    shorter.register_fake(torch.empty_like)
+    with pytest.raises(RuntimeError, match=r"traced for torch.float32\[8\], and is given torch.float32\[7\]"):
+        torch.compile(lambda x: shorter(x) + 1, backend="symfuse")(torch.ones(8))
+
+
+def test_warnings_remarks_and_reports_name_the_module_and_the_line(tmp_path, capfd):
+    class Sorted(torch.nn.Module):
+        def forward(self, x):
+            return x.sort().values.double().exp().softmax(-1)
+
+    blocks = torch.nn.ModuleDict({"first": torch.nn.Linear(16, 16), "last": Sorted()})
+
+    def model(blocks, x):
+        return blocks["last"](blocks["first"](x).tanh().softmax(-1))
+
+    options = {"report": tmp_path / "r.json", "remarks": True}
+    with pytest.warns(UserWarning, match=r"aten.sort.* at .*test_serving.py:\d+ in blocks.last"):
+        torch.compile(model, backend="symfuse", options=options)(blocks, torch.randn(4, 16))
+    assert re.search(r"test_serving.py:\d+:0: remark: .*\(in blocks.last\)", capfd.readouterr().err)
+    assert re.search(r"test_serving.py:\d+:0 in blocks\.", (tmp_path / "r.json").read_text())

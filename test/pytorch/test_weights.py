@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from symfuse.runtime.modules import Loaded
+from symfuse.pytorch.weights import Folding
 
 FOLDING = {"fold_weights": True}
 X = torch.linspace(-1, 1, 512).view(8, 64)
@@ -48,14 +48,15 @@ CHANGES = [
 
 @pytest.fixture
 def versions(monkeypatch):
-    """For each call, what was prepared for it; None if nothing is kept."""
-    seen, invoke = [], Loaded.invoke
+    """For each call, the identity of the folded state that it used; None if nothing is kept."""
+    seen, states, state_for = [], [], Folding.state_for
 
-    def recorded(module, arguments, version=None):
-        seen.append(version)
-        return invoke(module, arguments, version)
+    def recorded(*arguments):
+        states.append(state := state_for(*arguments))
+        seen.append(None if state is None else id(state))
+        return state
 
-    monkeypatch.setattr(Loaded, "invoke", recorded)
+    monkeypatch.setattr(Folding, "state_for", recorded)
     return seen
 
 

@@ -7,7 +7,9 @@ from symfuse import report
 from symfuse.cli.project import add_project_arguments, project_of
 from symfuse.driver import compile as driver
 from symfuse.passes.options import Option, options_of
+from symfuse.passes.progress import activity
 from symfuse.passes.registry import pass_class
+from symfuse.runtime.loading import signatures
 from symfuse.toolchain.source import opened
 from symfuse.toolchain.targets import TARGETS
 
@@ -45,6 +47,7 @@ def run(args: argparse.Namespace) -> int:
     options = {option.field: getattr(args, option.field) for option in _pipeline_options()}
     build = driver.Build(args.target, args.iree_flags, options, args.check)
     with (
+        activity(f"compiling {args.input}"),
         opened(
             args.input,
             sizes=options.get("sizes"),
@@ -55,7 +58,8 @@ def run(args: argparse.Namespace) -> int:
         build.destination(module, args.output) as scratch,
     ):
         result = build.run(module, scratch)
+        declared = [] if args.quiet else signatures(scratch)
     sys.stderr.write(result.log if args.remarks else result.warnings)
     if result.report and not args.quiet:
-        print(report.summary(result.report), *result.verdicts, sep="\n", file=sys.stderr)
+        print(*declared, report.summary(result.report), *result.verdicts, sep="\n", file=sys.stderr)
     return 0

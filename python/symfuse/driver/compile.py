@@ -13,11 +13,12 @@ from typing import Any
 from symfuse import native, report
 from symfuse.errors import CompileError, SymfuseError, UsageError
 from symfuse.passes.options import find_option, options_of
+from symfuse.passes.progress import activity
 from symfuse.passes.registry import pass_class
 from symfuse.toolchain.flags import PIPELINE_FLAG, flag_name, reaches_preprocessing, take_flag, unanchored
 from symfuse.toolchain.mending import mended
 from symfuse.toolchain.overwriting import check_outputs
-from symfuse.toolchain.source import Input, Source, opened
+from symfuse.toolchain.source import Input, Source, opened, source_path
 from symfuse.toolchain.stock import Output, attempt, destination, explained, iree_compile
 from symfuse.toolchain.targets import find_target, target_flags
 from symfuse.tune import devices
@@ -52,14 +53,16 @@ def compile(
     }
     build = Build(target, iree_flags, options, check)
     with (
+        activity(f"compiling {source_path(source) or 'a module'}"),
         opened(
             source, sizes=options.get("sizes"), function=function, project=project, for_cpu=build.is_for_cpu
         ) as module,
         build.destination(module, output) as scratch,
     ):
         result = build.run(module, scratch)
-        sys.stderr.write(result.log if remarks else result.warnings)
-        return scratch.read_bytes()
+        compiled = scratch.read_bytes()
+    sys.stderr.write(result.log if remarks else result.warnings)
+    return compiled
 
 
 @dataclasses.dataclass(frozen=True)

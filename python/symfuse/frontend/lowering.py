@@ -9,20 +9,24 @@ from typing import Any
 
 import torch
 from iree.compiler import ir
-from iree.compiler.extras.fx_importer import FxImporter
+from iree.compiler.extras.fx_importer import ContextCache, FxImporter
 from torch._decomp import core_aten_decompositions, get_decompositions
 from torch._dispatch.python import enable_python_dispatcher
 from torch._guards import detect_fake_mode
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx import GraphModule, Node
-from torch.fx.node import map_arg
+from torch.fx.node import map_aggregate, map_arg
 
 import symfuse.frontend.rules  # noqa: F401
 from symfuse.errors import Unsupported
+from symfuse.frontend import places
+from symfuse.frontend.fused_attention import FUSED_ATTENTION, in_general
 from symfuse.frontend.recorder import Recorder, tensors_in
 from symfuse.native import new_context
+from symfuse.sgraph.dialect.syntax import IN_MODULE
 
 aten = torch.ops.aten
+_CPU = torch.device("cpu")
 
 # PyTorch keeps these whole in its core operator set, and has a decomposition of each.
 _ALSO_DECOMPOSED = (
@@ -40,17 +44,9 @@ def _decompositions() -> dict[Any, Any]:
     return {**core_aten_decompositions(), **get_decompositions(_ALSO_DECOMPOSED)}
 
 
-def _attention_values(
-    query: Any, key: Any, value: Any, *rest: Any, attn_mask: Any = None, **more: Any
-) -> Any:
-    return aten.scaled_dot_product_attention.default(
-        query, key, value, attn_mask, *rest, **more, enable_gqa=True
-    )
-
-
 # What to call when only the first result is used. The others serve a backward pass.
-_FIRST_RESULTS = {
-    aten._scaled_dot_product_flash_attention_for_cpu.default: _attention_values,
+_FIRST_RESULTS: dict[Any, Any] = {
+    **{op: functools.partial(in_general, op) for op in FUSED_ATTENTION},
     aten.max_pool2d_with_indices.default: aten.max_pool2d.default,
     aten.max_pool3d_with_indices.default: aten.max_pool3d.default,
 }
@@ -104,7 +100,7 @@ class Lowering:
                 if isinstance(held := operator.attrgetter(node.target)(self._source), torch.Tensor):
                     self.add_constant(node, held)
             elif node.op == "call_function" and makes_tensors(node):
-                self.recorder.stack_trace = node.stack_trace
+                self.recorder.place = {key: node.meta.get(key) for key in places.KEPT}
                 with self.recording():
                     self.values[node] = self._call(node)
 
@@ -116,12 +112,14 @@ class Lowering:
         if node.target is not operator.getitem and not isinstance(node.target, torch._ops.OpOverload):
             raise Unsupported(f"{getattr(node.target, '__name__', node.target)} is not compiled")
         args, kwargs = map_arg((node.args, node.kwargs), self.value)
+        # The values here stand for those of any device, and all claim to be on the CPU.
+        args, kwargs = map_aggregate((args, kwargs), lambda it: _CPU if isinstance(it, torch.device) else it)
         if node.target is operator.getitem:
             return args[0][args[1]]
         if node.target in _FIRST_RESULTS:
             if any(user.args[1] != 0 and user.users for user in node.users):
                 raise Unsupported(f"the further results of {node.target} are not compiled")
-            return _FIRST_RESULTS[node.target](*args, **kwargs), None
+            return _FIRST_RESULTS[node.target](*args, **kwargs), *[None] * (len(example(node)) - 1)
         return node.target(*args, **kwargs)
 
     def conditions(self) -> dict[str, torch.Tensor]:
@@ -150,9 +148,17 @@ def _fake_mode(source: GraphModule) -> FakeTensorMode:
     return getattr(first, "fake_mode", None) or detect_fake_mode() or FakeTensorMode()
 
 
+class _Locating(ContextCache):
+    def get_node_location(self, node: Node) -> ir.Location | None:
+        line, module = places.line_of(node), places.module_of(node)
+        location = ir.Location.file(*line, 0, context=self._c) if line else None
+        return ir.Location.name(IN_MODULE + module, location, context=self._c) if module else location
+
+
 def imported(function: GraphModule) -> ir.Operation:
     """A module with `function` as its `main`."""
     importer = FxImporter(context=new_context())
+    importer._cc = _Locating(importer._c, py_attr_tracker=importer._py_attr_tracker)
     importer.import_stateless_graph(function.graph)
     return importer.module_op
 

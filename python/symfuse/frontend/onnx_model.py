@@ -1,12 +1,15 @@
 """Imports an ONNX model with IREE's own importer."""
 
 from pathlib import Path
+from typing import Any
 
 from iree.compiler import ir
 
 from symfuse.errors import CompileError, UsageError
 from symfuse.frontend.onnx_reshapes import spell_out_reshapes
+from symfuse.lower.signatures import declare
 from symfuse.native import new_context
+from symfuse.runtime.signature import Port, Signature
 
 # IREE has lowerings for the operators as they are from this operator set on.
 _OLDEST_OPSET = 17
@@ -49,5 +52,19 @@ def import_onnx(path: Path, output: Path) -> None:
     except (onnx_importer.OnnxImportError, ir.MLIRError) as error:
         raise CompileError(f"IREE cannot import {path}: {error}") from None
     spell_out_reshapes(module)
+    ports = (list(map(_port, side)) for side in (info.main_graph.input_map.values(), model.graph.output))
+    declare(module.regions[0].blocks[0].operations[0], Signature(model.graph.name, *ports))
     with output.open("wb") as file:
         module.write_bytecode(file)
+
+
+def _port(value: Any) -> Port:
+    from onnx.helper import tensor_dtype_to_np_dtype
+
+    if not (tensor := value.type.tensor_type).elem_type or not tensor.HasField("shape"):
+        return Port(value.name)
+    shape = [
+        it.dim_value if it.HasField("dim_value") and it.dim_value >= 0 else it.dim_param or "?"
+        for it in tensor.shape.dim
+    ]
+    return Port(value.name, tensor_dtype_to_np_dtype(tensor.elem_type).name, shape)

@@ -56,7 +56,7 @@ class Recorder(TorchDispatchMode):
         self.constants: dict[str, torch.Tensor] = {}
         self.conditions: list[tuple[torch.Tensor, str]] = []
         self.guarded = guarded
-        self.stack_trace: str | None = None
+        self.place: dict[str, Any] = {}
         self._decompositions = decompositions
         self._trusting = trusting
         self._sizes = Sizes(self.graph)
@@ -122,7 +122,7 @@ class Recorder(TorchDispatchMode):
 
     def _bind(self, node: Node, value: Any) -> Any:
         # The node keeps the value alive, so no other object takes its id.
-        node.meta.update(val=value, stack_trace=self.stack_trace)
+        node.meta.update(self.place, val=value)
         self._nodes[id(value)] = node
         return value
 

@@ -14,6 +14,8 @@ from torch.fx import Node
 from symfuse.errors import CompileError, Unsupported, UsageError
 from symfuse.frontend.lowering import Lowering, example, imported
 from symfuse.frontend.recorder import RULES, tensors_in
+from symfuse.lower.signatures import declare
+from symfuse.runtime.signature import Port, Signature
 
 
 def import_pt2(path: Path, output: Path) -> None:
@@ -77,9 +79,10 @@ def _module(program: ExportedProgram) -> ir.Operation:
 
     lowering = Lowering(program.graph_module, trusting=True)
     inputs = list(zip(graph.find_nodes(op="placeholder"), signature.input_specs))
-    for node, spec in inputs:
-        if spec.kind == InputKind.USER_INPUT and isinstance(example(node), torch.Tensor | torch.SymInt):
-            lowering.add_argument(node)
+    given = (node for node, spec in inputs if spec.kind == InputKind.USER_INPUT)
+    arguments = [node for node in given if isinstance(example(node), torch.Tensor | torch.SymInt)]
+    for node in arguments:
+        lowering.add_argument(node)
     weights = {**program.state_dict, **program.constants}
     for node, spec in inputs:
         if spec.target in weights and node.users:
@@ -95,7 +98,16 @@ def _module(program: ExportedProgram) -> ir.Operation:
     conditions = lowering.conditions()
     module = imported(lowering.finish([*results, *conditions.values()]))
     _assert_last_results(module, list(conditions))
+    taken, made = [_port(node.name, example(node)) for node in arguments], [_port("", it) for it in results]
+    declare(module.regions[0].blocks[0].operations[0], Signature("main", taken, made))
     return module
+
+
+def _port(name: str, value: Any) -> Port:
+    if not isinstance(value, torch.Tensor):
+        return Port(name, "int64" if isinstance(value, torch.SymInt) else None)
+    shape = [size if isinstance(size, int) else str(size) for size in value.shape]
+    return Port(name, str(value.dtype).removeprefix("torch."), shape)
 
 
 def _assert_last_results(module: ir.Operation, failures: list[str]) -> None:

@@ -8,16 +8,24 @@ from iree.compiler import ir
 
 from symfuse import native
 from symfuse.errors import SymfuseError
+from symfuse.sgraph.dialect.syntax import IN_MODULE, place_of
 
 _FILE_LOCATION = re.compile(r"(.*):(\d+):(\d+)", re.DOTALL)
+_IN_MODULE = re.compile(rf":\d+ ({IN_MODULE}\S+)$")
 
 
 def remark(location: ir.Location, text: str) -> None:
-    native.emit_diagnostic("Remark", location, text)
+    native.emit_diagnostic("Remark", location, text + _module_of(location))
 
 
 def warning(location: ir.Location, text: str) -> None:
-    native.emit_diagnostic("Warning", location, text)
+    native.emit_diagnostic("Warning", location, text + _module_of(location))
+
+
+def _module_of(location: ir.Location) -> str:
+    """MLIR prints only the line."""
+    found = _IN_MODULE.search(place_of(location))
+    return f" ({found[1]})" if found else ""
 
 
 def failure_diagnostics(

@@ -7,7 +7,7 @@ from iree.compiler import ir
 
 from symfuse.backends import backend
 from symfuse.errors import CompileError, Unsupported
-from symfuse.lower import aliasing, libm, results, splice
+from symfuse.lower import aliasing, libm, results, signatures, splice
 from symfuse.passes import trial
 from symfuse.passes.base import option, remark
 from symfuse.passes.regional import reason_for
@@ -85,6 +85,7 @@ def mend_the_rest(module: ir.Operation) -> None:
     """Correct what IREE would get wrong in the ops that are left to it, on any target."""
     libm.expand(module, has_libdevice=is_for("cuda", module))
     results.export_unsigned(module)
+    signatures.declare_the_rest(module, "cuda" if is_for("cuda", module) else None)
     if is_for("cuda", module):
         from symfuse.cuda.target import limit_shared_memory
 

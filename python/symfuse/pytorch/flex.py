@@ -7,7 +7,6 @@ import torch
 from torch._higher_order_ops.flex_attention import math_attention
 from torch.fx import GraphModule
 
-from symfuse.frontend.lowering import inverse
 from symfuse.pytorch.tensors import memory_order
 
 
@@ -21,4 +20,6 @@ def open_flex_attention(graph: GraphModule) -> None:
 
 def _written_out(order: Sequence[int], *arguments: Any) -> tuple[torch.Tensor, ...]:
     values, *statistics = math_attention(*arguments)
-    return values.permute(order).contiguous().permute(inverse(order)), *statistics
+    return values.permute(order).contiguous().permute(
+        sorted(range(len(order)), key=order.__getitem__)
+    ), *statistics

@@ -1,131 +1,136 @@
-"""One piece of a graph as an IREE module: what is compiled, and how it is called."""
+"""Calls a compiled piece on PyTorch's own memory: what is common to the CPU and to CUDA."""
 
 import functools
-from collections.abc import Callable, Collection, Sequence
+import math
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import iree.runtime as runtime
 import torch
-from iree.compiler import ir
-from torch.fx import Graph, GraphModule, Node
 
-from symfuse.frontend.lowering import Lowering, bytecode, example, imported, inverse
-from symfuse.frontend.sizes import expression
-from symfuse.importer.attributes import WEIGHTS
-from symfuse.pytorch import tensors
-from symfuse.pytorch.partition import Piece
-from symfuse.pytorch.placement import size_arguments
-from symfuse.pytorch.weights import Folding
-from symfuse.runtime.modules import Loaded
+from symfuse.errors import CompileError
+from symfuse.pytorch.compiled import CompiledPiece
+from symfuse.pytorch.tensors import address_of, dense_strides, lie_alike
+from symfuse.runtime.tables import FIRST_ARGUMENT, Module, Table
 
-_REMEMBERED_SIZES = 4096
+_REMEMBERED_SIZES = 256
+_SHAPE_AND_TYPE = operator.attrgetter("shape", "dtype")
+_FLAG = ((), (), torch.int64)
 
 
-def _order(node: Node) -> list[int] | None:
-    """How to permute the node's value for IREE, whose tensors are contiguous. None leaves it as it is."""
-    order = tensors.memory_order(example(node))
-    return None if order == sorted(order) else order
+@dataclass
+class Call:
+    """All that a piece's sizes decide.
 
+    Arguments with the `expected` shapes and types, and the `usual` strides, are read where they lie. `dense`
+    has the strides that their copies would get. `results` has the arguments of `empty_strided` for each, and
+    `gaps` the strides that some must then be copied to.
+    """
 
-class Translation:
-    """`source` is the piece's bytecode. Any further results say whether PyTorch would raise an error."""
-
-    def __init__(self, graph: GraphModule, piece: Piece, weights: Collection[Node] = ()) -> None:
-        self.graph, self.piece = graph, piece
-        self.given = (*piece.arguments, *size_arguments(graph))
-        lowering = Lowering(graph)
-        orders = [_order(node) if node in piece.arguments else None for node in self.given]
-        for node, order in zip(self.given, orders):
-            lowering.add_argument(node, order)
-        lowering.add_nodes(piece.nodes)
-        with lowering.recording():
-            results = [
-                lowering.value(node).permute(order) if (order := _order(node)) else lowering.value(node)
-                for node in piece.results
-            ]
-        function = lowering.finish([*results, *lowering.conditions().values()])
-
-        # The position and the order of each argument that the module reads.
-        self.read: list[tuple[int, list[int] | None]] = []
-        for position, node in enumerate(function.graph.find_nodes(op="placeholder")):
-            if node.users:
-                self.read.append((position, orders[position]))
-            else:
-                function.graph.erase_node(node)
-        module = imported(function)
-        if seldom := [
-            place for place, (position, _) in enumerate(self.read) if self.given[position] in weights
-        ]:
-            module.attributes[WEIGHTS] = ir.DenseI64ArrayAttr.get(seldom, module.context)
-        self.source = bytecode(module)
-
-    def strides(self, sizes: Sequence[int]) -> list[tuple[int, ...] | None]:
-        """Each result's strides at these sizes. They may have gaps, which no order of dimensions gives."""
-        known = {expression(example(node)): size for node, size in zip(size_arguments(self.graph), sizes)}
-        found = [
-            [expression(stride).subs(known) for stride in example(node).stride()]
-            for node in self.piece.results
-        ]
-        return [
-            tuple(map(int, strides)) if all(stride.is_Integer and stride > 0 for stride in strides) else None
-            for strides in found
-        ]
-
-    def in_pytorch(self) -> Callable[..., Any]:
-        """The piece's own nodes, as a function of `given`."""
-        graph = Graph()
-        copies = {node: graph.placeholder(node.name) for node in self.given}
-        needed, pending = set(), list(self.piece.nodes)
-        while pending:
-            if (node := pending.pop()) not in copies and node not in needed:
-                needed.add(node)
-                pending += node.all_input_nodes
-        for node in filter(needed.__contains__, self.graph.graph.nodes):
-            copies[node] = graph.node_copy(node, copies.__getitem__)
-        graph.output([copies[node] for node in self.piece.results])
-        return GraphModule(self.graph, graph).forward
+    table: Table
+    expected: list[tuple[tuple[int, ...], torch.dtype]]
+    usual: list[tuple[int, ...] | None]
+    dense: list[tuple[int, ...]]
+    results: list[tuple[tuple[int, ...], tuple[int, ...], torch.dtype]]
+    gaps: dict[int, tuple[int, ...]]
+    launcher: Any = None
+    count: int = 0
 
 
 class Kernel:
-    """A compiled piece, which takes and gives tensors as its nodes do in PyTorch."""
+    """A piece that takes and gives tensors as its nodes do in PyTorch."""
 
-    def __init__(
-        self, translation: Translation, module: Loaded, plain: Callable[[], Loaded], alignment: int
-    ) -> None:
-        self._translation, self._module, self._alignment = translation, module, alignment
-        self._folding = Folding(module, functools.cache(plain))
-        self._types = [example(node).dtype for node in translation.piece.results]
-        self._orders = [(order := _order(node)) and inverse(order) for node in translation.piece.results]
-        self._strides = functools.lru_cache(_REMEMBERED_SIZES)(translation.strides)
+    def __init__(self, piece: CompiledPiece, device: torch.device) -> None:
+        self.interface, self.module, self.device = piece.interface, piece.module, device
+        self.first_result = FIRST_ARGUMENT + len(piece.interface.arguments)
+        self._alignment, self._positions = (
+            piece.alignment,
+            piece.interface.read[: len(piece.interface.arguments)],
+        )
+        self.call_for = functools.lru_cache(_REMEMBERED_SIZES)(self._call_for)
 
-    def run(self, *given: Any) -> Sequence[torch.Tensor]:
-        module, version, read = self._module, None, self._translation.read
-        if module.weights:
-            module, version = self._folding.for_weights([given[read[place][0]] for place in module.weights])
-        device, taken, inputs = module.device, [], runtime.VmVariantList(len(read))
-        for position, order in read:
-            value = given[position]
-            if isinstance(value, torch.Tensor):
-                taken.append(tensors.readable(value.permute(order) if order else value, self._alignment))
-                inputs.push_ref(tensors.lend(taken[-1], device))
-            else:
-                inputs.push_int(value)
-        outputs = module.invoke(inputs, version)
-        views = [outputs.get_as_object(position, runtime.HalBufferView) for position in range(outputs.size)]
+    @functools.cached_property
+    def in_pytorch(self) -> Callable[..., Any]:
+        return self.interface.in_pytorch.function()
 
-        if not all(tensors.adopt(view, device, torch.int64) for view in views[len(self._types) :]):
-            return self._translation.in_pytorch()(*given)  # It raises PyTorch's own error.
-        results = [tensors.adopt(view, device, dtype) for view, dtype in zip(views, self._types)]
-        strides = self._strides(given[len(self._translation.piece.arguments) :])
-        return list(map(_laid_out, tensors.unshared(results, taken), self._orders, strides))
+    def _call_for(self, sizes: Sequence[int]) -> Call:
+        interface = self.interface
+        table = _table(self.module, tuple(interface.module_arguments(sizes)))
+        call, (arguments, results) = Call(table, [], [], [], [], {}), interface.layouts(sizes)
+        for operand, (shape, strides) in zip(interface.arguments, arguments):
+            call.dense.append(dense := dense_strides(shape, operand.order))
+            call.expected.append((shape, operand.dtype))
+            is_usable = strides is not None and lie_alike(shape, strides, dense) and not operand.needs_copy
+            call.usual.append(strides if is_usable else None)
+        for position, (operand, (shape, strides)) in enumerate(zip(interface.results, results)):
+            dense = dense_strides(shape, operand.order)
+            if strides is None or not all(stride > 0 for stride in strides):
+                strides = dense
+            elif not lie_alike(shape, strides, dense):
+                call.gaps[position], strides = strides, dense
+            call.results.append((shape, strides, operand.dtype))
+        call.results += [_FLAG] * len(interface.errors)
+        if table.result_bytes != [math.prod(shape) * dtype.itemsize for shape, _, dtype in call.results]:
+            raise CompileError(f"the module for {interface.place} gives results of other sizes than PyTorch")
+        return call
+
+    def readable(self, call: Call, given: Sequence[Any]) -> tuple[list[torch.Tensor], list[int]]:
+        """The module's tensors, which the caller keeps alive, and their addresses."""
+        tensors = [given[position] for position in self._positions]
+        if list(map(_SHAPE_AND_TYPE, tensors)) != call.expected:
+            raise self._mismatch(call, tensors)
+        if list(map(torch.Tensor.stride, tensors)) == call.usual:
+            addresses = list(map(address_of, tensors))
+            if math.gcd(self._alignment, *addresses) == self._alignment:
+                return tensors, addresses
+        tensors = list(map(self._dense, tensors, call.dense))
+        return tensors, list(map(address_of, tensors))
+
+    def _dense(self, tensor: torch.Tensor, strides: tuple[int, ...]) -> torch.Tensor:
+        if (
+            tensor.device != self.device
+        ):  # A scalar. Unlike a copy, a fill neither waits nor spoils a capture.
+            return torch.full((), tensor.item(), dtype=tensor.dtype, device=self.device)
+        is_placed = (
+            lie_alike(tensor.shape, tensor.stride(), strides) and address_of(tensor) % self._alignment == 0
+        )
+        if is_placed and not tensor.is_neg():
+            return tensor
+        return tensor.new_empty_strided(tensor.shape, strides).copy_(tensor.detach())
+
+    def _mismatch(self, call: Call, tensors: Sequence[torch.Tensor]) -> RuntimeError:
+        (shape, dtype), (traced_shape, traced_type) = next(
+            pair for pair in zip(map(_SHAPE_AND_TYPE, tensors), call.expected) if pair[0] != pair[1]
+        )
+        return RuntimeError(
+            f"{self.interface.place} was traced for {traced_type}{list(traced_shape)}, and is given "
+            f"{dtype}{list(shape)}; check the fake implementations of the custom operators before it"
+        )
+
+    @staticmethod
+    def with_gaps(call: Call, results: list[torch.Tensor]) -> list[torch.Tensor]:
+        for position, strides in call.gaps.items():
+            dense = results[position]
+            results[position] = dense.new_empty_strided(dense.shape, strides).copy_(dense)
+        return results
+
+    def bytes_on_device(self, data: bytes, size: int) -> torch.Tensor:
+        """So much memory, which starts with `data`."""
+        with torch.inference_mode(False):
+            memory = torch.empty(size, dtype=torch.uint8, device=self.device)
+            if data:
+                memory[: len(data)].copy_(torch.frombuffer(bytearray(data), dtype=torch.uint8))
+        return memory
 
 
-def _laid_out(tensor: torch.Tensor, order: list[int] | None, strides: tuple[int, ...] | None) -> torch.Tensor:
-    if not order and strides in (None, tensor.stride()):
-        return tensor
-    laid = tensor.permute(order) if order else tensor
-    strides = strides or laid.stride()
-    if any(size > 1 and wanted != given for size, wanted, given in zip(laid.shape, strides, laid.stride())):
-        return laid.new_empty_strided(laid.shape, strides).copy_(laid)
-    # In place, because autograd forbids updates of a view that a compiled function returns.
-    return tensor.as_strided_(laid.shape, strides)
+@functools.lru_cache(_REMEMBERED_SIZES)
+def _table(module: Module, arguments: tuple[Any, ...]) -> Table:
+    """A model's layers share a module, and meet new sizes one after another."""
+    if (table := module.table(arguments)) is None:
+        from symfuse.runtime.tracing import add_path
+
+        add_path(module, arguments)
+        table = module.table(arguments)
+    assert table is not None
+    return table

@@ -7,9 +7,8 @@ exception is a small slice of a result that nothing else reads: the piece then c
 
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch.fx import Graph, GraphModule, Node
@@ -65,7 +64,7 @@ class Partition:
         results = [node for node in work if _is_tensor(node) and not self._readers(node) <= own]
         return Piece(tuple(work), self._ordered(inside), self._ordered(arguments), tuple(results))
 
-    def assemble(self, calls: Mapping[int, Callable[..., Any]]) -> GraphModule:
+    def assemble(self) -> Graph:
         """The graph with a call for each piece, which takes its arguments and then the graph's sizes."""
         graph, copies = Graph(), dict[Node, Node]()
         waiting = sorted(self._ordered(self._in_pytorch), key=self._stages.__getitem__)
@@ -74,11 +73,13 @@ class Partition:
             for stage in [stage for stage in pieces if stage <= self._stages[node]]:
                 piece = pieces.pop(stage)
                 given = (*piece.arguments, *size_arguments(self._source))
-                call = graph.call_function(calls[stage], tuple(copies[source] for source in given))
+                call = graph.create_node(
+                    "call_module", piece_name(stage), tuple(map(copies.__getitem__, given))
+                )
                 for position, result in enumerate(piece.results):
                     copies[result] = graph.call_function(operator.getitem, (call, position))
             copies[node] = graph.node_copy(node, copies.__getitem__)
-        return GraphModule(self._source, graph)
+        return graph
 
     def _ordered(self, nodes: Collection[Node]) -> tuple[Node, ...]:
         return tuple(sorted(nodes, key=self._position.__getitem__))
@@ -129,6 +130,10 @@ class Partition:
             if node.target is operator.getitem:
                 stages[node] = stages[node.args[0]]
         return stages
+
+
+def piece_name(stage: int) -> str:
+    return f"piece_{stage}"
 
 
 def _spares_work(view: Node, compiled: Collection[Node]) -> bool:

@@ -10,11 +10,12 @@ from torch.fx.node import map_arg
 
 from symfuse.errors import Unsupported
 from symfuse.frontend.lowering import Lowering, example, makes_tensors
+from symfuse.frontend.places import place_of
 from symfuse.frontend.recorder import tensors_in
 from symfuse.frontend.sizes import is_empty
 
 IN_PLACE = "symfuse_in_place"
-"""In a node's `meta`: it changes an argument of the graph."""
+"""In a node's `meta`: it changes a tensor in place, or makes one that is then changed."""
 
 
 def is_view(node: Node) -> bool:
@@ -44,9 +45,9 @@ def size_arguments(graph: GraphModule) -> list[Node]:
 class Placement:
     """`reasons` says why an operator is left to PyTorch, unless that is where it belongs."""
 
-    def __init__(self, graph: GraphModule) -> None:
+    def __init__(self, graph: GraphModule, device: torch.device) -> None:
         self.reasons: dict[str, str] = {}
-        self._graph = graph
+        self._graph, self._device = graph, device
         self._refusals: dict[str, str | None] = {}
 
     def refuse(self, node: Node, reason: str) -> None:
@@ -61,22 +62,32 @@ class Placement:
                     chosen.add(node)
             elif _is_python_float(node) and chosen.isdisjoint(node.all_input_nodes):
                 continue
-            elif node.op == "call_function" and makes_tensors(node) and not _belongs_in_pytorch(node):
+            elif node.op == "call_function" and self._is_on_device(node) and not _belongs_in_pytorch(node):
                 if (key := signature(node)) not in self._refusals:
                     self._refusals[key] = self._refusal(node)
                 if reason := self._refusals[key]:
                     if not is_view(node) or node.args[0] in chosen:
-                        self.reasons.setdefault(str(node.target), reason)
+                        place = place_of(node)
+                        self.reasons.setdefault(
+                            str(node.target), f"{reason}, at {place}" if place else reason
+                        )
                 else:
                     chosen.add(node)
         return chosen
 
+    def _is_on_device(self, node: Node) -> bool:
+        """Transfers and the host's work stay with PyTorch. A GPU's operator may read a host's scalar."""
+        made, read = tensors_in(example(node)), tensors_in(list(map(example, node.all_input_nodes)))
+        # Attention also returns the state of a generator, which is on the host.
+        return (
+            bool(made)
+            and made[0].device == self._device
+            and all(it.device == self._device or (it.is_cpu and it.dim() == 0) for it in read)
+        )
+
     def _refusal(self, node: Node) -> str | None:
         values = [example(node), *map(example, node.all_input_nodes)]
         try:
-            for tensor in tensors_in(values):
-                if tensor.device.type != "cpu":
-                    raise Unsupported(f"a tensor is on {tensor.device}")
             numbers = [value for value in values if isinstance(value, torch.SymInt | torch.SymFloat)]
             if free_unbacked_symbols([*tensors_in(values), *numbers]):
                 raise Unsupported("a size depends on data")

@@ -4,7 +4,7 @@ A traced graph returns the whole new value of each argument that it changes, and
 the argument. If the graph has updated the argument itself and returns it, that copy does nothing.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -18,12 +18,14 @@ from symfuse.pytorch.placement import IN_PLACE, is_view
 aten = torch.ops.aten
 
 
-def _through(view: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
-    def update(tensor: torch.Tensor, part: torch.Tensor, *place: Any, **more: Any) -> torch.Tensor:
-        view(tensor, *place, **more).copy_(part)
-        return tensor
+def slice_scatter_(tensor: torch.Tensor, part: torch.Tensor, *place: Any, **more: Any) -> torch.Tensor:
+    aten.slice.Tensor(tensor, *place, **more).copy_(part)
+    return tensor
 
-    return update
+
+def select_scatter_(tensor: torch.Tensor, part: torch.Tensor, *place: Any, **more: Any) -> torch.Tensor:
+    aten.select.int(tensor, *place, **more).copy_(part)
+    return tensor
 
 
 _UPDATES: dict[Any, Any] = {
@@ -31,9 +33,12 @@ _UPDATES: dict[Any, Any] = {
     aten.index_copy.default: aten.index_copy_.default,
     aten.index_add.default: aten.index_add_.default,
     aten.scatter.src: aten.scatter_.src,
-    aten.slice_scatter.default: _through(aten.slice.Tensor),
-    aten.select_scatter.default: _through(aten.select.int),
+    aten.slice_scatter.default: slice_scatter_,
+    aten.select_scatter.default: select_scatter_,
 }
+
+
+_FACTORIES = (aten.zeros.default, aten.full.default, aten.empty.memory_format)
 
 
 def restore_updates(graph: GraphModule, changed: Sequence[int]) -> None:
@@ -47,6 +52,14 @@ def restore_updates(graph: GraphModule, changed: Sequence[int]) -> None:
         if is_safe and sum(results.count(alias) for alias in _aliases(new)) == 1:
             for update in chain[1:]:
                 update.target, update.meta[IN_PLACE] = _UPDATES[update.target], True
+    # A cache that the graph itself makes, at the first step.
+    for update in graph.graph.find_nodes(op="call_function", target=aten.index_copy.default):
+        if (
+            (old := update.args[0]).target in _FACTORIES
+            and len(old.users) == 1
+            and _may_overwrite(old, update)
+        ):
+            update.target, update.meta[IN_PLACE], old.meta[IN_PLACE] = _UPDATES[update.target], True, True
 
 
 def _may_overwrite(old: Node, new: Node) -> bool:

@@ -16,7 +16,6 @@ from typing import Any
 import torch
 
 from symfuse.pytorch.tensors import address_of
-from symfuse.runtime.modules import Loaded
 
 # Weights that change before this many calls in a row are not worth folding.
 _PATIENCE = 3
@@ -60,32 +59,36 @@ def _sample(tensor: torch.Tensor) -> bytes:
 
 @dataclass
 class _Instance:
-    module: Loaded
     version: object = None
     changes: int = 0
+    folded: tuple[object, torch.Tensor | None] = None, None
 
 
 class Folding:
-    """A module that keeps what it makes of its weights. Each set of weights gets an instance of its own.
+    """Keeps what a module made of its weights, for each set of them."""
 
-    `plain` gives the module that reads them afresh at each call.
-    """
-
-    def __init__(self, module: Loaded, plain: Callable[[], Loaded]) -> None:
-        self._module, self._plain = module, plain
+    def __init__(self) -> None:
         self._instances: dict[tuple[int, ...], _Instance] = {}
 
-    def for_weights(self, weights: Sequence[torch.Tensor]) -> tuple[Loaded, object]:
-        """The module to call, and the version of the weights if it keeps anything of them."""
+    def state_for(
+        self, weights: Sequence[torch.Tensor], fold: Callable[[], torch.Tensor]
+    ) -> torch.Tensor | None:
+        """What `fold` gave for the weights as they are now, or None if they must be read afresh."""
         stamps = [_stamp(weight) for weight in weights]
         if None in stamps:
-            return self._plain(), None
+            return None
         key = tuple(id(weight.untyped_storage()) for weight in weights)
         if (instance := self._instances.get(key)) is None:
-            instance = self._instances[key] = _Instance(self._module.another())
+            instance = self._instances[key] = _Instance()
             for weight in weights:
                 weakref.finalize(weight.untyped_storage(), self._instances.pop, key, None)
         version = stamps, [(weight.storage_offset(), weight.stride(), _sample(weight)) for weight in weights]
         instance.changes = instance.changes + 1 if version != instance.version else 0
         instance.version = version
-        return (self._plain(), None) if instance.changes > _PATIENCE else (instance.module, version)
+        if instance.changes > _PATIENCE:
+            return None
+        # Another thread may still be reading the old state, so a new one takes its place.
+        folded_version, state = instance.folded
+        if folded_version != version:
+            instance.folded = version, (state := fold())
+        return state

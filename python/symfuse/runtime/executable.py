@@ -1,18 +1,11 @@
 """Reads the FlatBuffer in which IREE stores a CUDA executable: its PTX, and how to launch each kernel."""
 
 import struct
-from dataclasses import dataclass
 
 from symfuse.errors import Unsupported
+from symfuse.runtime.tables import Export
 
 _MAGIC, _HEADER_BYTES = b"CDA1", 64
-
-
-@dataclass(frozen=True)
-class Export:
-    name: str
-    block: tuple[int, int, int]
-    shared_bytes: int
 
 
 def read_executable(data: bytes) -> tuple[list[str], list[Export]]:

@@ -26,8 +26,11 @@ from symfuse.ptx.plan import (
     packed_size,
     run_plan,
 )
-from symfuse.runtime.executable import Export, read_executable
+from symfuse.runtime import PREPARE
+from symfuse.runtime.executable import read_executable
+from symfuse.runtime.formulas import Formula
 from symfuse.runtime.host_arithmetic import arithmetic, width_of, wrapped
+from symfuse.runtime.tables import Export
 
 # Nothing runs concurrently here, so these have no effect; their results stand for success.
 _IGNORED = re.compile(
@@ -36,6 +39,7 @@ _IGNORED = re.compile(
     r"|hal\.command_buffer\.(execution_barrier|finalize|.*_debug_group)|util\.(null|assert)"
 )
 _DEVICE = "device"
+_ELF = b"\x7fELF"
 Given = np.ndarray | Sequence[int] | int | float
 
 
@@ -57,7 +61,11 @@ def plan_of(hal_ir: str, inputs: Sequence[Given] | None = None, function: str | 
     """
     with new_context():
         module = ir.Module.parse(hal_ir)
-        return _Host(module, hal_ir).record(inputs, function)
+        return Host(module, hal_ir).record(inputs, function)
+
+
+def _identifier(symbol: str) -> str:
+    return re.sub(r"\W", "_", symbol)
 
 
 def _segments(op: Any, values: list[Any]) -> list[list[Any]]:
@@ -72,9 +80,15 @@ def _part(buffer: Range | int, offset: int, size: int) -> Range:
     return Range(buffer.buffer, buffer.offset + offset, buffer.size - offset if size < 0 else size)
 
 
-class _Host:
-    def __init__(self, module: ir.Module, text: str) -> None:
-        self.plan, self.text = LaunchPlan(), text
+class Host:
+    """With `takes_libraries`, the module may be one for the CPU. Its kernels are then in `libraries`."""
+
+    def __init__(self, module: ir.Module, text: str, takes_libraries: bool = False) -> None:
+        self.plan, self.text, self.takes_libraries = LaunchPlan(), text, takes_libraries
+        self.module = module  # It owns the ops.
+        self.libraries: list[bytes] = []
+        self.weights: list[int] = []
+        self.lasting = 0
         self.queue = self.plan.setup
         self.globals: dict[str, Any] = {}
         self.functions: dict[str, Any] = {}
@@ -85,9 +99,7 @@ class _Host:
             if op.name == "hal.executable":
                 for binary in op.regions[0].blocks[0].operations:
                     if binary.operation.name == "hal.executable.binary":
-                        texts, exports = read_executable(self._serialize(binary.attributes["data"]))
-                        self.plan.ptx += texts
-                        self.exports |= {export.name: export for export in exports}
+                        self._load(self._serialize(binary.attributes["data"]))
             elif op.name == "util.func":
                 self.functions[op.attributes["sym_name"].value] = op
             elif op.name == "util.initializer":
@@ -97,7 +109,19 @@ class _Host:
                     op.attributes["initial_value"], "value", 0
                 )
 
+    def _load(self, binary: bytes) -> None:
+        if self.takes_libraries and binary.startswith(_ELF):
+            self.libraries.append(binary)
+            names = re.findall(r'lookup\.function .*::@"?([^\s")]+)"?\)', self.text)
+            exports = [Export(_identifier(name)) for name in names]
+        else:
+            texts, exports = read_executable(binary)
+            self.plan.ptx += texts
+        self.exports |= {export.name: export for export in exports}
+
     def record(self, inputs: Sequence[Given] | None, name: str | None) -> LaunchPlan:
+        """The setup has the module's initializers, and the preparation of the arguments at `weights`. It
+        makes the first `lasting` buffers."""
         public = [
             key
             for key, op in self.functions.items()
@@ -109,31 +133,39 @@ class _Host:
             raise UsageError(f"the module has no function {name!r}; it has {', '.join(public)}")
         for initializer in self.initializers:
             self._call(initializer, [])
-        self.queue = self.plan.commands
         parameters = self.functions[name].regions[0].blocks[0].arguments
         if inputs is not None and len(inputs) != len(parameters):
             raise UsageError(f"{name} takes {len(parameters)} arguments, not {len(inputs)}")
         arguments = [
             self._argument(item.type, inputs[i] if inputs else None) for i, item in enumerate(parameters)
         ]
+        if name != PREPARE and (prepare := self.functions.get(PREPARE)):
+            self.weights = list(map(int, prepare.attributes["iree.reflection"]["weights"].value.split()))
+            self._call(prepare, [arguments[position] for position in self.weights])
+        self.queue, self.lasting = self.plan.commands, len(self.plan.buffers)
         results = self._call(self.functions[name], arguments)
         for argument in self.tensors:
-            array = np.zeros(0, np.uint8) if argument.array is None else argument.array
-            self._declare(argument, array.dtype, array.shape)
+            self._declare(argument, *self.assumed(argument.index, argument.shape, argument.array))
         self.plan.inputs = [self._view(argument) for argument in self.tensors]
         self.plan.outputs = [self._view(result) for result in results]
         return self.plan
+
+    def assumed(self, index: int, shape: Any, array: np.ndarray | None) -> tuple[np.dtype, tuple[int, ...]]:
+        """The type and the shape of a tensor that the program does not look at, though it may return it."""
+        return (np.dtype(np.uint8), (0,)) if array is None else (array.dtype, array.shape)
 
     def _argument(self, type: ir.Type, given: Any) -> Any:
         if str(type) != "!hal.buffer_view":
             if given is None:
                 raise UsageError(f"the function takes a scalar ({type}): give the values of its arguments")
+            if isinstance(given, Formula):
+                return wrapped(given, type)
             return float(given) if isinstance(type, ir.FloatType) else wrapped(int(given), type)
         array = np.asarray(given) if isinstance(given, np.ndarray | np.generic) else None
         self.tensors.append(_Argument(len(self.tensors), given if array is None else array.shape, array))
         return self.tensors[-1]
 
-    def _read(self, where: Range) -> bytes:
+    def read(self, where: Range) -> bytes:
         """What the host finds in a buffer. Copies are followed back; anything else has to be run."""
         for command in reversed(self.plan.setup + self.plan.commands):
             targets = command.bindings if isinstance(command, Dispatch) else (command.target,)
@@ -247,6 +279,9 @@ class _Host:
             case "util.status.check_ok":
                 if operands[0]:
                     raise CompileError(f"the module fails: {op.attributes['message'].value[:200]}")
+            case "cf.assert":
+                if not operands[0]:
+                    raise CompileError(f"the module fails: {op.attributes['msg'].value[:200]}")
             case "util.buffer.constant":
                 return self._serialize(op.attributes["value"])
             case "hal.devices.count":
@@ -254,9 +289,12 @@ class _Host:
             case "hal.devices.get":
                 return _DEVICE
             case "hal.device.query":
+                if self.takes_libraries:  # The module has one target, which the caller has chosen.
+                    is_known = op.attributes["category"].value in ("hal.device.id", "hal.executable.format")
+                    return (-1, -1) if is_known else (0, 0)
                 return -1, -("cuda" in op.attributes["key"].value)
             case "hal.executable.lookup.function":
-                return re.sub(r"\W", "_", op.attributes["entry_point"].value[-1])
+                return _identifier(op.attributes["entry_point"].value[-1])
             case "hal.element_type":
                 return DType.parse(str(op.attributes["type"].value).removeprefix("s")).numpy
             case "hal.allocator.import":
@@ -270,7 +308,7 @@ class _Host:
                 return _part(*operands)
             case "hal.buffer.load":
                 type = op.results[0].type
-                data = self._read(_part(operands[0], operands[1], -(-width_of(type) // 8)))
+                data = self.read(_part(operands[0], operands[1], -(-width_of(type) // 8)))
                 if isinstance(type, ir.FloatType):
                     return float(np.frombuffer(data, DType.parse(str(type)).numpy)[0])
                 return wrapped(int.from_bytes(data, "little"), type)

@@ -1,7 +1,6 @@
 """Calls a compiled module through the IREE runtime."""
 
 import contextlib
-import copy
 import ctypes
 import functools
 import os
@@ -14,8 +13,6 @@ from typing import Any
 import iree.runtime as runtime
 import numpy as np
 from iree.runtime.array_interop import map_dtype_to_element_type
-
-from . import PREPARE
 
 Value = np.ndarray | int | float
 
@@ -102,67 +99,50 @@ def _start_afresh() -> None:
 os.register_at_fork(after_in_child=_start_afresh)
 
 
-class Loaded:
-    """An entry point of a `.vmfb`, for any thread. A forked child loads it again when it first calls it.
+def opened_module(instance: Any, module: bytes | Path) -> Any:
+    if isinstance(module, bytes):
+        return runtime.VmModule.copy_buffer(instance, module)
+    return runtime.VmModule.mmap(instance, str(module))
 
-    `parameters` holds its external weights, by scope and key. `threads` says how many threads a call may use;
-    the module is loaded again when that changes.
+
+class Loaded:
+    """A `.vmfb`, for any thread. A forked child loads it again at its first call.
+
+    `providers` give its external weights. `threads` is the most threads that a call may use.
     """
 
     def __init__(
         self,
-        module: bytes,
-        name: str = "main",
+        module: bytes | Path,
         driver: str = "local-task",
-        parameters: Mapping[tuple[str, str], np.ndarray] | None = None,
-        threads: Callable[[], int] | None = None,
+        providers: Sequence[Any] = (),
+        threads: int | None = None,
     ) -> None:
-        self._driver, self._parameters, self._threads = driver, parameters, threads
-        self._wanted = threads and threads()
-        self._workers = _workers(self._wanted) if self._wanted else None
+        self.driver, self._providers = driver, providers
+        self._workers = _workers(threads) if threads else None
         self._instance = runtime.VmInstance()
-        self._module = runtime.VmModule.copy_buffer(self._instance, module)
-        self._function = self._module.lookup_function(name)
-        if self._function is None:
-            raise LookupError(f"the module has no function '{name}'")
+        self._module = opened_module(self._instance, module)
         self._turn = threading.Lock()
         self._context = self._load()
-        self._version: object = None
         _modules.add(self)
 
     @property
     def device(self) -> Any:
-        return _device(self._driver, self._workers)
+        return _device(self.driver, self._workers)
 
-    @functools.cached_property
-    def weights(self) -> list[int]:
-        """The positions of the arguments that `PREPARE` takes, in its order."""
-        prepare = self._module.lookup_function(PREPARE)
-        return list(map(int, prepare.reflection["weights"].split())) if prepare else []
+    def function(self, name: str) -> Any:
+        if (function := self._module.lookup_function(name)) is None:
+            raise LookupError(f"the module has no function '{name}'")
+        return function
 
-    def invoke(self, arguments: Any, version: object = None) -> Any:
-        """From one `VmVariantList` to another. A new `version` of the `weights` is prepared first."""
+    def invoke(self, function: Any, arguments: Any) -> Any:
+        """From one `VmVariantList` to another."""
         results = runtime.VmVariantList(1)
         with self._turn, behind_workers():
-            if self._threads and (wanted := self._threads()) != self._wanted:
-                self._wanted, self._workers, self._context = wanted, _workers(wanted), None
             if self._context is None:
-                self._context, self._version = self._load(), None
-            if version != self._version:
-                self._version, weights = None, runtime.VmVariantList(len(self.weights))
-                for position in self.weights:
-                    weights.push_ref(arguments.get_as_ref(position))
-                self._context.invoke(self._module.lookup_function(PREPARE), weights, runtime.VmVariantList(1))
-                self._version = version
-            self._context.invoke(self._function, arguments, results)
+                self._context = self._load()
+            self._context.invoke(function, arguments, results)
         return results
-
-    def another(self) -> "Loaded":
-        """The same module, with a state of its own."""
-        other = copy.copy(self)
-        other.unload()
-        _modules.add(other)
-        return other
 
     def unload(self) -> Any:
         """Give up the module's state, and return it."""
@@ -171,24 +151,26 @@ class Loaded:
 
     def _load(self) -> Any:
         modules = [runtime.create_hal_module(self._instance, self.device), self._module]
-        if self._parameters:
-            providers = _providers(self._parameters)
-            modules.insert(0, runtime.create_io_parameters_module(self._instance, *providers))
+        if self._providers:
+            modules.insert(0, runtime.create_io_parameters_module(self._instance, *self._providers))
         return runtime.VmContext(self._instance, modules)
 
 
 class Function:
-    """A `Loaded` entry point that takes and gives NumPy arrays."""
+    """An entry point on NumPy arrays. `parameters` has its external weights, by scope and key."""
 
     def __init__(
         self,
-        module: bytes,
+        module: bytes | Loaded,
         name: str = "main",
         driver: str = "local-task",
         parameters: Mapping[tuple[str, str], np.ndarray] | None = None,
     ) -> None:
-        self._on_host = driver.startswith("local")
-        self._loaded = Loaded(module, name, driver, parameters)
+        self._loaded = (
+            module if isinstance(module, Loaded) else Loaded(module, driver, _providers(parameters or {}))
+        )
+        self._on_host, self._parameters = self._loaded.driver.startswith("local"), parameters
+        self._invoke = functools.partial(self._loaded.invoke, self._loaded.function(name))
 
     @property
     def _device(self) -> Any:
@@ -196,14 +178,26 @@ class Function:
 
     def __call__(self, *arguments: Value) -> list[np.ndarray]:
         """The outputs. The arguments are copied, so a function that writes to one does no harm."""
-        results = self._loaded.invoke(self._pack(arguments, share=False))
-        return [self._fetch(results.get_variant(number)) for number in range(len(results))]
+        return self._fetch_all(self._invoke(self._pack(arguments, share=False)))
+
+    def in_place(self, arguments: Sequence[Value], updated: Sequence[int]) -> list[np.ndarray]:
+        """The outputs. Arguments are copied only if they must be, and those at `updated` are changed."""
+        packed = self._pack(arguments, share=self._on_host)
+        results = self._fetch_all(self._invoke(packed))
+        for position in updated:
+            array = np.asarray(arguments[position])
+            if not (self._on_host and _can_share(array)):
+                array[...] = self._fetch(packed.get_variant(position)).view(array.dtype)
+        return results
 
     def bind(self, *arguments: Value) -> Callable[[], object]:
         """The call to time: it copies nothing, and returns when the device has finished."""
         packed = self._pack(arguments, share=self._on_host)
         # IREE does not keep alive an array whose memory it shares.
-        return functools.partial(lambda _: self._loaded.invoke(packed), arguments)
+        return functools.partial(lambda _: self._invoke(packed), arguments)
+
+    def _fetch_all(self, results: Any) -> list[np.ndarray]:
+        return [self._fetch(results.get_variant(number)) for number in range(len(results))]
 
     def _pack(self, arguments: Sequence[Value], share: bool) -> Any:
         packed = runtime.VmVariantList(len(arguments))
@@ -220,7 +214,7 @@ class Function:
     def _view(self, array: np.ndarray, share: bool) -> Any:
         allocator, usage = self._device.allocator, runtime.BufferUsage.DEFAULT
         element_type = map_dtype_to_element_type(array.dtype)
-        if share and array.size and array.ctypes.data % 64 == 0:
+        if share and _can_share(array):
             # The peers read the same pages: NumPy asks for huge ones, and IREE's allocator does not.
             memory = runtime.MemoryType.DEVICE_LOCAL | runtime.MemoryType.HOST_VISIBLE
             buffer = allocator.import_host_allocation(_bytes(array), memory, usage)
@@ -233,6 +227,12 @@ class Function:
         if not isinstance(result, runtime.VmRef):
             return np.asarray(result)
         return np.array(runtime.DeviceArray(self._device, result.deref(runtime.HalBufferView)).to_host())
+
+
+def _can_share(array: np.ndarray) -> bool:
+    return (
+        array.size > 0 and array.flags.c_contiguous and array.flags.writeable and array.ctypes.data % 64 == 0
+    )
 
 
 def _bytes(array: np.ndarray) -> np.ndarray:

@@ -11,6 +11,8 @@ VERSION = 2
 
 # The file name in the locations of the ops that `write` makes. It is no place to send a user to.
 WRITTEN = "<sgraph>"
+# Starts the name of a location that says which PyTorch module was running.
+IN_MODULE = "in "
 
 
 def load(context: ir.Context) -> None:
@@ -38,10 +40,12 @@ def error_at(op: ir.Operation, message: str) -> CompileError:
 
 
 def place_of(location: ir.Location) -> str:
-    """`file:line:column` in the user's source, or else the name of its node, or nothing."""
+    """`file:line:column` in the user's source and its PyTorch module, or its node's name, or nothing."""
     match location:
         case ir.FileLineColLoc(filename=name, start_line=line, start_col=column) if name != WRITTEN:
             return f"{name}:{line}:{column}"
+        case ir.NameLoc(child_loc=inner, name_str=name) if name.startswith(IN_MODULE):
+            return f"{place_of(inner)} {name}".lstrip()
         case ir.NameLoc(child_loc=inner, name_str=name):
             return place_of(inner) or str(name)
         case ir.CallSiteLoc(callee=inner):
