@@ -1,7 +1,7 @@
 """Whole models beside stock IREE, PyTorch and the hardware's floor.
 
     python benchmarks/models.py speed smollm minilm    # values and times; also gpt2, vit
-    python benchmarks/models.py decode                 # one token with a KV cache, in f32, bf16, int8 and int4
+    python benchmarks/models.py decode                 # one token with a KV cache: f32, bf16, int8, int4
     python benchmarks/models.py compile smollm         # time and memory: stock, cold and warm
     python benchmarks/models.py scaling smollm         # the same, at 3 and at 30 layers
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ml_dtypes import bfloat16
+from ml_dtypes import bfloat16, float8_e4m3fn
 
 import symfuse
 from symfuse import ptx
@@ -29,6 +29,9 @@ def operands(name):
     if name == "chained":
         q, k, v = (draw(-1, 2, (2, rows, 64)) for rows in (100, 192, 192))
         return [q, k, v], q @ k.mT @ v
+    if name.startswith("bytes"):
+        x, w = draw(-3, 4, (128, 256)), draw(-3, 4, (32, 256))
+        return [x, w], x @ w.T
     x, w = draw(-3, 4, (256, 256)), draw(-3, 4, (256, 128))
     return [x.T if name.startswith("turned") else x, w.T if name.endswith("nk") else w], x @ w
 
@@ -37,7 +40,8 @@ def outcome(name, text, launches=LAUNCHES):
     """The kinds of the findings, and whether the result is right."""
     (inputs, wanted), launch = operands(name), launches[name]
     result = np.zeros(wanted.shape, bfloat16)
-    arguments = [np.ascontiguousarray(array, bfloat16) for array in inputs]
+    operand = np.int8 if "s8" in name else float8_e4m3fn if "e4m3" in name else bfloat16
+    arguments = [np.ascontiguousarray(array, operand) for array in inputs]
     arguments += [result, np.zeros(launch["scratch_bytes"], np.uint8), 0]
     options = {"shared_bytes": launch["shared_bytes"], "global_races": True, "raise_findings": False}
     run = ptx.run(ptx.only_kernel(ptx.parse(text)), launch["grid"], launch["block"], arguments, **options)

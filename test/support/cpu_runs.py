@@ -104,7 +104,8 @@ class Runner:
         buffer = self.device.allocator.allocate_buffer_copy(
             place, usage, self.device, np.append(raw, np.uint8(0))
         )
-        kind = {DType.BF16: 0x22, DType.BOOL: 0x13}.get(dtype, 0x21 if dtype.is_float else 0x10)
+        kinds = {DType.BF16: 0x22, DType.BOOL: 0x13, DType.F8E5M2: 0x24, DType.F8E4M3: 0x25}
+        kind = kinds.get(dtype, 0x21 if dtype.is_float else 0x10)
         return iree.runtime.HalBufferView(buffer, array.shape, kind << 24 | int(dtype.bytes * 8))
 
     def __call__(self):

@@ -10,8 +10,13 @@ import numpy as np
 
 
 class DType(enum.Enum):
-    """An element type. Integers wrap at their width; `index` is exact and never wraps."""
+    """An element type. Integers wrap at their width; `index` is exact and never wraps.
 
+    An 8-bit float is only stored, chosen and converted: no arithmetic has that type.
+    """
+
+    F8E4M3 = "f8E4M3FN", "float", 8, "float8_e4m3fn"
+    F8E5M2 = "f8E5M2", "float", 8, "float8_e5m2"
     F16 = "f16", "float", 16, "float16"
     BF16 = "bf16", "float", 16, "bfloat16"
     F32 = "f32", "float", 32, "float32"
@@ -34,6 +39,7 @@ class DType(enum.Enum):
         self.kind = kind
         self.bits = bits
         self.is_float = kind == "float"
+        self.is_f8 = self.is_float and bits == 8
         self.is_integer = kind in ("signed", "unsigned")
         self._numpy_name = numpy_name
 

@@ -89,7 +89,7 @@ class Evaluator:
         array = array.astype(dtype.numpy, copy=False)
         if dtype.bits == 4:
             return array.astype(np.int8)
-        return array.astype(np.float32) if dtype.is_float and dtype.bits == 16 else array
+        return array.astype(np.float32) if dtype.is_float and dtype.bits <= 16 else array
 
     def factors(self, total: Term) -> list[list[Term]]:
         """The groups of factors that a sum is contracted from; fewer than two to compute its whole body."""

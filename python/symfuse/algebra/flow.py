@@ -34,7 +34,8 @@ class Flow:
             found = frozenset[DType]().union(*(origins[source] for source in sources))
             if _narrows(value):
                 is_mixed = len(found) > 1 and self._comes_back(number)
-                if value.dtype not in found or is_mixed or self._meets_its_source(number):
+                is_new = value.dtype not in found or value.dtype.is_f8
+                if is_new or is_mixed or self._meets_its_source(number):
                     yield number
             is_input = value.op in ("load", "scalar") and value.attr not in self.stored
             if value.dtype.is_float and (is_input or _narrows(value)):

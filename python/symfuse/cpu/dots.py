@@ -38,6 +38,8 @@ def _halved(term: Term) -> Term | None:
             return const(value, DType.BF16)
         case Term("cast", (source,)) if source.dtype is DType.BF16:
             return source
+        case Term("cast", (source,)) if source.dtype.is_f8:
+            return Term("cast", (term,), DType.BF16)
         case Term("select", (condition, *branches)):
             a, b = map(_halved, branches)
             return None if a is None or b is None else select(condition, a, b)

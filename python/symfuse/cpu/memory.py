@@ -9,22 +9,28 @@ from iree.compiler.dialects import arith, vector
 from symfuse.algebra import DType
 from symfuse.cpu.scratch import held_type
 from symfuse.cpu.vectors import numbers, shuffle
-from symfuse.lower import builder, executable
+from symfuse.lower import builder, eight_bit_floats, executable
 from symfuse.lower.builder import Index, Value, as_value, bitcast, cast, choose, compute, constant, create
 
 
 def storage_type(dtype: DType) -> DType:
-    """What a binding holds. bf16 is moved as bits, and converted by shifting."""
+    """What a binding holds. bf16 and 8-bit floats are moved as bits."""
+    if dtype.is_f8:
+        return DType.U8
     return DType.U16 if dtype is DType.BF16 else executable.storage_type(dtype)
 
 
 def decode(stored: Value, dtype: DType) -> Value:
+    if dtype.is_f8:
+        return eight_bit_floats.decode(stored, dtype)
     if dtype is DType.BF16:
         return bitcast(cast(stored, DType.U32) << 16, DType.F32)
     return cast(stored & 1 if dtype is DType.BOOL else stored, held_type(dtype))
 
 
 def encode(value: Value, dtype: DType) -> Value:
+    if dtype.is_f8:
+        return eight_bit_floats.encode(value, dtype)
     if dtype is DType.BF16:
         return cast(bitcast(value, DType.U32) >> 16, DType.U16)
     return cast(value, storage_type(dtype))

@@ -7,7 +7,7 @@ import numpy as np
 from iree.compiler import ir
 
 from symfuse.algebra import DType
-from symfuse.lower import builder
+from symfuse.lower import builder, eight_bit_floats
 from symfuse.lower.builder import Value, apply, as_value, bitcast, cast, compute, fenced, fma, select
 from symfuse.lower.functions import FUNCTIONS, polynomial
 
@@ -98,6 +98,8 @@ def rounded(value: Value, dtype: DType) -> Value:
         bits = bitcast(value, DType.U32)
         nearest = select(apply("ne", value, value), 0x7FC00000, bits + (((bits >> 16) & 1) + 0x7FFF))
         return bitcast(nearest & 0xFFFF0000, DType.F32)
+    if dtype.is_f8:
+        return eight_bit_floats.decode(eight_bit_floats.encode(value, dtype), dtype)
     if dtype is DType.F16:
         return cast(cast(value, dtype), DType.F32)
     return (value << 28) >> 28 if dtype.bits == 4 else value

@@ -160,4 +160,5 @@ def warpgroups(space: BitSpace, atom: Atom, a: Walk, b: Walk, depth: int, feeds:
     if len(rows) < 6 or len(columns) < 3 or len(spare) < space.thread_bits - WARPGROUP_BITS:
         return None
     warps = [*rows[4:6], *spare[: space.thread_bits - WARPGROUP_BITS]]
-    return _fragments(atom, a, b, depth, [*depths[1:3], *rows[:3]], warps)
+    in_word = log2(32 // atom.operand.bits)
+    return _fragments(atom, a, b, depth, [*depths[in_word : in_word + 2], *rows[:3]], warps)

@@ -1,17 +1,18 @@
 """The arithmetic of single elements, and their packing into 32-bit words.
 
-A 16-bit float is held as its bits, and a 4-bit integer in a byte. Packing looks at how its elements were
+A narrow float is held as its bits, and a 4-bit integer in a byte. Packing looks at how its elements were
 made: halves of one word stay that word, and two roundings become one instruction.
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
 from symfuse.algebra import DType
 from symfuse.cuda.code import Code, Register, Registers
 from symfuse.cuda.instructions import WORD, scalar
-from symfuse.lower import builder
+from symfuse.lower import builder, eight_bit_floats
 from symfuse.lower.functions import FUNCTIONS
 
 HALVES = (DType.F16, DType.BF16)
@@ -32,7 +33,7 @@ _TANH_SERIES = (-1 / 3, 2 / 15, -17 / 315, 62 / 2835, -1382 / 155925, 21844 / 60
 
 def held(dtype: DType) -> DType:
     """The type of the register that holds an element."""
-    return _HELD.get(dtype, dtype)
+    return DType.U8 if dtype.is_f8 else _HELD.get(dtype, dtype)
 
 
 def stored_bits(dtype: DType) -> int:
@@ -40,8 +41,8 @@ def stored_bits(dtype: DType) -> int:
 
 
 def constant(code: Code, number: float, dtype: DType) -> Register:
-    if dtype in HALVES:
-        return code.constant(int(np.array(number).astype(dtype.numpy).view(np.uint16)), DType.U16)
+    if dtype in HALVES or dtype.is_f8:
+        return code.constant(int(np.array(number).astype(dtype.numpy).view(held(dtype).numpy)), held(dtype))
     return code.constant(float(number) if dtype.is_float else int(number), held(dtype))
 
 
@@ -49,6 +50,16 @@ def convert(code: Code, value: Register, source: DType, target: DType) -> Regist
     """The algebra's `cast`."""
     if source is target:
         return value
+    if source.is_f8:
+        single = code.pure(
+            f"widen {source}", [value], DType.F32, partial(eight_bit_floats.decode, dtype=source)
+        )
+        return convert(code, single, DType.F32, target)
+    if target.is_f8:
+        single = convert(code, value, source, DType.F32)
+        return code.pure(
+            f"round {target}", [single], DType.U8, partial(eight_bit_floats.encode, dtype=target)
+        )
     if source in HALVES:
         return convert(code, _widen(code, value, source), DType.F32, target)
     if target in HALVES:
@@ -147,6 +158,8 @@ def _tanh(code: Code, value: Register) -> Register:
 
 
 def multiply_add(code: Code, a: Register, b: Register, c: Register) -> Register:
+    if c.dtype.is_integer:
+        return code.apply("add", code.apply("mul", a, b), c)
     return code.pure("fma", [a, b, c], c.dtype, builder.fma)
 
 

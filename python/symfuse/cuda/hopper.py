@@ -147,13 +147,19 @@ def pinning(code: Code, text: str, totals: Registers, others: Registers = ()) ->
 
 
 def multiply(
-    code: Code, name: str, totals: Registers | int, a: Registers, b: Register, transposed: Sequence[bool]
+    code: Code,
+    name: str,
+    dtype: DType,
+    totals: Registers | int,
+    a: Registers,
+    b: Register,
+    options: Sequence[int],
 ) -> Registers:
     """Start a warpgroup's product. `a` is a descriptor or four words. A count of totals starts them at 0."""
     given = [] if isinstance(totals, int) else totals
     count = totals if isinstance(totals, int) else len(totals)
     first = count + len(given)
     left = braced(first, len(a)) if len(a) > 1 else f"${first}"
-    flags = ", ".join(str(int(flag)) for flag in (bool(given), 1, 1, *transposed))
-    text, dtypes = f"{name} {braced(0, count)}, {left}, ${first + len(a)}, {flags};", [DType.F32] * count
+    flags = ", ".join(str(int(flag)) for flag in (bool(given), *options))
+    text, dtypes = f"{name} {braced(0, count)}, {left}, ${first + len(a)}, {flags};", [dtype] * count
     return code.ordered([*given, *a, b], dtypes, assembly(text, dtypes, pinned=True, tied=bool(given)))

@@ -4,6 +4,7 @@ from collections import defaultdict
 from functools import lru_cache
 
 from symfuse.algebra import OPERATORS, Axis, DType, Term, cast, const, index, select
+from symfuse.algebra.integers import converted, within
 from symfuse.cuda.atoms import Atom
 from symfuse.cuda.elements import HALVES
 from symfuse.tile.program import Contract, Reduce, TileProgram, surface
@@ -23,8 +24,9 @@ def instructions(term: Term) -> float:
 
 
 def factors(node: Reduce) -> tuple[Term, ...]:
-    """Those of a contraction, if a fused multiply-add takes them."""
-    return node.factors if isinstance(node, Contract) and node.value.dtype.is_float else ()
+    """Those of a contraction, if a multiply-add takes them."""
+    has_instruction = node.value.dtype.is_float or node.value.dtype is DType.I32
+    return node.factors if isinstance(node, Contract) and has_instruction else ()
 
 
 def feeding(program: TileProgram) -> dict[Term, frozenset[Axis]]:
@@ -44,6 +46,8 @@ def narrowed(term: Term, dtype: DType) -> Term | None:
     match term:
         case _ if term.dtype is dtype:
             return term
+        case _ if dtype.is_integer:
+            return converted(term, dtype) if within(term.bounds, dtype) else None
         case Term(op="const", attr=value) if dtype.fit(value) == value:
             return const(value, dtype)
         case Term(op="cast", args=(Term(op="cast", args=(source,)) as inner,)) if inner.dtype is dtype:
@@ -51,13 +55,26 @@ def narrowed(term: Term, dtype: DType) -> Term | None:
             return inner if exact is None else exact
         case Term(op="cast", args=(inner,)) if inner.dtype is dtype:
             return inner
-        # Both 16-bit floats hold every integer of 8 bits.
-        case Term(op="cast", args=(inner,)) if dtype.is_float and inner.dtype.bits <= 8:
+        # Both 16-bit floats hold every integer and every float of 8 bits.
+        case Term(op="cast", args=(inner,)) if dtype.bits >= 16 and inner.dtype.bits <= 8:
             return Term("cast", (term,), dtype)
+        case Term(op="cast", args=(Term(op="cast", args=(source,)) as inner,)) if source.dtype is dtype:
+            # It was widened in two steps.
+            return source if inner.dtype.is_float and inner.dtype.bits > dtype.bits else None
         case Term(op="select", args=(condition, *branches)):
             a, b = (narrowed(branch, dtype) for branch in branches)
             return None if a is None or b is None else select(condition, a, b)
     return None
+
+
+def _in_any(term: Term, dtypes: tuple[DType, ...]) -> Term | None:
+    return next((found for dtype in dtypes if (found := narrowed(term, dtype)) is not None), None)
+
+
+def as_stored(term: Term) -> Term:
+    """A term with the same bits. Tensors hold unsigned integers as signed ones."""
+    keeps_bits = term.op == "cast" and term.dtype.is_integer and term.args[0].dtype.is_integer
+    return term.args[0] if keeps_bits and term.args[0].dtype.bits == term.dtype.bits else term
 
 
 @lru_cache(maxsize=4096)
@@ -66,7 +83,7 @@ def on_atom(node: Reduce, atoms: tuple[Atom, ...]) -> tuple[Atom, tuple[Term, Te
     if not isinstance(node, Contract) or node.factors[0].free == node.factors[1].free:
         return None
     for atom in (atom for atom in atoms if atom.accumulator is node.value.dtype):
-        a, b = (narrowed(factor, atom.operand) for factor in node.factors)
+        a, b = (_in_any(factor, atom.operands) for factor in node.factors)
         if a is not None and b is not None:
             return atom, (a, b)
     return None

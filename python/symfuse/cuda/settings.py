@@ -100,10 +100,11 @@ def read(program: TileProgram, schedule: Schedule, device: Device) -> Settings:
         if sizes[axis] < held_size(axis):
             raise Unsupported(f"a loop carries all of the axis {axis}, so its tile must cover it")
     usable = atoms.available(device) if schedule.layout != "simt" else ()
+    wide = atoms.of_warpgroups(device) if schedule.layout == "wgmma" else ()
     for node in program.contractions if usable else ():
         # A short depth is padded to an atom's, unless the padding would be three quarters of it.
         if covers(sizes, depth := node.axes[-1]) and sizes[depth] > 4:
-            taken = operands.on_atom(node, usable)
+            taken = operands.on_atom(node, (*wide, *usable))
             sizes[depth] = max(sizes[depth], taken[0].least_depth if taken else atoms.LEAST_DEPTH)
     warps = _power_of_two(options["warps"], "warps", 32)
     slices = _power_of_two(options["slices"], "slices", 1024)
@@ -137,6 +138,9 @@ def _with_warpgroups(
         )
     if (overlap := options.get("overlap", 0)) not in (0, 1) or (overlap and base.stages < 2):
         raise Unsupported("overlap must be 0 or 1, and needs two stages or more")
+    taken = (operands.on_atom(node, wide) for node in program.contractions)
+    if overlap and any(found and found[0].coarse for found in taken):
+        raise Unsupported("products of 8-bit floats cannot overlap")
     paired = pairable(program, base.sizes)[0] if cluster > 1 else None
     if cluster > 1 and paired is None:
         raise Unsupported("a cluster needs a grid axis with an even number of tiles that stream one operand")

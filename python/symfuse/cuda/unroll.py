@@ -184,8 +184,9 @@ class Unroller(Memory):
                 given = (
                     None if {*totals.values()} == {empty} else {at: total for at, (total,) in totals.items()}
                 )
-                sums = warpgroups.start(self, inner, node, given, warpgroups.words_of_a(self, inner, node))
-                totals |= {point: (total,) for point, total in warpgroups.finish(self.code, sums).items()}
+                totals |= {
+                    point: (total,) for point, total in warpgroups.add(self, inner, node, given).items()
+                }
             elif node.fragments:
                 self._multiply(inner, node, node.fragments, totals)
             else:
@@ -212,7 +213,7 @@ class Unroller(Memory):
 
     def _multiply(self, frame: Frame, node: nodes.Fold, fragments: Fragments, totals: States) -> None:
         code, atom, (a, b), row = self.code, fragments.atom, node.operands, fragments.row
-        zero = code.constant(0, instructions.WORD)
+        zero, instruction = code.constant(0, instructions.WORD), atom.spelled(a.dtype, b.dtype)
         # The first bits of the depth count the elements of a word, and the next a lane's words of one row.
         packed, covered = log2(32 // atom.operand.bits), log2(atom.depth // 4)
         within, across = spanned(fragments.depth[:packed]), spanned(fragments.depth[packed:covered])
@@ -236,7 +237,7 @@ class Unroller(Memory):
                 starts = [point | depth | offset for offset in across]
                 left = [half for at in starts for half in (word(a, at), word(a, at | row) if row else zero)]
                 right = [word(b, at) for at in starts]
-                tiles[point] = instructions.multiply_matrices(code, atom.instruction, left, right, sums)
+                tiles[point] = instructions.multiply_matrices(code, instruction, left, right, sums)
         for point, sums in tiles.items():
             for corner, total in reversed(list(zip(corners, sums))):
                 if point | corner in totals:

@@ -26,7 +26,7 @@ def words_of_a(memory: Memory, frame: Frame, node: nodes.Fold) -> list[Register]
     fragments, a = node.fragments, node.operands[0]
     if fragments is None or isinstance(a, nodes.Described):
         return []
-    offsets = spanned([fragments.depth[0], fragments.row, fragments.depth[1]])
+    offsets = spanned([*fragments.depth[:-1], fragments.row, fragments.depth[-1]])
     starts = (corner | depth for corner, depth in _instructions(memory, node)[1])
     values = [memory.element(frame, a, start | offset) for start in starts for offset in offsets]
     return elements.pack(memory.code, values, a.dtype)
@@ -42,13 +42,17 @@ def start(memory: Memory, frame: Frame, node: nodes.Fold, totals: Totals | None,
     ]
     given = totals or {}
     sums = dict(zip(given, hopper.pinning(code, "wgmma.fence.sync.aligned;", [*given.values()], words)))
-    name = node.fragments.atom.instruction.format(columns=2 * len(order))
-    transposed = [operand.is_transposed for operand in described]
+    atom = node.fragments.atom
+    name = atom.spelled(node.operands[0].dtype, node.operands[1].dtype, 2 * len(order))
+    # Only floats have signs to give their operands, and only those of 16 bits can be transposed.
+    flags = [1, 1] * atom.operand.is_float + [it.is_transposed for it in described if atom.operand.bits == 16]
     for number, ((corner, _), (*a, b)) in enumerate(zip(steps, descriptors, strict=True)):
         own = [corner | offset for offset in order]
         before = [sums[point] for point in own] if corner in sums else len(own)
         left = a or words[WORDS_OF_A * number :][:WORDS_OF_A]
-        sums.update(zip(own, hopper.multiply(code, name, before, left, b, transposed), strict=True))
+        sums.update(
+            zip(own, hopper.multiply(code, name, atom.accumulator, before, left, b, flags), strict=True)
+        )
     instructions.statement(code, "wgmma.commit_group.sync.aligned;")
     return sums
 
@@ -58,6 +62,15 @@ def finish(code: Code, sums: Totals, newer: int = 0, kept: Registers = ()) -> To
     return dict(
         zip(sums, hopper.pinning(code, f"wgmma.wait_group.sync.aligned {newer};", [*sums.values()], kept))
     )
+
+
+def add(memory: Memory, frame: Frame, node: nodes.Fold, totals: Totals | None) -> Totals:
+    """The totals, or zeros, plus the product."""
+    code, words = memory.code, words_of_a(memory, frame, node)
+    if totals is None or not (node.fragments and node.fragments.atom.coarse):
+        return finish(code, start(memory, frame, node, totals, words))
+    sums = finish(code, start(memory, frame, node, None, words))
+    return {point: code.apply("add", total, sums[point]) for point, total in totals.items()}
 
 
 def _descriptor(memory: Memory, frame: Frame, operand: nodes.Described, point: int) -> Register:

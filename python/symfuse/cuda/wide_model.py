@@ -110,18 +110,18 @@ def _units(
     for fold in phase.reductions:
         count = pool.trips((fold.result | fold.depth) - {phase.axis}) * (steps if fold.varies else 1)
         points = pool.volume(fold.result | fold.depth) * count
-        if fold in wide_space.products(pool.summary):
-            tensor += points / per_cycle
+        if fold.wide and fold in wide_space.products(pool.summary):
+            tensor += points / (per_cycle * fold.wide.rate)
             waits += count * _PRODUCT_CYCLES
-            shared_bytes += points * _read_bytes(pool, fold)
+            shared_bytes += points * _reads(pool, fold) * fold.wide.operand.bytes
         else:
             each_thread = each_thread + points / pool.threads
     units = {"tensor cores": tensor, "shared memory": shared_bytes / model.SHARED_BYTES_PER_CYCLE}
     return {**units, "issue": each_thread * pool["warps"] / model.SCHEDULERS, "waits": waits}
 
 
-def _read_bytes(pool: Candidates, fold: ReductionWork) -> np.ndarray:
-    """For each multiplication: every instruction reads all of B, and A unless a product has left it."""
+def _reads(pool: Candidates, fold: ReductionWork) -> np.ndarray:
+    """Elements a multiplication: an instruction reads all of B, and A unless a product has left it."""
     left, right = pool.volume(fold.left), pool.volume(fold.right)
     columns = np.where(left >= ATOM_ROWS, right, left)
-    return np.asarray(2 / ATOM_ROWS + (0 if fold.is_fed else 2 / np.maximum(columns, 8)))
+    return np.asarray(1 / ATOM_ROWS + (0 if fold.is_fed else 1 / np.maximum(columns, 8)))

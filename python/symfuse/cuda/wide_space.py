@@ -19,9 +19,9 @@ _SPARE_BYTES = 2 * SWIZZLE_PERIOD
 
 
 def products(summary: WorkSummary) -> list[ReductionWork]:
-    """The contractions in loops that have rows, columns and 16-bit operands."""
+    """The contractions in loops that have rows, columns and operands of 16 bits or fewer."""
     folds = (fold for phase in summary.phases if phase.loop for fold in phase.reductions)
-    return [fold for fold in folds if fold.left and fold.right and fold.atom and fold.atom.operand.bits == 16]
+    return [fold for fold in folds if fold.left and fold.right and fold.wide]
 
 
 def survivors(summary: WorkSummary, device: Device, chunked: list[Axis]) -> Candidates | None:
@@ -53,7 +53,13 @@ def survivors(summary: WorkSummary, device: Device, chunked: list[Axis]) -> Cand
     stages = np.floor((device.block_bytes - _SPARE_BYTES - fixed) / np.maximum(streamed, 1))
     columns = {**pool.columns, "stages": np.minimum(stages, settings.MOST_STAGES)}
     pool = Candidates(summary, columns, pool.count).where(stages >= 2).times("cluster", [1, 2])
-    if len(found) == 2 and found[0].feeds != found[1].feeds and any(fold.is_fed for fold in found):
+    is_coarse = any(fold.wide and fold.wide.coarse for fold in found)
+    if (
+        len(found) == 2
+        and found[0].feeds != found[1].feeds
+        and any(fold.is_fed for fold in found)
+        and not is_coarse
+    ):
         pool = pool.times("overlap", [0, 1])
         pool = pool.where(pool["stages"] >= 2 + pool["overlap"])
     return pool if pool.count else None
@@ -70,10 +76,13 @@ def words(pool: Candidates) -> np.ndarray:
     """A thread's accumulators, and the largest operand that it holds."""
     totals, operand = np.zeros((2, pool.count))
     for fold in products(pool.summary):
-        totals += pool.volume(fold.result) / pool.threads
+        assert fold.wide is not None
+        totals += pool.volume(fold.result) / pool.threads * (1 + fold.wide.coarse)
         if in_registers(fold):
             side = fold.right if fold.operand_work[1] > fold.operand_work[0] else fold.left
-            operand = np.maximum(operand, pool.volume(side | fold.depth) / (2 * pool.threads))
+            operand = np.maximum(
+                operand, pool.volume(side | fold.depth) * fold.wide.operand.bytes / (4 * pool.threads)
+            )
     return np.asarray(totals + operand)
 
 

@@ -4,7 +4,7 @@ of layout that need none."""
 from collections.abc import Callable, Sequence
 
 from symfuse.algebra import Axis, Term
-from symfuse.cuda import boxes, distribute, nodes
+from symfuse.cuda import boxes, distribute, nodes, operands
 from symfuse.cuda.layout import LANE_BITS, WARPGROUP_BITS, Layout, bits_of, log2
 from symfuse.cuda.nodes import Distributed, SharedStore
 from symfuse.cuda.settings import Settings
@@ -93,9 +93,11 @@ class WideValues(Values):
         across = [bit for bit in sides[1] if not bit & groups][: 6 if is_left else log2(boxes.LONGEST_SIDE)]
 
         def suits(tile: PanelTile) -> bool:
-            return bool(tile.row_bytes) and (tile.order[0] & depth > 0 or 2 << len(across) >= tile.row_bytes)
+            can_turn = term.dtype.bits == 16 and 2 << len(across) >= tile.row_bytes
+            return bool(tile.row_bytes) and (tile.order[0] & depth > 0 or can_turn)
 
-        write: nodes.Fetch | SharedStore | None = self._by_tma(term, suits) if term.op == "load" else None
+        stored = operands.as_stored(term)
+        write: nodes.Fetch | SharedStore | None = self._by_tma(stored, suits) if stored.op == "load" else None
         if write is None and is_left:
             return None
         if write is None:

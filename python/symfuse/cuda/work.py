@@ -11,7 +11,7 @@ from symfuse.algebra import Axis, Size, Term, index, indices, walk
 from symfuse.algebra.evaluate import Evaluator
 from symfuse.cuda import access, operands
 from symfuse.cuda.access import Access
-from symfuse.cuda.atoms import Atom
+from symfuse.cuda.atoms import WIDE_ATOMS, Atom
 from symfuse.tile.program import Loop, Reduce, TileProgram, leaves, surface
 
 Axes = frozenset[Axis]
@@ -31,13 +31,16 @@ class Transfer:
 
 @dataclass(frozen=True)
 class ReductionWork:
-    """`left` and `right` are the axes that only one factor has. An `atom` may take the factors."""
+    """`left` and `right` are the axes that only one factor has. An `atom` may take the factors,
+    and so may a `wide` one of warpgroups.
+    """
 
     result: Axes
     depth: Axes
     left: Axes
     right: Axes
     atom: Atom | None
+    wide: Atom | None
     varies: bool
     accumulates: bool
     feeds: bool
@@ -154,12 +157,19 @@ class WorkSummary:
         if is_result(b) or (a.free - b.free) & later:
             a, b = b, a
         left, right, fed = a.free - b.free, b.free - a.free, is_result(a)
-        atom, _ = operands.on_atom(node, self.atoms) or (None, None)
+        atom, wide = (
+            found and found[0]
+            for found in (operands.on_atom(node, table) for table in (self.atoms, WIDE_ATOMS))
+        )
         facts = varies, accumulates, bool(right & later) and not accumulates, fed
         operand_work = 0 if fed else work(a), work(b)
-        return ReductionWork(node.value.free, frozenset(node.axes), left, right, atom, *facts, operand_work)
+        return ReductionWork(
+            node.value.free, frozenset(node.axes), left, right, atom, wide, *facts, operand_work
+        )
 
 
 def _widens_halves(term: Term) -> bool:
-    """Tensor cores take 16-bit operands as they are."""
-    return term.op == "cast" and term.dtype.bits > term.args[0].dtype.bits == 16
+    """Tensor cores take 16-bit operands as they are, and bytes beside others of their kind."""
+    if term.op != "cast" or term.dtype.bits <= (source := term.args[0].dtype).bits:
+        return False
+    return source.bits == 16 or (source.bits == 8 and source.is_float == term.dtype.is_float)

@@ -187,6 +187,8 @@ def _check(scope: Scope, results: list[Result]) -> None:
             raise Unsupported(f"its body has a chain of more than {TALLEST_BODY} operations")
         if not scope.whole and any(node.dtype is DType.F64 for node in subterms):
             raise Unsupported("it computes in f64")
+        if scope.whole and (narrow := next((node.dtype for node in subterms if node.dtype.is_f8), None)):
+            raise Unsupported(f"the type {narrow} is not supported")
         if not scope.whole and len(tensors_of(term)) > TERM_TENSORS:
             raise Unsupported(f"it reads more than {TERM_TENSORS} tensors")
         if not scope.whole and 0 in shape:

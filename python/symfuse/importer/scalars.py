@@ -192,6 +192,8 @@ def scalar_result(op: ir.Operation, operands: Sequence[Term]) -> Term:
         return value
     if name in _CONVERSIONS:
         return _convert(op, operands[0])
+    if name != "arith.select" and any(operand.dtype.is_f8 for operand in operands):
+        raise Unsupported("it computes in an 8-bit float")
     if name in _COMPOSITE:
         return _COMPOSITE[name](*operands)
     if name == "arith.cmpf":

@@ -18,7 +18,7 @@ from symfuse.ptx.operands import (
     reader,
     writer,
 )
-from symfuse.ptx.syntax import BITS, DTYPES, WARP, Immediate, Instruction
+from symfuse.ptx.syntax import BITS, BYTE_PAIRS, DTYPES, WARP, Immediate, Instruction
 from symfuse.ptx.threads import Threads
 from symfuse.ptx.transfers import place_of
 
@@ -248,14 +248,29 @@ def _fragment_order(matrix: str, k: int, packing: int, warps: int) -> tuple[np.n
     return flat.reshape(len(places), -1), np.argsort(flat.reshape(-1))
 
 
+def is_modelled_product(instruction: Instruction) -> bool:
+    """Sparse ones are not."""
+    result, *factors = instruction.types[:3]
+    is_float = factors[0] in ("f16", "bf16", "tf32") and result in ("f16", "f32")
+    return "sp" not in instruction.modifiers and (is_float or {*factors} <= BYTE_PAIRS.get(result, set()))
+
+
+def sum_type(instruction: Instruction) -> str:
+    """As `Domain.matmul` takes it."""
+    result = instruction.types[0]
+    return f"{result}.satfinite" if result == "s32" and "satfinite" in instruction.modifiers else result
+
+
 def _multiply_matrices(instruction: Instruction) -> Step:
     modifiers, types = instruction.modifiers, instruction.types
-    k = next((int(name[6:]) for name in modifiers if name in ("m16n8k4", "m16n8k8", "m16n8k16")), 0)
-    if not k or len(types) != 4 or types[1] not in ("f16", "bf16", "tf32") or "sp" in modifiers:
+    k = next(
+        (int(name[6:]) for name in modifiers if name in ("m16n8k4", "m16n8k8", "m16n8k16", "m16n8k32")), 0
+    )
+    if not k or len(types) != 4 or not is_modelled_product(instruction):
         raise NotModelled
-    result, operand, _, accumulator = types
+    result, operand, other, accumulator = types
     packing = 32 // BITS[operand]
-    if k // packing not in (4, 8) or not {result, accumulator} <= {"f16", "f32"}:
+    if k // packing not in (4, 8) or accumulator not in ({result} if packing == 4 else {"f16", "f32"}):
         raise NotModelled
     target, *sources = operands(instruction, 4)
     shapes = [("a", operand, k // 2), ("b", operand, k // 4), ("c", accumulator, 4)]
@@ -272,12 +287,14 @@ def _multiply_matrices(instruction: Instruction) -> Step:
         matrices = []
         for registers, (matrix, type, _) in zip(reads, shapes, strict=True):
             elements: list[Value] = [read(machine, threads) for read in registers]
-            if BITS[type] == 16:
-                elements = [half for value in elements for half in domain.unpack(value, 16, 2)]
+            if (bits := BITS[type]) < 32:
+                elements = [part for value in elements for part in domain.unpack(value, bits, 32 // bits)]
             order = _fragment_order(matrix, k, packing, warps)[1]
             matrices.append(domain.take(domain.concatenate(elements, threads.width), order))
         a, b, c = matrices
-        product = domain.matmul(a, b, c, (warps, 16, 8, k), (result, operand, accumulator))
+        product = domain.matmul(
+            a, b, c, (warps, 16, 8, k), (sum_type(instruction), operand, accumulator, other)
+        )
         elements = [domain.take(product, places) for places in _fragment_order("c", k, packing, warps)[0]]
         if BITS[result] == 16:
             elements = [domain.pack(elements[:2], 16), domain.pack(elements[2:], 16)]

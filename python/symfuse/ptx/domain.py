@@ -58,7 +58,11 @@ class Domain(Protocol):
     def unpack(self, value: Value, bits: int, count: int) -> list[Value]: ...
 
     def matmul(self, a: Value, b: Value, c: Value, shape: Sequence[int], types: Sequence[str]) -> Value:
-        """`a @ b + c` for flat values laid out as [warp, m, k], [warp, k, n] and [warp, m, n]."""
+        """`a @ b + c` for flat values laid out as [warp, m, k], [warp, k, n] and [warp, m, n].
+
+        `types` are those of the result, `a` and `c`, and then that of `b` if it differs from `a`'s.
+        A sum of integers wraps, unless its type is `s32.satfinite`.
+        """
 
     def allocate(self, size: int, initial: bytes | None = None) -> Storage: ...
 
@@ -139,12 +143,15 @@ class Concrete:
 
     def matmul(self, a: Value, b: Value, c: Value, shape: Sequence[int], types: Sequence[str]) -> Value:
         warps, m, n, k = shape
-        result, operand, accumulator = types
+        result, operand, accumulator, other = (*types, types[1])[:4]
+        result, _, saturates = result.partition(".")
+        wide: Any = np.int64 if result == "s32" else np.float32
         if operand == "tf32":  # The hardware ignores the low 13 bits.
             a, b = a & 0xFFFFE000, b & 0xFFFFE000
-        left = spread(a, warps * m * k).view(DTYPES[operand]).astype(np.float32).reshape(warps, m, k)
-        right = spread(b, warps * k * n).view(DTYPES[operand]).astype(np.float32).reshape(warps, k, n)
+        left = spread(a, warps * m * k).view(DTYPES[operand]).astype(wide).reshape(warps, m, k)
+        right = spread(b, warps * k * n).view(DTYPES[other]).astype(wide).reshape(warps, k, n)
         total = (left @ right).reshape(-1) + c.view(DTYPES[accumulator])
+        total = total.clip(-(1 << 31), (1 << 31) - 1) if saturates else total
         return total.astype(DTYPES[result], copy=False).view(RAW[BITS[result]])
 
     def allocate(self, size: int, initial: bytes | None = None) -> Storage:

@@ -9,6 +9,8 @@ import numpy as np
 
 DTYPES: dict[str, np.dtype] = {
     "pred": np.dtype(np.bool_),
+    "e4m3": np.dtype(ml_dtypes.float8_e4m3fn),
+    "e5m2": np.dtype(ml_dtypes.float8_e5m2),
     "f16": np.dtype(np.float16),
     "bf16": np.dtype(ml_dtypes.bfloat16),
     "tf32": np.dtype(np.float32),
@@ -22,6 +24,8 @@ DTYPES: dict[str, np.dtype] = {
 BITS = {name: 1 if name == "pred" else 8 * dtype.itemsize for name, dtype in DTYPES.items()}
 FLOATS = frozenset({"f16", "bf16", "tf32", "f32", "f64"})
 RAW = {1: DTYPES["pred"], **{bits: DTYPES[f"b{bits}"] for bits in (8, 16, 32, 64)}}
+BYTE_PAIRS = {"s32": {"s8", "u8"}, "f32": {"e4m3", "e5m2"}}
+"""For each type of sum, those of 8 bits that a matrix product may mix."""
 WARP = 32
 WARPGROUP = 4 * WARP
 MOST_SHARED_BYTES = 227 * 1024

@@ -14,7 +14,7 @@ import numpy as np
 from symfuse.errors import Unsupported
 from symfuse.ptx.addresses import DESCRIBED_SPAN
 from symfuse.ptx.arithmetic import operation
-from symfuse.ptx.collectives import fragment
+from symfuse.ptx.collectives import fragment, is_modelled_product, sum_type
 from symfuse.ptx.domain import Value, spread
 from symfuse.ptx.machine import Machine
 from symfuse.ptx.operands import (
@@ -159,8 +159,8 @@ def _held(
 ) -> Value:
     domain = machine.domain
     elements = [read(machine, threads) for read in reads]
-    if bits == 16:
-        elements = [half for value in elements for half in domain.unpack(value, 16, 2)]
+    if bits < 32:
+        elements = [part for value in elements for part in domain.unpack(value, bits, 32 // bits)]
     order = _fragment_order(matrix, columns, 32 // bits, threads.width // WARP)[1]
     return domain.take(domain.concatenate(elements, threads.width), order)
 
@@ -174,20 +174,19 @@ def _flag(operand: Operand, allowed: tuple[int, int]) -> bool:
 
 def _multiply(instruction: Instruction) -> Step:
     shape, types = re.search(r"\.m64n(\d+)k(\d+)\.", instruction.name), instruction.types
-    if (
-        not shape
-        or len(types) != 3
-        or types[1] not in ("f16", "bf16", "tf32")
-        or "sp" in instruction.modifiers
-    ):
+    if not shape or len(types) != 3 or not is_modelled_product(instruction):
         raise NotModelled
-    n, k, (result, operand, _) = int(shape[1]), int(shape[2]), types
+    n, k, (result, operand, other) = int(shape[1]), int(shape[2]), types
     bits = BITS[operand]
-    if k * bits != 8 * _DEPTH_BYTES or n % 8 or not 8 <= n <= 256 or result not in ("f16", "f32"):
+    if k * bits != 8 * _DEPTH_BYTES or n % 8 or not 8 <= n <= 256:
         raise Malformed("has no such shape")
     in_registers = len(instruction.operands) > 1 and isinstance(instruction.operands[1], Group)
-    target, a, b, adds, *options = operands(instruction, 6 if operand == "tf32" else 8 - in_registers)
-    negates = _flag(options[0], (1, -1)) != _flag(options[1], (1, -1))
+    target, a, b, adds, *options = operands(
+        instruction, 4 if result == "s32" else 8 - in_registers if bits == 16 else 6
+    )
+    negates = bool(options) and _flag(options[0], (1, -1)) != _flag(options[1], (1, -1))
+    if negates and bits == 8:
+        raise NotModelled
     *_, turns_a, turns_b = False, False, *(_flag(option, (0, 1)) for option in options[2:])
     totals = items(target, n * BITS[result] // 64)
     read_totals, writes = [reader(item, "b32") for item in totals], [writer(item, "b32") for item in totals]
@@ -222,7 +221,9 @@ def _multiply(instruction: Instruction) -> Step:
                 start = domain.put(
                     start, np.flatnonzero(~keeps.repeat(_ROWS * n)), zero, len(keeps) * _ROWS * n
                 )
-        product = domain.matmul(left, right, start, (len(leaders), _ROWS, n, k), (result, operand, result))
+        product = domain.matmul(
+            left, right, start, (len(leaders), _ROWS, n, k), (sum_type(instruction), operand, result, other)
+        )
         product = domain.take(product, _fragment_order("c", n, 32 // BITS[result], width // WARP)[0])
         elements = [domain.take(product, slice(at * width, (at + 1) * width)) for at in range(n // 2)]
         if result == "f16":

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from symfuse.algebra import Axis, Definition, Size, Tensor, Term, index, indices, walk
+from symfuse.algebra import Axis, Definition, DType, Size, Tensor, Term, index, indices, walk
 from symfuse.algebra.fixed import is_fixed
 from symfuse.algebra.likeness import first_element
 from symfuse.search.work import Extents, is_contraction
@@ -18,15 +18,19 @@ from symfuse.sgraph.once import at_each_call
 
 @dataclass(frozen=True)
 class Bound:
-    """The multiply-adds of contractions, and for each tensor the elements that must move."""
+    """The multiply-adds of contractions, and for each tensor the elements that must move.
+
+    `factors` are the types that the contractions' operands have, before a float is widened.
+    """
 
     products: Term
     elements: tuple[tuple[Tensor, Size], ...]
+    factors: frozenset[DType]
 
     def seconds(self, device: Device, extents: Extents, narrow: bool) -> float:
         """`narrow` says whether tensor cores may take the operands."""
         rate = max(device.flops, device.tensor_flops if narrow or device.details.get("tf32") else 0)
-        rate = max(rate, device.fastest_flops(*(tensor.dtype for tensor, _ in self.elements)))
+        rate = max(rate, device.fastest_flops(*self.factors))
         touched: dict[Tensor, int] = {}
         for tensor, count in self.elements:
             reached = min(extents(count), extents(indices.volume(tensor.shape)))
@@ -45,7 +49,10 @@ def _bound(nodes: Sequence[Term], stores: Sequence[Definition]) -> Bound:
     sums = {first_element(node): node for node in nodes if is_contraction(node)}.values()
     products = sum((index(_points([*node.free, node.attr])) for node in sums), index(0))
     read = [(node.attr, _points(node.free)) for node in nodes if node.op == "load"]
-    return Bound(products, (*read, *((store.tensor, _points(store.axes)) for store in stores)))
+    written = ((store.tensor, _points(store.axes)) for store in stores)
+    factors = (factor for node in sums for factor in node.args[0].args)
+    widened = (f.args[0] if f.op == "cast" and f.args[0].dtype.is_float else f for f in factors)
+    return Bound(products, (*read, *written), frozenset(factor.dtype for factor in widened))
 
 
 @lru_cache(maxsize=1024)

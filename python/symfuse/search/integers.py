@@ -35,12 +35,12 @@ def forms(terms: list[Term], device: Device) -> list[list[Term]]:
 def in_bytes(operand: Term) -> Term:
     """The quantized value that an operand is made from point by point, or else the operand."""
     found, node = operand, operand
-    while node.op in ("cast", "add", "sub", "mul"):
+    while node.op in ("cast", "add", "sub", "mul", "rounded"):
         full = [arg for arg in node.args if arg.free == node.free]
         if len(full) != 1 or (node.dtype.bits <= 8 and full[0].dtype.bits > 8):
             break
         node = full[0]
-        found = node if wraps(node.dtype) and node.dtype.bits <= 8 else found
+        found = node if node.dtype.bits in (4, 8) and found.op != "rounded" else found
     return found
 
 

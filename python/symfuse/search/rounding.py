@@ -1,16 +1,16 @@
-"""Rounding the operands of contractions to 16 bits, as the source did, so that tensor cores can take them."""
+"""Rounding the operands of contractions to 16 bits, as the source did, so that atoms can take them."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 
-from symfuse.algebra import Definition, DType, Term, cast, reduce, rewrite, walk
+from symfuse.algebra import Definition, DType, Term, cast, reduce, rewrite, tensors_of, walk
 from symfuse.search.blocks import PART
 from symfuse.search.work import is_contraction
 from symfuse.sgraph.device import Device
 from symfuse.sgraph.ir import Carry, Kernel
 
 
-def operand_type(sources: Iterable[Definition], device: Device) -> DType | None:
+def operand_type(sources: Sequence[Definition], device: Device) -> DType | None:
     """What to round to: nothing, unless the source gives all its contractions the same 16-bit type."""
     found: dict[DType | None, None] = {}
     for node in walk(*(source.term for source in sources)):
@@ -19,7 +19,15 @@ def operand_type(sources: Iterable[Definition], device: Device) -> DType | None:
         if node.op == "sum" and product.op == "mul" and is_contraction(reduce("sum", node.attr, product)):
             a, b = (operand.args[0].dtype if _widens(operand) else operand.dtype for operand in product.args)
             found[a if a is b and a in (DType.F16, DType.BF16) else None] = None
-    return next(iter(found)) if len(found) == 1 and device.kind == "cuda" else None
+    dtype = next(iter(found)) if len(found) == 1 else None
+    if device.kind == "cuda":
+        return dtype
+    # A core would spend more on rounding dequantized weights than it gained.
+    is_quantized = any(
+        tensor.dtype.bits <= 8 and len(tensor.shape) > 1 and tensor.dtype is not DType.BOOL
+        for tensor in tensors_of(*(source.term for source in sources))
+    )
+    return dtype if not is_quantized and any(dtype in dot.operands for dot in device.dots) else None
 
 
 def _widens(term: Term) -> bool:

@@ -56,9 +56,12 @@ class Device:
     dots: tuple[Dot, ...] = ()
 
     def fastest_flops(self, *factors: DType) -> float:
-        """The rate of the fastest instruction that might take a contraction of data in these types."""
-        kinds = {dtype if dtype.is_float else None for dtype in factors}
-        rates = (dot.rate for dot in self.dots if (dot.operands[0] if dot.left == "bf16" else None) in kinds)
+        """The most that instructions for narrow types might reach on factors of these types."""
+        has_integers = any(dtype.is_integer for dtype in factors)
+        if self.kind == "cuda":
+            return 2 * self.tensor_flops if has_integers or any(d.is_f8 for d in factors) else self.flops
+        has_halves = any(dtype.is_float and dtype.bits < 32 for dtype in factors)
+        rates = (dot.rate for dot in self.dots if (has_halves if dot.operands[0].is_float else has_integers))
         return self.flops * max((1, *rates))
 
     @property

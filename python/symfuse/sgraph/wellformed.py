@@ -116,7 +116,7 @@ def kernel_faults(kernel: Kernel) -> Iterator[Fault]:
 def convention_faults(kernel: Kernel) -> Iterator[Fault]:
     """Where a kernel has a meaning, but not the form that the back ends rely on."""
     for node in walk(*kernel.terms):
-        if node.dtype in (DType.F16, DType.BF16) and node.op not in _IN_ANY_TYPE:
+        if node.dtype.is_float and node.dtype.bits < 32 and node.op not in _IN_ANY_TYPE:
             yield Fault(f"computes '{node.op}' in {node.dtype}, not in f32", kernel)
     for loop in kernel.loops:
         for carry in loop.carries:

@@ -85,13 +85,24 @@ def chained(q, k, v, y):
     of_y.store([head, 0, 0], sums.to(tl.bfloat16).reshape(1, TILE, WIDTH))
 
 
-def build(folder, name, kernel, constants, **options):
+@triton.jit
+def in_bytes(x, w, y, TOTAL: tl.constexpr):
+    m, n, k = 64 * tl.program_id(0) + tl.arange(0, 64)[:, None], tl.arange(0, 32)[None, :], tl.arange(0, 64)
+    sums = tl.zeros((64, 32), TOTAL)
+    for first in range(0, K, 64):
+        left, right = tl.load(x + K * m + first + k[None, :]), tl.load(w + K * n + first + k[:, None])
+        sums = tl.dot(left, right, sums, out_dtype=TOTAL)
+    tl.store(y + 32 * m + n, sums.to(tl.float32).to(tl.bfloat16))
+
+
+def build(folder, name, kernel, constants, operand="bf16", architecture=90, **options):
     tensors = [argument for argument in kernel.arg_names if argument not in constants]
     signature = {argument: "*bf16" if argument in tensors else "constexpr" for argument in kernel.arg_names}
+    signature |= dict.fromkeys(tensors[:2], f"*{operand}")
     aligned = {(position,): [["tt.divisibility", 16]] for position in range(len(tensors))}
     source = triton.compiler.ASTSource(kernel, signature, constants, aligned)
     options = {"num_warps": 8, "num_stages": 3, **options}
-    compiled = triton.compile(source, target=GPUTarget("cuda", 90, 32), options=options)
+    compiled = triton.compile(source, target=GPUTarget("cuda", architecture, 32), options=options)
     # Comments and debug sections hold the paths of the machine that built them.
     text = re.sub(r"[ \t]*//.*|\t\.loc\t.*", "", compiled.asm["ptx"].partition("\t.file")[0])
     (folder / f"{name}.ptx").write_text(re.sub(r"\n+", "\n", text).lstrip())
@@ -116,6 +127,9 @@ def build_all(folder):
     yield build(folder, "tf32_nk", converted, {"OPERAND": tl.float32})
     yield build(folder, "f16_nk", converted, {"OPERAND": tl.float16})
     yield build(folder, "chained", chained, {})
+    yield build(folder, "bytes_s8", in_bytes, {"TOTAL": tl.int32}, "i8", num_warps=4)
+    yield build(folder, "bytes_s8_mma", in_bytes, {"TOTAL": tl.int32}, "i8", 80, num_warps=4)
+    yield build(folder, "bytes_e4m3", in_bytes, {"TOTAL": tl.float32}, "fp8e4nv", num_warps=4)
 
 
 if __name__ == "__main__":

@@ -283,7 +283,9 @@ class Symbolic(Meaning):
 
     def matmul(self, a: Value, b: Value, c: Value, shape: Sequence[int], types: Sequence[str]) -> Value:
         warps, m, n, k = shape
-        result, operand, accumulator = types
+        result, operand, accumulator, *_ = types
+        if operand not in ("f16", "bf16", "tf32"):
+            raise Unsupported(f"a matrix product of {operand} is not modelled")
         left = spread(self.ids(a, operand), warps * m * k).reshape(-1, k)
         right = (
             spread(self.ids(b, operand), warps * k * n).reshape(warps, k, n).transpose(0, 2, 1).reshape(-1, k)

@@ -84,7 +84,8 @@ def import_torch() -> Any:
 
 def element_type(tensor: Any) -> DType:
     name = str(tensor.dtype).removeprefix("torch.")
-    if found := next((dtype for dtype in DType if dtype.numpy.name == name and dtype.bits != 4), None):
+    modelled = (dtype for dtype in DType if dtype.bits != 4 and not dtype.is_f8)
+    if found := next((dtype for dtype in modelled if dtype.numpy.name == name), None):
         return found
     raise Unsupported(f"tensors of {tensor.dtype} are not modelled")
 

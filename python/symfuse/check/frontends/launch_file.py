@@ -136,7 +136,11 @@ class _LaunchFile:
         if name not in self.views or entry.keys() & {"shape", "dtype"}:
             _fields(entry, f"the buffer {name!r}", {"shape", "dtype"}, {"fill"})
             shape = [_typed(size, int, "a size") for size in _typed(entry["shape"], list, "a shape")]
-            spellings = [dtype.spelling for dtype in DType if dtype.bits != 4 and dtype is not DType.INDEX]
+            spellings = [
+                dtype.spelling
+                for dtype in DType
+                if dtype.bits != 4 and dtype is not DType.INDEX and not dtype.is_f8
+            ]
             if entry["dtype"] not in spellings or min(shape, default=1) < 1:
                 raise UsageError(
                     f"the buffer {name!r} needs positive sizes, and a dtype among {', '.join(spellings)}"

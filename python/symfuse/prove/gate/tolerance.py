@@ -48,14 +48,15 @@ def _tails(term: Term) -> frozenset[Term]:
 
 def _tiny(dtype: DType) -> float:
     """What underflow may lose. A GPU may flush the subnormals of every type but f16."""
-    return {DType.F16: 2.0**-24, DType.F64: 2.0**-1022}.get(dtype, 2.0**-126)
+    own = {DType.F8E4M3: 2.0**-9, DType.F8E5M2: 2.0**-16, DType.F16: 2.0**-24, DType.F64: 2.0**-1022}
+    return own.get(dtype, 2.0**-126)
 
 
 def least_error(dtype: DType, scale: np.ndarray | float) -> np.ndarray | float:
     """The error that is allowed in any result of this type, beside others of size `scale`."""
     if not dtype.is_float:
         return 0.0
-    return (2 if dtype.bits == 16 else 32) * dtype.epsilon * scale + 2 * _tiny(dtype)
+    return (1 if dtype.is_f8 else 2 if dtype.bits == 16 else 32) * dtype.epsilon * scale + 2 * _tiny(dtype)
 
 
 def _addends(evaluator: Evaluator, node: Term, body: Values, axes: tuple[Axis, ...]) -> np.ndarray:
