@@ -85,6 +85,7 @@ def _recombined(terms: Polynomial) -> Polynomial:
     return terms
 
 
+@lru_cache(maxsize=1 << 16)
 def arithmetic(name: str, args: tuple[Term, ...]) -> Term:
     """The canonical term for an operator on indices."""
     if name == "floordiv":
@@ -112,6 +113,7 @@ def _split(x: Term, divisor: Term) -> tuple[Term, Term]:
     return from_polynomial(_sum(quotient, {})), from_polynomial(_sum(rest, {}))
 
 
+@lru_cache(maxsize=1 << 16)
 def below(x: Term, limit: Size) -> bool:
     """Whether 0 <= x < limit follows from the ranges of the axes."""
     if x.op in ("floordiv", "mod") and _is_simple_divisor(divisor := x.args[1]):
@@ -245,6 +247,7 @@ def volume(shape: Sequence[Size]) -> Size:
     return product.attr if isinstance(product, Term) and product.op == "const" else product
 
 
+@lru_cache(maxsize=1 << 14)
 def stride(position: Term, axis: Axis) -> Size | None:
     """How far a position moves for one step of an axis; None unless it is affine in that axis."""
     step: Polynomial = {}

@@ -38,7 +38,8 @@ SQUARES = state("'squares", (), DType.F32)
 class Span:
     """The current tile of an axis. `start` is a multiple of `alignment`, and `count` of `divisor`.
 
-    Offsets into it, and its `count`, are in units of `step` indices.
+    Offsets into it, and its `count`, are in units of `step` indices. Those of a tile that is `listed` are
+    places in that buffer, which has the indices.
     """
 
     start: Index
@@ -46,6 +47,7 @@ class Span:
     alignment: int = 0
     divisor: int = 1
     step: int = 1
+    listed: Term | None = None
 
     @staticmethod
     def of(start: Index, extent: Index, tile: int) -> "Span":

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 from symfuse.algebra import Axis
-from symfuse.cpu import memory, scratch
+from symfuse.cpu import groups, memory, scratch
 from symfuse.cpu.block import Block, Span
 from symfuse.cpu.core import Core
 from symfuse.cpu.folds import emit_fold
@@ -45,7 +45,7 @@ def emit(program: TileProgram, schedule: Schedule, name: str, device: Device) ->
     spacing = _spacing(program, tiles, device)
 
     def blocks(extents: Mapping[Axis, Index]) -> list[Index]:
-        return [math.prod(ceil_div(extents[axis], tiles[axis]) for axis in program.grid) * spacing]
+        return [math.prod(_count(program, axis, extents[axis], tiles) for axis in program.grid) * spacing]
 
     with executable(program, name, blocks, storage=memory.storage_type) as entry:
         block = Block(planned, tiles, core, entry)
@@ -53,8 +53,17 @@ def emit(program: TileProgram, schedule: Schedule, name: str, device: Device) ->
             if covers(tiles, axis):
                 block.spans[axis] = Span.of(0, block.scalars.extent(axis.extent), size)
         with when(entry.block_id(0) % spacing < 1):
-            _place(program, block, entry.block_id(0) // spacing)
-            _run(block, planned.steps)
+            numbers = _place(program, block, entry.block_id(0) // spacing)
+            if grouping := program.grouping:
+                groups.each_tile(block, grouping, numbers[grouping.rows], lambda: _run(block, planned.steps))
+            else:
+                _run(block, planned.steps)
+
+
+def _count(program: TileProgram, axis: Axis, extent: Index, tiles: Sizes) -> Index:
+    """The blocks along a grid axis."""
+    grouping = program.grouping
+    return grouping.count if grouping and axis == grouping.rows else ceil_div(extent, tiles[axis])
 
 
 def _spacing(program: TileProgram, tiles: Sizes, device: Device) -> int:
@@ -64,20 +73,22 @@ def _spacing(program: TileProgram, tiles: Sizes, device: Device) -> int:
     """
     counts = [-(-axis.extent // tiles[axis]) for axis in program.grid if isinstance(axis.extent, int)]
     is_few = len(counts) == len(program.grid) and math.prod(counts) < device.processors
-    return 1 if is_few else _TAKEN_AT_ONCE
+    return 1 if is_few and not program.grouping else _TAKEN_AT_ONCE
 
 
-def _place(program: TileProgram, block: Block, number: Value) -> None:
-    """Find the block's tile of each grid axis."""
-    order = block_order(program)
+def _place(program: TileProgram, block: Block, number: Value) -> dict[Axis, Value]:
+    """Find the block's tile of each grid axis, and give the tiles' numbers."""
+    order, numbers = block_order(program), {}
     for axis in reversed(order):
         extent = block.scalars.extent(axis.extent)
-        count = maximum(ceil_div(extent, block.tiles[axis]), 1)
+        count = maximum(_count(program, axis, extent, block.tiles), 1)
         own, number = (number if axis == order[0] else number % count), number // count
         # Workers take blocks in order, so the longest come first and the short ones fill the gaps.
         if program.growth.get(axis, 0) > 0:
             own = count - 1 - own
         block.spans[axis] = Span.of(own * block.tiles[axis], extent, block.tiles[axis])
+        numbers[axis] = own
+    return numbers
 
 
 def _run(block: Block, steps: tuple[Step, ...]) -> None:

@@ -7,7 +7,7 @@ is copied. A weight's short taps join its channels in one long axis, along which
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from symfuse.algebra import Axis, DType, Term, as_size, index, indices, rebuild, sliding, substitute, walk
@@ -39,6 +39,7 @@ def reach(parts: sliding.Steps, counts: Mapping[Axis, Any]) -> Any:
     return sum((counts[axis] - 1) * step for axis, step in parts) + 1
 
 
+@lru_cache(maxsize=1024)
 def halo(term: Term) -> tuple[Term, list[Joint]] | None:
     """The term over a joint for each of its sliding windows, if it uses their axes in no other way."""
     joints: list[Joint] = []

@@ -21,7 +21,7 @@ from symfuse.cpu.registers import register_tile, tile_counts
 from symfuse.cpu.space import Candidates
 from symfuse.cpu.traffic import Traffic
 from symfuse.sgraph.device import Device
-from symfuse.tile.program import Loop, Store, TileProgram, leaves, surface
+from symfuse.tile.program import Grouping, Loop, Store, TileProgram, leaves, surface
 
 _WORK = ("contractions", "reductions", "element-wise", "transposes", "overhead", "memory")
 
@@ -31,6 +31,7 @@ _BLOCK_CYCLES = 200
 # Cycles to scan one vector, and to take an element into the best few, with its mispredicted branches.
 _SCAN_CYCLES = 8
 _INSERTION_CYCLES = 60
+_KEY_CYCLES = 4
 _SCATTERED_BYTES_PER_CYCLE = 8
 # Cores do not run in step, so on average the last finishes this share of a block after the others.
 _STRAGGLE = 0.35
@@ -38,6 +39,13 @@ _STRAGGLE = 0.35
 _EXPOSED_PREFETCHED, _EXPOSED_OTHERWISE = 0.2, 0.6
 
 Tiles = Mapping[Axis, Any]
+
+
+def group_sizes(grouping: Grouping, value: Callable[[Size], int]) -> tuple[float, float]:
+    """With keys at random: the rows of an average group that has any, and those of a large one."""
+    rows = max(value(grouping.rows.extent), 1)
+    usual = rows / (grouping.count * (1 - (1 - 1 / grouping.count) ** rows))
+    return usual, min(usual + 2 * math.sqrt(usual), rows)
 
 
 def _looked_up_along(end: Term) -> list[Axis]:
@@ -61,6 +69,10 @@ class Model:
         part, sizes = program.split and program.split.part, plan.with_joints(found.tiles)
         self.extents = {axis: found.parts if axis == part else max(1, value(axis.extent)) for axis in sizes}
         self.tiles = {axis: np.minimum(size, self.extents[axis]) for axis, size in sizes.items()}
+        if grouping := program.grouping:
+            usual, large = group_sizes(grouping, value)
+            share = usual / np.ceil(math.ceil(large) / self.tiles[grouping.rows])
+            self.tiles[grouping.rows] = np.rint(np.maximum(share, 1)).astype(np.int64)
         counts = [-(-self.extents[axis] // self.tiles[axis]) for axis in program.grid]
         self.blocks = math.prod(counts) * np.ones(len(found))
         self.fill = math.prod(self.extents[a] / (n * self.tiles[a]) for a, n in zip(program.grid, counts))
@@ -70,6 +82,8 @@ class Model:
     def predict(self) -> dict[str, np.ndarray]:
         """Seconds, term by term; they add up to the kernel's time."""
         self.cycles["overhead"] += _BLOCK_CYCLES
+        if grouping := self.program.grouping:
+            self.cycles["overhead"] += _KEY_CYCLES * self.extents[grouping.rows]
         self.steps(self.plan.steps, 1.0, None)
         cores = self.device.processors
         even = self.blocks * self.fill / cores

@@ -1,12 +1,13 @@
 """Along which axis each tile lies in vector registers and in scratch memory."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from symfuse.algebra import Axis, DType, Term, ordered, sliding
 from symfuse.cpu.access import contiguous_axis, length, longest, volume
-from symfuse.tile.program import Contract, Rank, Reduce, Scan, TileProgram, leaves
+from symfuse.tile.program import Contract, Load, Rank, Reduce, Scan, TileProgram, leaves
 
 # Along a shorter axis, a vector is too empty to be worth its contiguous loads.
 SHORT_AXIS = 4
@@ -100,7 +101,12 @@ class Orientation:
             column = self._column([wide], wide.free - other.free) if lane in depths else lane
             if lane is not None and column is not None and column not in other.free:
                 row = self._row(other.free - wide.free, other)
-                return Form(self._inward(node, lane, [large]), lane, column, row, (wide, other))
+                inward = self._inward(node, lane, [large])
+                if lane not in depths and other.op == "load" and contiguous_axis(other) in depths:
+                    # Elements that are broadcast straight from a tensor are taken in its order.
+                    steps = dict(sliding.steps(Load.of(other).address))
+                    inward = tuple(sorted(inward, key=lambda axis: -steps.get(axis, math.inf)))
+                return Form(inward, lane, column, row, (wide, other))
         lane = self.best(node.terms, axes)
         assert lane is not None
         column = self._column(node.terms, node.value.free) if lane in depths else lane

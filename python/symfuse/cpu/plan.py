@@ -170,11 +170,12 @@ Step = Sweep | Fold | Repeat
 
 @dataclass(frozen=True)
 class VectorPlan:
-    """`chunks` has the tile size of every axis that is whole or held."""
+    """`chunks` has the tile size of every axis that is whole or held. `listed` holds a group's rows."""
 
     steps: tuple[Step, ...]
     buffers: Mapping[Term, Buffer]
     chunks: Mapping[Axis, int]
+    listed: Term | None = None
 
     @cached_property
     def joints(self) -> set[Joint]:

@@ -14,6 +14,7 @@ from symfuse.algebra import (
     cast,
     const,
     identity,
+    index,
     ordered,
     rebuild,
     replace,
@@ -52,7 +53,9 @@ def plan(program: TileProgram, strategy: Strategy) -> VectorPlan:
         planner.loop(loop)
     planner.note_sharing([store.term for store in program.stores])
     planner.stores(program.stores)
-    return VectorPlan(tuple(planner.scopes[0].steps), planner.buffers, planner.chunks)
+    rows = program.grouping and program.grouping.rows
+    listed = None if rows is None else planner.allocate(index(rows), Buffer((rows,)))
+    return VectorPlan(tuple(planner.scopes[0].steps), planner.buffers, planner.chunks, listed)
 
 
 @dataclass
@@ -107,7 +110,7 @@ class _Planner:
             groups.setdefault(store.axes, []).append(store)
         for axes, group in groups.items():
             lane = next((axis for axis in reversed(axes) if length(axis) > 1), None)
-            if lane is not None and length(lane) < SHORT_AXIS:
+            if lane is not None and length(lane) < SHORT_AXIS and not self.program.grouping:
                 lane = next((axis for axis in reversed(axes) if length(axis) >= 4 * SHORT_AXIS), lane)
             order = tuple(sorted(axes, key=lambda axis: axis == lane))
             with self.repeating(self.walked(group[0].chunks)):

@@ -78,6 +78,8 @@ class Point(Elementwise):
     def offsets(self, position: Term) -> Offsets | None:
         if self.lane is None:
             return (0,)
+        if self.lane in position.free and self.block.spans[self.lane].listed is not None:
+            return None
         return lane_offsets(position, self.lane, self.width, self.aligned)
 
     def _emit(self, term: Term) -> Value:
@@ -89,7 +91,8 @@ class Point(Elementwise):
             case Term(op="size" | "scalar"):
                 return cast(self.block.scalars(term), held_type(term.dtype))
             case Term(op="axis", attr=axis):
-                span = self.block.spans[axis]
+                if (span := self.block.spans[axis]).listed is not None:
+                    return self._fetch(span.listed)
                 return as_value(span.start + self.at[axis] * span.step)
             case Term(op="words"):
                 return self._words(term)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from symfuse.algebra import Axis, Term, indices
 from symfuse.cpu import memory
-from symfuse.cpu.access import density, is_large
+from symfuse.cpu.access import density, is_large, length
 from symfuse.cpu.core import LINE_BYTES
 from symfuse.cpu.plan import Fold, Sweep
 from symfuse.cpu.point import Point
@@ -63,7 +63,7 @@ def next_strip(fold: Fold, points: Sequence[Point], group: int) -> None:
         for vector, point in enumerate(points):
             if not _starts_line(fold, load, point, vector):
                 continue
-            if block.tiles[fold.lane] < 2 * lead:
+            if block.tiles[fold.lane] < 2 * lead or indices.stride(Load.of(load).address, fold.lane) is None:
                 _ahead(point, load, depth, min(block.tiles[depth], _MOST_STEPS_AHEAD))
                 continue
             column, count = as_value(points[0].at[fold.lane] + lead), block.spans[fold.lane].count
@@ -78,6 +78,8 @@ def next_strip(fold: Fold, points: Sequence[Point], group: int) -> None:
 def broadcast_streams(fold: Fold) -> list[Term]:
     """The streams whose elements a vertical fold broadcasts, one after another along their rows."""
     if fold.row is None:
+        return []
+    if len(fold.depths) > 1 and length(fold.depths[-1]) < LINE_BYTES // 4:
         return []
     return [load for load in fold.streams if fold.lane not in load.free and density(load, fold.depths[-1])]
 

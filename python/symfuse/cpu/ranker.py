@@ -1,5 +1,6 @@
 """Makes a kernel's tile program, and ranks its schedules by the cost model."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,7 +12,7 @@ from symfuse.algebra import Size, Term, const, index, rewrite
 from symfuse.backends import Ranking
 from symfuse.cpu import dots
 from symfuse.cpu.access import UNKNOWN_EXTENT
-from symfuse.cpu.model import Model
+from symfuse.cpu.model import Model, group_sizes
 from symfuse.cpu.plan import Strategy, VectorPlan
 from symfuse.cpu.planner import plan
 from symfuse.cpu.space import enumerate_candidates, strategies, tiled_axes
@@ -19,6 +20,7 @@ from symfuse.errors import Unsupported
 from symfuse.lower import weights
 from symfuse.sgraph.device import Device
 from symfuse.sgraph.ir import Kernel, Schedule
+from symfuse.tile import grouping
 from symfuse.tile.build import build
 from symfuse.tile.program import TileProgram
 
@@ -27,18 +29,29 @@ _CHUNKS = (Strategy.chunk, 256, 32)
 
 
 def tile(kernel: Kernel, schedule: Schedule) -> TileProgram:
-    return build(weights.as_run(kernel), Strategy.of(schedule.layout, schedule.options).chunk)
+    chunk = Strategy.of(schedule.layout, schedule.options).chunk
+    return build(weights.as_run(kernel), chunk, group=bool(schedule.options.get(grouping.OPTION)))
 
 
 def rank(kernel: Kernel, device: Device, sizes: Mapping[str, int], keep: int) -> Ranking:
     """The `keep` fastest schedules of a kernel. `sizes` are typical values of its run-time sizes."""
     # A weight that can be turned at load time always is: its stream then suits any number of rows.
-    options = {weights.OPTION: 1} if weights.turnable(kernel) else {}
-    kernel = weights.turn(kernel) if options else kernel
+    turning = {weights.OPTION: 1} if weights.turnable(kernel) else {}
+    kernel = weights.turn(kernel) if turning else kernel
+    # Grouped rows are one axis, and the others that they stand for still need a size.
+    ones = {axis.name: 1 for axis in kernel.grid}
     for chunk in _CHUNKS:
-        if (ranking := _rank(build(kernel, chunk), device, sizes, keep, chunk)).schedules:
-            schedules = (replace(best, options={**best.options, **options}) for best in ranking.schedules)
-            return replace(ranking, schedules=tuple(schedules))
+        found = []
+        for group in (False, True) if grouping.grouped(kernel) else (False,):
+            ranking = _rank(build(kernel, chunk, group=group), device, sizes, keep, chunk)
+            options = turning | ({grouping.OPTION: 1} if group else {})
+            schedules = [
+                replace(best, tiles={**ones, **best.tiles}, options={**best.options, **options})
+                for best in ranking.schedules
+            ]
+            found += [replace(ranking, schedules=tuple(schedules))] if schedules else []
+        if found:
+            return min(found, key=lambda ranking: ranking.schedules[0].predicted_seconds or 0)
     raise Unsupported(f"no tiles of the kernel fit a core's {device.block_bytes} bytes of scratch")
 
 
@@ -54,6 +67,8 @@ def _rank(program: TileProgram, device: Device, sizes: Mapping[str, int], keep: 
         return known.attr if known.op == "const" else UNKNOWN_EXTENT
 
     extents = {axis: max(1, value(axis.extent)) for axis in tiled_axes(program)}
+    if program.grouping:
+        extents[program.grouping.rows] = math.ceil(group_sizes(program.grouping, value)[1])
     funnel: Counter[str] = Counter()
     best: list[tuple[Schedule, dict[str, float]]] = []
     seen: list[tuple[VectorPlan, dict[str, int]]] = []

@@ -81,7 +81,10 @@ class Cuts:
             seen = axes_by_use(node)
             key = canonical(node, {axis: Axis(f"i{place}", axis.extent) for place, axis in enumerate(seen)})
             if key not in shapes:
-                layout = sorted(range(len(seen)), key=lambda place: order.index(seen[place]))
+                keys = _key_axes(node)
+                layout = sorted(
+                    range(len(seen)), key=lambda at: (seen[at] not in keys, order.index(seen[at]))
+                )
                 name = names.setdefault(key, f"{stores[0].tensor.name}_t{len(names)}")
                 shape = tuple(seen[place].extent for place in layout)
                 shapes[key] = Tensor(name, shape, dtype, constant), layout
@@ -115,6 +118,12 @@ class Cuts:
 
 def _computes(term: Term) -> bool:
     return any(node.is_reduction or (node.op in OPERATORS and node.dtype.is_float) for node in walk(term))
+
+
+def _key_axes(term: Term) -> set[Axis]:
+    """Those along which it looks up its operands. They come first, so that its rows can be grouped."""
+    subscripts = (at for node in walk(term) if node.op == "load" for at in node.args)
+    return {axis for at in subscripts if tensors_of(at) for axis in at.free}
 
 
 def _is_patch(term: Term, users: Collection[Term]) -> bool:

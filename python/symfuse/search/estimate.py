@@ -12,6 +12,7 @@ from symfuse.search.work import Extents, is_contraction
 from symfuse.sgraph.device import Device
 from symfuse.sgraph.ir import Kernel
 from symfuse.sgraph.once import at_each_call, memory_handicap
+from symfuse.tile.grouping import lookup
 
 _STATE_BYTES = 4
 _SMALLEST_TILE = 8
@@ -79,7 +80,7 @@ def estimate(kernels: Sequence[Kernel], device: Device, extents: Extents) -> flo
 
 def _tiled(kernel: Kernel, device: Device, extents: Extents) -> float:
     """Halve tiles for as long as that helps. What lacks a grid axis is done again for each of its tiles."""
-    grid = kernel.grid
+    grid, key = kernel.grid, found[0] if (found := lookup(kernel)) else None
     arithmetic: dict[tuple[bool, ...], float] = defaultdict(float)
     reads: dict[tuple[bool, ...], float] = defaultdict(float)
 
@@ -94,9 +95,10 @@ def _tiled(kernel: Kernel, device: Device, extents: Extents) -> float:
         }
         for node in nodes:
             if node.op == "load":
-                reads[repeats(node.free)] += (
-                    share * node.dtype.bytes * extents.volume(node.free) / device.cache_bandwidth
-                )
+                elements = extents.volume(node.free)
+                if key is not None and key in node.args:
+                    elements = min(elements, extents(indices.volume(node.attr.shape)))
+                reads[repeats(node.free)] += share * node.dtype.bytes * elements / device.cache_bandwidth
             elif work := extents.work(node):
                 axes = node.free | {node.attr} if node.is_reduction else node.free
                 arithmetic[repeats(axes)] += share * 2 * work / rates.get(node, device.flops / 2)

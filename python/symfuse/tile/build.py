@@ -13,6 +13,7 @@ from symfuse.algebra.scans import prefix
 from symfuse.algebra.transform import fresh, substitute
 from symfuse.errors import Unsupported
 from symfuse.sgraph import ir
+from symfuse.tile.grouping import grouped
 from symfuse.tile.maxima import unscaled
 from symfuse.tile.program import (
     Accumulation,
@@ -28,13 +29,23 @@ from symfuse.tile.program import (
 )
 
 
-def build(kernel: ir.Kernel, chunk: int | None = None, unscale: bool = False) -> TileProgram:
+def build(
+    kernel: ir.Kernel, chunk: int | None = None, unscale: bool = False, group: bool = False
+) -> TileProgram:
     """One program serves every choice of tile sizes.
 
     With `chunk`, each reduction over a longer whole axis is a loop of its own. With `unscale`, running maxima
-    are kept as `symfuse.tile.maxima` says.
+    are kept as `symfuse.tile.maxima` says. With `group`, rows are grouped as `symfuse.tile.grouping` says.
     """
-    return _build(replace(kernel, schedule=None), chunk, unscale)
+    return (_build_grouped if group else _build)(replace(kernel, schedule=None), chunk, unscale)
+
+
+@lru_cache(maxsize=64)
+def _build_grouped(kernel: ir.Kernel, chunk: int | None, unscale: bool) -> TileProgram:
+    if not (found := grouped(kernel)):
+        raise Unsupported("the kernel has no rows that can be grouped by the matrix that they look up")
+    program = _build(found[0], chunk, unscale)
+    return replace(program, scalars=kernel.scalars, inputs=kernel.inputs, grouping=found[1])
 
 
 @lru_cache(maxsize=256)

@@ -10,7 +10,7 @@ from symfuse.algebra import Axis, Tensor, Term, ranks
 from symfuse.algebra.evaluate import Evaluator, Values
 from symfuse.algebra.reductions import State, on_arrays
 from symfuse.tile.listing import For, Let, Statement, statements
-from symfuse.tile.program import Contract, Load, Loop, Rank, Reduce, Scan, Sizes, Store, TileProgram
+from symfuse.tile.program import Contract, Grouping, Load, Loop, Rank, Reduce, Scan, Sizes, Store, TileProgram
 
 Tiles = Mapping[Axis, np.ndarray]
 
@@ -22,10 +22,13 @@ def evaluate(
     run = _Run(program, sizes, Evaluator(lambda tensor, at: inputs[tensor][at], scalars))
     body = statements(program, sizes)
     whole = {axis: run.tile(axis, 0) for axis in sizes}
-    counts = (-(-run.maps.extent(axis.extent) // sizes[axis]) for axis in program.grid)
     with np.errstate(all="ignore"):
-        for numbers in itertools.product(*map(range, counts)):
-            run.steps(body, whole | {axis: run.tile(axis, n) for axis, n in zip(program.grid, numbers)})
+        for tiles in itertools.product(*(run.tiles(axis, program.grouping) for axis in program.grid)):
+            block = dict(zip(program.grid, tiles))
+            if grouping := program.grouping:
+                number = run.array(grouping.key, [grouping.rows], block)[0]
+                run.maps.scalars = {**scalars, grouping.number.attr: number}
+            run.steps(body, whole | block)
     return run.outputs
 
 
@@ -42,6 +45,13 @@ class _Run:
     def tile(self, axis: Axis, number: int) -> np.ndarray:
         size = self.sizes[axis]
         return np.arange(number * size, min(number * size + size, self.maps.extent(axis.extent)))
+
+    def tiles(self, axis: Axis, grouping: Grouping | None) -> list[np.ndarray]:
+        groups, size = [np.arange(self.maps.extent(axis.extent))], self.sizes[axis]
+        if grouping and axis == grouping.rows:
+            keys = self.array(grouping.key, [axis], {axis: groups[0]})
+            groups = [np.flatnonzero(keys == number) for number in range(grouping.count)]
+        return [rows[start : start + size] for rows in groups for start in range(0, len(rows), size)]
 
     def array(self, term: Term, axes: Sequence[Axis], tiles: Tiles) -> np.ndarray:
         return np.broadcast_to(self.maps(term, tiles).along(axes), [len(tiles[axis]) for axis in axes])

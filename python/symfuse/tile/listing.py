@@ -96,6 +96,8 @@ def statements(program: TileProgram, sizes: Sizes) -> list[Statement]:
 
 def show(program: TileProgram, sizes: Sizes) -> str:
     grid = ", ".join(f"{axis} < {axis.extent} by {sizes[axis]}" for axis in program.grid)
+    if grouping := program.grouping:
+        grid += f", where {grouping.key} is {grouping.number} < {grouping.count}"
     return "\n".join([f"grid {grid or 'of one block'}:", *_lines(statements(program, sizes), sizes, "  ")])
 
 

@@ -188,6 +188,19 @@ class Loop:
         return first, stop
 
 
+@dataclass(frozen=True)
+class Grouping:
+    """A block's tile of `rows` is no run of indices, but some of those whose `key` is the scalar `number`.
+
+    There is a block for each of `count` groups, which goes through all its rows.
+    """
+
+    rows: Axis
+    key: Term
+    count: int
+    number: Term
+
+
 @dataclass(frozen=True, eq=False)
 class TileProgram:
     """Its executable takes the `scalars`, then the `inputs`, then the `outputs`.
@@ -206,6 +219,7 @@ class TileProgram:
     scalars: tuple[Term, ...]
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
+    grouping: Grouping | None = None
 
     @cached_property
     def tiled(self) -> tuple[Axis, ...]:
