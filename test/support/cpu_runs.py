@@ -22,7 +22,7 @@ TRIPLES = dict.fromkeys(["neoverse-n1", "neoverse-v1"], "aarch64-linux-gnu")
 def flags(cpu):
     triple = [f"--iree-llvmcpu-target-triple={TRIPLES[cpu]}"] if cpu in TRIPLES else []
     backend = ["--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=llvm-cpu"]
-    return [*backend, f"--iree-llvmcpu-target-cpu={cpu}", *triple]
+    return [*backend, "--iree-input-demote-f64-to-f32=false", f"--iree-llvmcpu-target-cpu={cpu}", *triple]
 
 
 @cache

@@ -6,7 +6,7 @@ divides them by the device's rates.
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,7 @@ _BLOCK_CYCLES = 200
 _SCAN_CYCLES = 8
 _INSERTION_CYCLES = 60
 _KEY_CYCLES = 4
+_UNZIP_CYCLES = 3
 _SCATTERED_BYTES_PER_CYCLE = 8
 # Cores do not run in step, so on average the last finishes this share of a block after the others.
 _STRAGGLE = 0.35
@@ -141,8 +142,8 @@ class Model:
     def vectors(self, axes: Iterable[Axis], lane: Axis | None, tiles: Tiles) -> Any:
         return math.prod(-(-tiles[axis] // self.core.lanes) if axis == lane else tiles[axis] for axis in axes)
 
-    def gathers(self, terms: Iterable[Term], lane: Axis | None) -> float:
-        """Cycles for the loads that fetch their lanes one by one."""
+    def gathers(self, terms: Collection[Term], lane: Axis | None) -> float:
+        """Cycles for the loads that fetch their lanes one by one, or pick every other element."""
 
         def strided(leaf: Term) -> bool:
             if lane is None or lane not in leaf.free:
@@ -153,7 +154,8 @@ class Model:
                 else needs_gather(leaf, lane)
             )
 
-        return 3.0 * self.core.lanes * sum(map(strided, terms))
+        alternate = (t for t in terms if t.op == "state" and lane and self.plan.buffers[t].step(lane) == 2)
+        return 3.0 * self.core.lanes * sum(map(strided, terms)) + _UNZIP_CYCLES * len([*alternate])
 
     def sweep(self, sweep: Sweep, tiles: Tiles) -> dict[str, Any]:
         core, lane = self.core, sweep.axes[-1] if sweep.axes else None
@@ -184,6 +186,16 @@ class Model:
             spent["transposes"] = len(sweep.crossed) * shuffles * self.vectors(sweep.axes, lane, padded)
         return spent
 
+    def edge(self, lane: Axis, columns: Any) -> Any:
+        """By how much a short last tile slows a fold. It counts along an image's side, which has few tiles.
+
+        Its length is known only at run time, so what fills no register tile is done a vector at a time.
+        """
+        lanes, (full, rest) = self.core.lanes, divmod(self.extents[lane], self.tiles[lane])
+        each, last = -(-self.tiles[lane] // lanes), -(-rest // lanes)
+        alone = last - rest // (columns * lanes) * columns
+        return (full * each + last + 0.7 * alone) / (self.extents[lane] / self.tiles[lane] * each)
+
     def insertions(self, best: Best) -> float:
         """Cycles for each vector. In random order, the n-th element enters the best k once in n / k times."""
         length, count = self.extents[best.axes[-1]], self.extents[best.slot] if best.slot else 1
@@ -204,6 +216,8 @@ class Model:
                 cycles = cycles + scattered * row_passes * LINE_BYTES / _SCATTERED_BYTES_PER_CYCLE
             elif not fold.horizontal:
                 cycles = cycles + np.where(scattered, 1, 0.2) * again
+        if self.plan.joints and not fold.horizontal:
+            cycles = cycles * self.edge(fold.lane, shape.columns)
         outer = self.vectors((axis for axis in fold.axes if axis not in (fold.row, fold.column)), None, tiles)
         buffers = self.plan.buffers
         results = sum(scratch.buffer_bytes(leaf, buffers[leaf], tiles, core) for leaf in fold.targets)

@@ -59,7 +59,7 @@ def grouped(kernel: Kernel) -> tuple[Kernel, Grouping] | None:
     }
     if any(not key.free <= old.free for old in states):
         return None
-    # The group's number is in range, and this says so. States are set aside, since only plain axes index them.
+    # The group's number is in range, and this says so. States are set aside, since only axes index them.
     hidden = {old: scalar(old.attr, old.dtype) for old in states}
     before = {key: apply("maximum", apply("minimum", number, count - 1), 0), **hidden}
     after = {hidden[old]: new for old, new in states.items()}

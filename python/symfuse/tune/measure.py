@@ -112,7 +112,9 @@ def _iree_compile(text: str, target_attribute: str, *flags: str) -> bytes:
     context = new_context()
     module = ir.Module.parse(text, context)
     module.operation.attributes["hal.device.targets"] = ir.Attribute.parse(f"[{target_attribute}]", context)
-    finished = processes.run([find_tool("iree-compile"), "-", "-o", "-", *flags], input=str(module).encode())
+    # A scan keeps its total in f64.
+    command = [find_tool("iree-compile"), "-", "-o", "-", "--iree-input-demote-f64-to-f32=false", *flags]
+    finished = processes.run(command, input=str(module).encode())
     if finished.returncode:
         cause = _CAUSE.search(finished.stderr.decode(errors="replace"))
         raise CompileError(cause[1] if cause else f"iree-compile ended with status {finished.returncode}")
