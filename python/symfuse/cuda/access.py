@@ -34,10 +34,11 @@ class Access:
 
 @lru_cache(maxsize=4096)
 def of_load(load: Term) -> Access:
-    def depth(axis: Axis) -> tuple[int, int]:
+    def depth(axis: Axis) -> tuple[int, int, float]:
+        """Of a window's two axes, the longer is the inner."""
         place = max(at for at, subscript in enumerate(load.args) if axis in subscript.free)
         step = indices.stride(load.args[place], axis)
-        return -place, abs(step) if isinstance(step, int) else 1
+        return -place, abs(step) if isinstance(step, int) else 1, -index(axis.extent).bounds[1]
 
     node = Load.of(load)
     return _access(load.attr, node.address, sorted(ordered(load.free), key=depth), node.checks)

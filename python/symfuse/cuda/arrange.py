@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from symfuse.algebra import Axis, Term, ordered
-from symfuse.cuda import access, distribute, operands
+from symfuse.cuda import access, distribute, operands, orders
 from symfuse.cuda.access import SECTOR_BYTES, VECTOR_BYTES, Access
 from symfuse.cuda.distribute import Fragments, Walk
 from symfuse.cuda.layout import LANE_BITS, BitSpace, Layout, log2
 from symfuse.cuda.settings import Settings
-from symfuse.tile.program import Loop, Reduce, Store, TileProgram, covers, is_ready, leaves
+from symfuse.tile.program import Loop, Rank, Reduce, Scan, Store, TileProgram, covers, is_ready, leaves
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,11 @@ class Arrangement:
         return self.layout.invert()(self.depth)
 
 
+def is_product(node: Reduce) -> bool:
+    """Whether it is a contraction in which an element of one factor serves several results."""
+    return len({factor.free for factor in operands.factors(node)}) == 2
+
+
 class Arranger:
     """Layouts for the terms of one phase at a time. `states` has those of the states that are complete."""
 
@@ -51,12 +56,20 @@ class Arranger:
 
     def is_staged(self, load: Term) -> bool:
         """Whether a load can run ahead of the loop, as copies to shared memory."""
-        if not self.settings.stages or not self.loop or self.loop.axis not in load.free or not is_ready(load):
+        if not self.settings.stages or not self.loop or self.loop.axis not in load.free:
             return False
-        found = access.of_load(load)
-        walked = any(self.is_walked(axis) for axis in load.free - {self.loop.axis})
-        paired = load.dtype.bits != 4 or min(found.run, self.space.sizes[found.axes[0]]) > 1
-        return found.contiguous and paired and not walked
+        return self._can_copy(load) and not any(map(self.is_walked, load.free - {self.loop.axis}))
+
+    def is_streamed(self, load: Term, node: Reduce) -> bool:
+        """Whether a load can run ahead of a product's walk through its chunks."""
+        walked = [loop.axis for loop in node.chunks if self.is_walked(loop.axis)]
+        has_ring = self.settings.stages > 1 and not self.settings.blocks and is_product(node)
+        return has_ring and not load.free.isdisjoint(walked[-1:]) and self._can_copy(load)
+
+    def _can_copy(self, load: Term) -> bool:
+        if not (found := access.of_load(load)).contiguous or not is_ready(load):
+            return False
+        return load.dtype.bits != 4 or min(found.run, self.space.sizes[found.axes[0]]) > 1
 
     def is_walked(self, axis: Axis) -> bool:
         """Whether a block goes through the axis tile by tile."""
@@ -94,7 +107,13 @@ class Arranger:
                 if leaf in self.states:
                     return self.states[leaf]
                 node = self.program.reductions.get(leaf)
-                if node and not (found := self.of_reduction(node)).spread >> LANE_BITS:
+                if isinstance(node, Scan) and orders.is_running(self.program, node):
+                    return self.of_scan(node)
+                if (
+                    node
+                    and not isinstance(node, Rank)
+                    and not (found := self.of_reduction(node)).spread >> LANE_BITS
+                ):
                     return found.layout.restrict(mask)
         return None
 
@@ -124,6 +143,11 @@ class Arranger:
                 lanes[at] = spare.pop(0)
         widened = Layout([*lanes, *layout[LANE_BITS:]])
         return widened if self.is_coalesced(found, widened) else None
+
+    def of_scan(self, node: Scan) -> Layout:
+        natural = self.natural(node.running) if node.along in node.running.free else None
+        walk = self.walk_through(node.running, [node.along])
+        return natural or orders.for_scan(self.space, walk, self.space.mask([node.along]))
 
     def of_reduction(self, node: Reduce) -> Arrangement:
         if node not in self._arrangements:
@@ -216,4 +240,5 @@ class Arranger:
         pilot = self.pilot(node.element)
         if pilot is None or not (found := access.of_load(pilot)).contiguous or found.axes[0] not in node.axes:
             return 0
-        return 0 if pilot.dtype.bytes == 2 and self.is_staged(pilot) else log2(found.width)
+        is_shared = self.is_staged(pilot) or self.is_streamed(pilot, node)
+        return 0 if pilot.dtype.bytes == 2 and is_shared else log2(found.width)

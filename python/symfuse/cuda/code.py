@@ -24,6 +24,16 @@ class Scope:
 
     depth: int = 0
     instructions: list[Instruction | ForLoop] = field(default_factory=list)
+    running: list[Running] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Running:
+    """A value that only a loop's body uses. It sets `kept`, the next step's `carried`."""
+
+    initial: Register
+    carried: Register
+    kept: Register
 
 
 @dataclass(eq=False, slots=True)
@@ -175,6 +185,12 @@ class Code:
             yield loop
         outer.instructions.append(loop)
 
+    def running(self, body: Scope, initial: Register) -> Running:
+        """One more value for a loop that is still open to carry."""
+        carried = self.register(initial.dtype, body)
+        body.running.append(Running(initial, carried, carried))
+        return body.running[-1]
+
     def build(self) -> None:
         """Write the live instructions at MLIR's current insertion point."""
         _sweep(self.root, set())
@@ -186,6 +202,7 @@ def _sweep(scope: Scope, live: set[Register]) -> None:
     for step in reversed(scope.instructions):
         if isinstance(step, ForLoop):
             live.update((step.start, step.stop, *step.initial, *step.kept))
+            live.update(register for own in step.body.running for register in (own.initial, own.kept))
             _sweep(step.body, live)
         elif step.stays or not step.results or not live.isdisjoint(step.results):
             live.update(step.operands)
@@ -201,10 +218,11 @@ def _translate(scope: Scope, values: dict[Register, Value]) -> None:
             built = step.build(*(values[operand] for operand in step.operands))
             values.update(zip(step.results, [built] if isinstance(built, Value) else built or ()))
             continue
-        one, initial = builder.constant(1, DType.I32), [values[register] for register in step.initial]
+        one, running = builder.constant(1, DType.I32), step.body.running
+        initial = [values[register] for register in (*step.initial, *(own.initial for own in running))]
         with builder.loop(values[step.start], values[step.stop], one, initial) as body:
             values[step.index] = Value(body.index.ir, DType.I32)
-            values.update(zip(step.carried, body.carried))
+            values.update(zip((*step.carried, *(own.carried for own in running)), body.carried))
             _translate(step.body, values)
-            body.keep(*(values[register] for register in step.kept))
+            body.keep(*(values[register] for register in (*step.kept, *(own.kept for own in running))))
         values.update(zip(step.results, body.results))

@@ -16,6 +16,7 @@ from symfuse.cuda.linear import Linear
 from symfuse.cuda.overlap import Overlapped
 from symfuse.cuda.pipeline import Action
 from symfuse.cuda.plan import ThreadPlan, plan
+from symfuse.cuda.streams import Streamer
 from symfuse.cuda.threads import Frame, Thread, allocate
 from symfuse.cuda.unroll import Unroller
 from symfuse.errors import Unsupported
@@ -209,6 +210,8 @@ class _Emitter:
                     instructions.statement(code, f"cp.async.wait_group {groups};")
                 case pipeline.Barrier(publishes, frees) if not frees or (frame.tokens and code.current.depth):
                     frame.tokens |= dict.fromkeys(publishes, unroller.thread.barrier())
+                case pipeline.Prime(stream):
+                    Streamer(unroller, frame, stream).prime()
                 case pipeline.Take(ring):
                     rings.take(unroller.thread, ring, frame)
                 case pipeline.Release(ring):
@@ -237,8 +240,9 @@ class _Emitter:
             for _ in range(-copy.ahead % self.slots):
                 last = code.constant(self.slots - 1)
                 slot = code.select(code.apply("eq", slot, 0), last, code.apply("sub", slot, 1))
-        later = self.frame.step(code, axis, number * self.space.sizes[axis])
-        when = code.all_of([linear.compare("lt", code, number, self.stop), self.unroller.thread.lacks(idle)])
+        exists = linear.compare("lt", code, number, self.stop)
+        later = self.frame.step(code, axis, number * self.space.sizes[axis], exists)
+        when = code.all_of([exists, self.unroller.thread.lacks(idle)])
         self.pending += self.unroller.stage(later, copy.write, self._slot(slot), when)
 
     def _store(self, store: nodes.GlobalStore, frame: Frame, carried: Registers) -> Registers:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from symfuse.algebra import DType
+from symfuse.algebra import Axis, DType
 from symfuse.cuda import elements, instructions, linear, nodes
 from symfuse.cuda.code import Register, Registers
 from symfuse.cuda.layout import LANE_BITS, Layout, bits_of, points, spanned
@@ -15,6 +15,7 @@ from symfuse.cuda.shared import Matrices, PanelTile
 from symfuse.cuda.threads import Element, Frame, Thread
 from symfuse.tile.program import Reduce
 
+Step = Callable[[Frame, Registers], Registers]
 _SMALLEST_ASYNC_COPY = 4
 
 
@@ -33,6 +34,14 @@ class Memory(ABC):
     @abstractmethod
     def find(self, frame: Frame, node: Distributed, point: int) -> Element:
         """The thread's element of a node at a point of its register bits."""
+
+    @abstractmethod
+    def tiles(self, axis: Axis) -> Linear:
+        """How many the axis has."""
+
+    @abstractmethod
+    def walk(self, frame: Frame, axes: Sequence[Axis], carried: Registers, step: Step) -> Registers:
+        """Run `step` on every tile of some whole axes."""
 
     def element(self, frame: Frame, node: Distributed, point: int, part: int = 0) -> Register:
         if isinstance(found := self.find(frame, node, point), Linear):
@@ -68,6 +77,7 @@ class Memory(ABC):
         code, vector, found = self.code, spanned(node.place.vector), dict[int, Element]()
         for point in self.space.live_points(node.registers & ~vector[-1]):
             address, within, exists = self._locate(frame, node.place, point)
+            exists = code.all_of([exists, frame.exists]) if frame.exists else exists
             words = instructions.load_global(code, address, _bytes(node.dtype, node.place.vector), exists)
             if not node.place.vector and node.dtype.bits == 4:
                 shift = code.bitcast(linear.value(code, within * 4, DType.I32), instructions.WORD)

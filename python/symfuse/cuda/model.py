@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from symfuse.cuda import resources, target
+from symfuse.cuda import order_model, resources, target
 from symfuse.cuda.access import SECTOR_BYTES
 from symfuse.cuda.atoms import LEAST_DEPTH
 from symfuse.cuda.candidates import Candidates
@@ -91,9 +91,9 @@ def steps_of(pool: Candidates, phase: PhaseWork) -> tuple[np.ndarray, np.ndarray
     if phase.loop and phase.share != 1:
         moving = (pool[own] for end in phase.loop.window or () for own in end.free)
         overhang = 0.5 + sum(moving) / (2 * pool[phase.loop.axis])
-    return np.minimum(full, full * phase.share + overhang), np.minimum(
-        full, full * phase.longest_share + overhang
-    )
+    skips = pool.volume(phase.by_data) == 1
+    mean, most = (np.minimum(full, full * share + overhang) for share in (phase.share, phase.longest_share))
+    return np.where(skips, mean, full), np.where(skips, most, full)
 
 
 def traffic(
@@ -141,14 +141,19 @@ class _Tally:
         def times(axes: frozenset, varies: bool) -> np.ndarray:
             return pool.trips(axes - {axis}) * (steps if varies else 1)
 
-        staged = (pool["stages"] > 0) & any(map(resources.is_stageable, phase.transfers))
-        walks = np.zeros(pool.count)
+        staged, (walks, turns) = np.zeros(pool.count, bool), np.zeros((2, pool.count))
         for transfer in phase.transfers:
             count = times(transfer.axes, transfer.streams) * resources.is_fresh(pool, transfer)
-            self.transfer(transfer, count, steps / full if transfer.streams else 1)
+            share = steps / full if transfer.streams else np.ones(pool.count)
+            if transfer.each_step and not transfer.streams:
+                # What a walk within the step reads, it reads in every step.
+                share = np.where(resources.is_walked(pool, transfer.axes), steps, 1)
+                count = count * share
+            is_copied = resources.is_staged(pool, phase, transfer)
+            staged, turns = staged | is_copied, np.maximum(turns, count * is_copied)
+            self.transfer(transfer, count, share, is_copied)
             if not transfer.is_store:
                 found, size = transfer.access, transfer.access.tensor.dtype.bytes
-                is_copied = staged & resources.is_stageable(transfer)
                 ahead = np.where(is_copied, np.maximum(pool["stages"] - 1, 0.8), 1)
                 narrow = found.width * size < 4 and found.contiguous
                 self.steps = np.maximum(self.steps, count)
@@ -162,22 +167,33 @@ class _Tally:
         early = (words <= EARLY_WORDS) & (walks <= 1) & ~staged & (self.round_trips > 0)
         self.round_trips += np.minimum(walks, 1) * ~early
         self.waits += np.maximum(walks - 1, 0)
-        self.barriers += np.where(staged, steps, 0)
-        self.issue(steps * _STEP_INSTRUCTIONS)
+        self.barriers += np.where(staged, np.maximum(steps, turns), 0)
+        self.issue(np.maximum(steps, turns) * _STEP_INSTRUCTIONS)
+        for order in phase.orders:
+            issued, stalls = order_model.cost(pool, order, times(order.axes, order.varies))
+            self.issue(issued)
+            self.barriers += stalls / _BARRIER_CYCLES
         for (axes, varies), instructions in phase.work.items():
             self.issue(instructions * np.maximum(1, pool.volume(axes) / pool.threads) * times(axes, varies))
         for reduction in phase.reductions:
             count = times(reduction.result | reduction.depth, reduction.varies)
             self.reduction(reduction, count, staged, steps)
 
-    def transfer(self, transfer: Transfer, count: np.ndarray, share: np.ndarray | float) -> None:
+    def transfer(
+        self, transfer: Transfer, count: np.ndarray, share: np.ndarray, is_copied: np.ndarray
+    ) -> None:
         pool, found = self.pool, transfer.access
         width = np.minimum(found.width, pool[found.axes[0]]) if found.contiguous else 1
         vectors = pool.volume(transfer.axes) / (pool.threads * width)
         density = 1 if found.contiguous else pool.summary.density(transfer)
         self.issue(2 * count * np.maximum(1, vectors * density))
         piece = piece_bytes(pool, transfer) if found.contiguous else SECTOR_BYTES
-        total = distinct_bytes(pool, transfer) * repeats(pool, transfer) * np.maximum(1, SECTOR_BYTES / piece)
+        total = distinct_bytes(pool, transfer)
+        if transfer.slides or transfer.gathers:
+            # Copies pass L1 by, and it seldom holds a row that another index has brought.
+            points = pool.product(map(pool.extent, transfer.axes)) * found.tensor.dtype.bytes
+            total = np.where(is_copied | (found.contiguous and not transfer.slides), points, total)
+        total = total * repeats(pool, transfer) * np.maximum(1, SECTOR_BYTES / piece)
         moved = total * share * (count > 0) / pool.blocks
         if transfer.is_store:
             self.stored += moved
@@ -285,9 +301,11 @@ def _read_again(pool: Candidates) -> np.ndarray:
 def _compulsory(pool: Candidates) -> np.ndarray:
     """The bytes' worth of time that device memory spends on touching every tensor once."""
     touched: dict[object, np.ndarray] = {}
-    for transfer in pool.summary.transfers:
+    for phase, transfer in [(own, move) for own in pool.summary.phases for move in own.transfers]:
         piece = piece_bytes(pool, transfer) if transfer.access.contiguous else SECTOR_BYTES
         cost = distinct_bytes(pool, transfer) * (1 + _BURST_OVERHEAD / np.maximum(piece, 8))
+        if transfer.streams and phase.by_data and phase.by_data <= transfer.axes:
+            cost = cost * np.where(pool.volume(phase.by_data) == 1, phase.share, 1)
         tensor, whole = transfer.access.tensor, np.maximum(cost, pool.summary.tensor_bytes(transfer))
         if transfer.again is None:
             touched[tensor] = np.minimum(touched.get(tensor, 0) + cost, whole)

@@ -12,7 +12,7 @@ from symfuse.cuda.boxes import Boxed
 from symfuse.cuda.distribute import Fragments
 from symfuse.cuda.layout import Layout
 from symfuse.cuda.shared import PanelTile, SharedTile
-from symfuse.tile.program import Reduce
+from symfuse.tile.program import Rank, Reduce, Scan
 
 
 @dataclass(eq=False)
@@ -106,6 +106,20 @@ class Ring:
 
 
 @dataclass(eq=False)
+class Stream:
+    """The loads that `cp.async` brings for each tile of some walked `axes`, so many tiles `ahead`.
+
+    With `steps`, the first axis is the loop's, and those are its ends.
+    """
+
+    axes: Sequence[Axis]
+    steps: Sequence[Distributed]
+    slots: int
+    ahead: int
+    staged: dict[Term, SharedStore] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
 class Described(Distributed):
     """An operand that `wgmma` reads where it lies. One instruction covers the bits `across` the depth."""
 
@@ -153,11 +167,45 @@ class Fold(Distributed):
     chunks: Sequence[Axis]
     fragments: Fragments | None
     ring: Ring | None = None
+    stream: Stream | None = None
 
     @property
     def is_wide(self) -> bool:
         """Whether `wgmma` does it."""
         return self.fragments is not None and self.fragments.atom.warps > 1
+
+
+@dataclass(eq=False)
+class Prefix(Distributed):
+    """A scan of `source`, in the type `working`. Totals pass between warps at the byte `mailbox`."""
+
+    scan: Scan
+    source: Distributed
+    working: DType
+    mailbox: int = 0
+
+
+@dataclass(eq=False)
+class Selection(Distributed):
+    """The best elements of `source` that meet the `conditions`, each a pair of its value and its position.
+
+    The threads hold them `among` themselves in that layout. Lists pass between warps at the byte `mailbox`.
+    """
+
+    rank: Rank
+    source: Distributed
+    among: Layout
+    conditions: Sequence[Distributed]
+    chunks: Sequence[Axis]
+    mailbox: int
+
+
+@dataclass(eq=False)
+class Part(Distributed):
+    """One part of a value whose elements are tuples."""
+
+    source: Distributed
+    part: int
 
 
 @dataclass(eq=False)
@@ -220,3 +268,12 @@ class Phase:
     chain: Chain | None = None
     nodes: list[Distributed] = field(default_factory=list)
     shared_bytes: int = 0
+
+    @property
+    def streams(self) -> list[Stream]:
+        return [node.stream for node in self.nodes if isinstance(node, Fold) and node.stream]
+
+    @property
+    def copies(self) -> list[SharedStore]:
+        """All the loads that run ahead, with the loop or with a walk."""
+        return [*self.staged, *(write for stream in self.streams for write in stream.staged.values())]

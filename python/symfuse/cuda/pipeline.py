@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from symfuse.cuda.nodes import Phase, Ring, SharedStore
+from symfuse.cuda.nodes import Phase, Ring, SharedStore, Stream
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,13 @@ class Compute:
 
 
 @dataclass(frozen=True)
+class Prime:
+    """Start the first copies of a walk that goes on through the loop's steps."""
+
+    stream: Stream
+
+
+@dataclass(frozen=True)
 class Take:
     """Wait until the producer has filled the ring's next slot."""
 
@@ -76,7 +83,7 @@ class Overlap:
     """As `Compute`, but with the last product a step behind; then release the previous step's slot."""
 
 
-Action = Overlap | Take | Release | Role | Commit | Land | Wait | Barrier | Compute
+Action = Overlap | Prime | Take | Release | Role | Commit | Land | Wait | Barrier | Compute
 
 
 @dataclass(frozen=True)
@@ -91,7 +98,8 @@ def of(phase: Phase, reuses_memory: bool) -> Pipeline:
     own = _of_own_copies(phase, reuses_memory)
     whole, each = ([phase.rings[level]] if level in phase.rings else [] for level in (0, 1))
     step = [*map(Take, each), *([Overlap()] if phase.chain else [*own.step, *map(Release, each)])]
-    return Pipeline([*own.prologue, *map(Take, whole)], step, own.slots, [*map(Release, whole)])
+    primes = (Prime(stream) for stream in phase.streams if stream.steps)
+    return Pipeline([*own.prologue, *primes, *map(Take, whole)], step, own.slots, [*map(Release, whole)])
 
 
 def _of_own_copies(phase: Phase, reuses_memory: bool) -> Pipeline:

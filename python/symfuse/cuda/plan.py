@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from symfuse.algebra import DType, Term, indices
-from symfuse.cuda import access, distribute, nodes, pipeline, settings
+from symfuse.cuda import access, distribute, nodes, orders, pipeline, settings
 from symfuse.cuda.boxes import MAP_BYTES
 from symfuse.cuda.hopper import BARRIER_BYTES
 from symfuse.cuda.layout import BitSpace
@@ -139,7 +139,9 @@ class _Planner(WideValues):
 
     def _find_masks(self, loop: Loop) -> None:
         """Comparisons of the loop's index that cost a thread many selections in each step."""
-        is_piped = self.phase.staged or self.phase.rings
+        # A scan's running total would not pass from one copy of the loop to the other.
+        has_scan = any(isinstance(node, nodes.Prefix) for node in self.phase.nodes)
+        is_piped = (self.phase.copies or self.phase.rings) and not has_scan
         maps = [node for node in self.phase.nodes if isinstance(node, nodes.Pointwise) and is_piped]
         wide = (node.term for node in maps if node.registers.bit_count() >= _FEWEST_MASKED_BITS)
         for test in surface(*(term.args[0] for term in wide if term.op == "select")):
@@ -169,7 +171,8 @@ class _Planner(WideValues):
         return nodes.Pointwise(*self._of(term * factor, state.layout), term * factor, operands)
 
     def _store(self, store: Store) -> nodes.GlobalStore:
-        with self._walking(chunks := self._walked(store.chunks)):
+        scanned = {node.along for node in orders.scans(self.program)}
+        with self._walking(chunks := sorted(self._walked(store.chunks), key=scanned.__contains__)):
             layout = self.arranger.of_store(store)
             place = self._place(access.of_store(store), layout)
             if store.tensor.dtype.bits == 4 and not place.vector:

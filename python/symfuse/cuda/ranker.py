@@ -69,7 +69,7 @@ def _terms(prediction: model.Prediction, row: int) -> dict[str, float]:
 
 def _rank_by_warpgroups(kernel: Kernel, summary: WorkSummary, device: Device, keep: int) -> Ranking | None:
     chunked = space.chunked_axes(summary, False)
-    if (pool := wide_space.survivors(summary, device, chunked)) is None:
+    if summary.orders or (pool := wide_space.survivors(summary, device, chunked)) is None:
         return None
     seconds, rows, schedules = wide_model.predict(pool, device).seconds, list[int](), []
     for row in np.argsort(seconds, kind="stable")[

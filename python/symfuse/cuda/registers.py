@@ -85,7 +85,7 @@ def _unpacked(node: Distributed) -> int:
 
 
 def _direct_loads(phase: Phase) -> list[nodes.GlobalLoad]:
-    staged = [write.source for write in phase.staged]
+    staged = [write.source for write in phase.copies]
     return [node for node in phase.nodes if isinstance(node, nodes.GlobalLoad) and node not in staged]
 
 
@@ -119,6 +119,13 @@ def _fragments(fold: nodes.Fold, phase: Phase) -> int:
     return int(min(total, 32) if is_mma else min(total, 64 if is_outer else 16) * 1.25)
 
 
+def _ordering(node: Distributed) -> int:
+    """A scan keeps a tree of totals. A top-k keeps pairs: those that wait, and two lists while they merge."""
+    if isinstance(node, nodes.Selection):
+        return 2 * _unpacked(node.source) + 5 * _unpacked(node) + 8
+    return _unpacked(node) * -(-node.working.bits // 32) if isinstance(node, nodes.Prefix) else 0
+
+
 def _is_resident(operand: Distributed, fold: nodes.Fold, phase: Phase) -> bool:
     return phase.axis in fold.depends and phase.axis not in operand.depends
 
@@ -127,12 +134,13 @@ def _working(phase: Phase, space: BitSpace) -> int:
     updates = [carry.update for carry in phase.carried]
     folds = [node for node in phase.nodes if isinstance(node, nodes.Fold)]
     results = sum(_unpacked(fold) * len(fold.reduce.empty) for fold in folds if fold not in updates)
+    results += sum(map(_ordering, phase.nodes))
     resident = {node for fold in folds for node in fold.operands if _is_resident(node, fold, phase)}
     # What passes through registers before a loop has left them when its steps begin.
     direct = _direct_loads(phase)
     before = [load for load in direct if phase.axis and phase.axis not in load.depends and load.words > 4]
     loads = sum(_in_transit(load, space, False) for load in direct if load not in before)
-    staged = (write.source for write in phase.staged)
+    staged = (write.source for write in phase.copies)
     copies = sum(_in_transit(load, space, True) + 6 for load in staged if isinstance(load, nodes.GlobalLoad))
     # Words that lanes exchange leave as they come.
     held = (store.value.words for store in phase.stores if not isinstance(store.value, nodes.Exchange))

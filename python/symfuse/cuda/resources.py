@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from symfuse.cuda import order_model
 from symfuse.cuda.atoms import LEAST_DEPTH
 from symfuse.cuda.candidates import Candidates
 from symfuse.cuda.values import RESIDENT_WORDS
-from symfuse.cuda.work import PhaseWork, ReductionWork, Transfer
+from symfuse.cuda.work import Axes, PhaseWork, ReductionWork, Transfer
 
 _BASE_REGISTERS = 28
 
@@ -82,7 +83,34 @@ def tile_bytes(pool: Candidates, transfer: Transfer) -> np.ndarray:
 
 
 def is_stageable(transfer: Transfer) -> bool:
-    return transfer.streams and not transfer.is_store and transfer.access.contiguous
+    moves = transfer.streams or not transfer.chunks.isdisjoint(transfer.axes)
+    return moves and not transfer.is_store and transfer.access.contiguous and transfer.is_ready
+
+
+def is_walked(pool: Candidates, axes: Axes) -> np.ndarray:
+    """Whether a block goes through one of the axes tile by tile. It does at any run-time size."""
+    own = axes.difference(pool.summary.program.grid)
+    return (pool.trips(own) > 1) | any(not isinstance(axis.extent, int) for axis in own)
+
+
+def ring_length(pool: Candidates, phase: PhaseWork, transfer: Transfer) -> np.ndarray:
+    """How many tiles go through a transfer's ring, if the schedule has stages. With 0 it has no ring."""
+    if not is_stageable(transfer):
+        return np.zeros(pool.count)
+    steps = pool.trips([phase.axis] if phase.axis else [])
+    in_chunks = np.maximum(2, pool.trips(transfer.chunks) * (steps if transfer.each_step else 1))
+    in_chunks = in_chunks * is_walked(pool, transfer.chunks & transfer.axes)
+    return np.where(is_walked(pool, transfer.axes - {phase.axis}), in_chunks, steps * transfer.streams)
+
+
+def is_staged(pool: Candidates, phase: PhaseWork, transfer: Transfer) -> np.ndarray:
+    return (pool["stages"] > 0) & (ring_length(pool, phase, transfer) > 0)
+
+
+def longest_ring(pool: Candidates) -> np.ndarray:
+    phases = pool.summary.phases
+    lengths = [ring_length(pool, phase, transfer) for phase in phases for transfer in phase.transfers]
+    return np.max([np.zeros(pool.count), *lengths], axis=0)
 
 
 def is_fresh(pool: Candidates, transfer: Transfer) -> np.ndarray:
@@ -93,16 +121,18 @@ def is_fresh(pool: Candidates, transfer: Transfer) -> np.ndarray:
     return (pool.trips([transfer.again]) > 1) | ((pool["stages"] > 0) & in_later_loop)
 
 
-def stage_bytes(pool: Candidates, phase: PhaseWork) -> np.ndarray:
-    staged = (tile_bytes(pool, load) * is_fresh(pool, load) for load in filter(is_stageable, phase.transfers))
-    return sum(staged, np.zeros(pool.count))
+def ring_bytes(pool: Candidates, phase: PhaseWork, stages: np.ndarray | int) -> np.ndarray:
+    total = np.zeros(pool.count)
+    for load in filter(is_stageable, phase.transfers):
+        slots = np.minimum(stages, ring_length(pool, phase, load))
+        total += tile_bytes(pool, load) * is_fresh(pool, load) * slots
+    return total
 
 
 def shared_bytes(pool: Candidates, shares: dict[ReductionWork, Partition]) -> np.ndarray:
     most, partial = np.zeros(pool.count), np.zeros(pool.count)
     for phase in pool.summary.phases:
-        slots = np.minimum(pool["stages"], pool.trips([phase.axis] if phase.axis else []))
-        total = stage_bytes(pool, phase) * slots + partial
+        total = ring_bytes(pool, phase, pool["stages"]) + partial
         partial = np.zeros(pool.count)
         for reduction in phase.reductions:
             found, result = shares[reduction], 4 * pool.volume(reduction.result)
@@ -132,12 +162,14 @@ def registers(pool: Candidates, shares: dict[ReductionWork, Partition]) -> np.nd
             if reduction.feeds and reduction.varies:
                 resident = found.rows * found.depth / np.where(found.on_cores, 64, 1)
                 working = working + np.where(resident <= RESIDENT_WORDS, resident, 0)
+        for order in phase.orders:
+            working = working + order_model.registers(pool, order)
         for transfer in phase.transfers:
             words = pool.volume(transfer.axes) / pool.threads * max(transfer.access.tensor.dtype.bytes, 1) / 4
             words = words * max(1, 4 / (transfer.access.width * transfer.access.tensor.dtype.bytes))
             words = words * (1 if transfer.access.contiguous else max(1 / 16, pool.summary.density(transfer)))
-            staged = (pool["stages"] > 0) & is_stageable(transfer)
-            once = phase.axis is not None and not transfer.streams
+            staged = is_staged(pool, phase, transfer)
+            once = phase.axis is not None and not transfer.streams and not transfer.each_step
             # Rows too ill-aligned for an asynchronous copy pass through registers, each with its condition.
             copying = 6 + 1.5 * words * (transfer.access.width * transfer.access.tensor.dtype.bytes < 4)
             held = np.where(staged, copying, 0 if once else words / (1 + transfer.is_store))

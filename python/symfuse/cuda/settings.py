@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from symfuse.algebra import Axis, Term
-from symfuse.cuda import atoms, operands
+from symfuse.cuda import atoms, operands, orders
 from symfuse.cuda.atoms import Atom
 from symfuse.cuda.boxes import MAP_BYTES
 from symfuse.cuda.layout import next_power_of_two
@@ -61,6 +61,11 @@ class Settings:
         return self.blocks and MAP_BYTES * (self.blocks * loads * 2 * len(program.loops) + 1)
 
 
+def held(program: TileProgram) -> frozenset[Axis]:
+    """The axes of which a block keeps all: those of carried states, and the ranks of a top-k."""
+    return program.held | orders.slots(program)
+
+
 def held_size(axis: Axis) -> int:
     if not isinstance(axis.extent, int) or axis.extent > _LONGEST_HELD:
         raise TooLarge(f"a loop carries all of the axis {axis}, whose extent {axis.extent} no block can hold")
@@ -95,17 +100,18 @@ def read(program: TileProgram, schedule: Schedule, device: Device) -> Settings:
     sizes = {axis: _tile(axis, schedule.tiles.get(axis.name), "tile") for axis in program.tiled}
     for axis in program.whole:
         chunk = options.get(CHUNK_PREFIX + axis.name, LONGEST_UNROLLED)
-        sizes[axis] = held_size(axis) if axis in program.held else _tile(axis, chunk, "chunk")
-    for axis in program.held:
+        sizes[axis] = held_size(axis) if axis in held(program) else _tile(axis, chunk, "chunk")
+    for axis in held(program):
         if sizes[axis] < held_size(axis):
-            raise Unsupported(f"a loop carries all of the axis {axis}, so its tile must cover it")
+            raise Unsupported(f"a block keeps all of the axis {axis}, so its tile must cover it")
     usable = atoms.available(device) if schedule.layout != "simt" else ()
     wide = atoms.of_warpgroups(device) if schedule.layout == "wgmma" else ()
     for node in program.contractions if usable else ():
         # A short depth is padded to an atom's, unless the padding would be three quarters of it.
         if covers(sizes, depth := node.axes[-1]) and sizes[depth] > 4:
             taken = operands.on_atom(node, (*wide, *usable))
-            sizes[depth] = max(sizes[depth], taken[0].least_depth if taken else atoms.LEAST_DEPTH)
+            others = math.prod(sizes[axis] for axis in node.axes[:-1])
+            sizes[depth] = max(sizes[depth], (taken[0].least_depth if taken else atoms.LEAST_DEPTH) // others)
     warps = _power_of_two(options["warps"], "warps", 32)
     slices = _power_of_two(options["slices"], "slices", 1024)
     found = Settings(sizes, usable, warps, stages, slices, _power_of_two(options["group"], "group"))

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from symfuse.algebra import Axis
-from symfuse.cuda import model, resources, settings
+from symfuse.cuda import model, order_model, resources, settings
 from symfuse.cuda.access import SECTOR_BYTES
 from symfuse.cuda.atoms import LEAST_DEPTH
 from symfuse.cuda.candidates import Candidates
@@ -34,6 +34,10 @@ _REGISTER_SLACK = 4
 _MOST_ELEMENTS = 128
 _MOST_UNROLLED = 2304
 _LARGE_BYTES = 1 << 19
+# So few taps of a window are taken all at once, or one by one.
+_MOST_TAPS = 16
+# So many choices of tiles are thinned out by their padding before threads multiply them.
+_CROWD = 4096
 
 
 def register_limit(summary: WorkSummary, threads: np.ndarray | int) -> np.ndarray:
@@ -47,9 +51,9 @@ def register_limit(summary: WorkSummary, threads: np.ndarray | int) -> np.ndarra
 
 def chunked_axes(summary: WorkSummary, all_of_them: bool) -> list[Axis]:
     """The whole axes whose chunk is a choice."""
-    free = [axis for axis in summary.program.whole if axis not in summary.program.held]
+    free = [axis for axis in summary.whole if axis not in settings.held(summary.program)]
     unrolled = dict.fromkeys(free, settings.LONGEST_UNROLLED)
-    return [axis for axis in free if all_of_them or not covers(unrolled, axis)]
+    return [axis for axis in free if all_of_them or axis in summary.taps or not covers(unrolled, axis)]
 
 
 def survivors(summary: WorkSummary, device: Device, chunked: list[Axis]) -> tuple[Candidates, dict[str, int]]:
@@ -57,13 +61,14 @@ def survivors(summary: WorkSummary, device: Device, chunked: list[Axis]) -> tupl
     part = program.split.part if program.split else None
     free = [axis for axis in (*program.tiled, *chunked) if axis != part]
     clusters = CLUSTERS if settings.has_clusters(device) and _reduces_rows(summary) else []
-    pool = _threads(_tiles(summary, free, max([1, *clusters])), clusters)
+    pool = _tiles(summary, free, max([1, *clusters]))
+    pool = _threads(pool.where(_is_tight(pool)) if pool.count > _CROWD else pool, clusters)
     pool = pool.where(_fits(pool, device))
 
     stageable = any(map(resources.is_stageable, summary.transfers))
-    one_stage = np.max([resources.stage_bytes(pool, phase) for phase in summary.phases], axis=0)
+    one_stage = np.max([resources.ring_bytes(pool, phase, 1) for phase in summary.phases], axis=0)
     stage_counts = np.searchsorted(STAGES, device.block_bytes / np.maximum(one_stage, 1), side="right")
-    longest = np.max([np.ones(pool.count), *(pool.tiles(loop.axis) for loop in program.loops)], axis=0)
+    longest = np.maximum(1, resources.longest_ring(pool))
     distinct_stages = np.minimum(stage_counts, np.searchsorted(STAGES, longest) + 1) if stageable else 1
     # Part counts differ only in the length of a run, of which n tiles have about 2 sqrt(n).
     parts = MOST_PARTS if program.split else 1
@@ -88,12 +93,13 @@ def survivors(summary: WorkSummary, device: Device, chunked: list[Axis]) -> tupl
 
 def _reduces_rows(summary: WorkSummary) -> bool:
     """Whether threads have nothing to tell each other but the states of reductions."""
-    return bool(summary.reductions) and not any(fold.left or fold.right for fold in summary.reductions)
+    has_product = any(fold.left or fold.right for fold in summary.reductions)
+    return bool(summary.reductions) and not has_product and not summary.orders
 
 
 def _tiles(summary: WorkSummary, free: list[Axis], cluster: int) -> Candidates:
-    whole = [axis for axis in summary.program.whole if axis not in free]
-    fixed = {axis: settings.held_size(axis) for axis in (*whole, *summary.program.held)}
+    whole = [axis for axis in summary.whole if axis not in free]
+    fixed = {axis: settings.held_size(axis) for axis in (*whole, *settings.held(summary.program))}
     pool = Candidates(summary, {axis: np.array([float(size)]) for axis, size in fixed.items()})
     values = {transfer.axes for transfer in summary.transfers} | {fold.result for fold in summary.reductions}
     for axis in free:
@@ -101,6 +107,8 @@ def _tiles(summary: WorkSummary, free: list[Axis], cluster: int) -> Candidates:
             # Every tile that covers the axis is the same tile.
             longest = min(next_power_of_two(summary.extent(axis.extent)), TILES[-1] * cluster**2)
             sizes = [1 << power for power in range(longest.bit_length())]
+            if axis in summary.taps and longest <= _MOST_TAPS:
+                sizes = sorted({1, longest})
             pool = pool.times(axis, sizes, [1] * (len(sizes) - 1) + [max(0, len(TILES) - len(sizes)) + 1])
             largest = np.max([pool.volume(axes) for axes in values], axis=0)
             pool = pool.where(largest <= _MOST_ELEMENTS * 32 * 8 * cluster)
@@ -111,7 +119,9 @@ def _threads(pool: Candidates, clusters: list[int]) -> Candidates:
     """Add the warps, the layout and the slices, each only where it changes the kernel."""
     reductions = pool.summary.reductions
     bodies = {transfer.axes for transfer in pool.summary.transfers}
-    bodies |= {fold.result | fold.depth for fold in reductions}
+    bodies |= {fold.result | fold.depth for fold in reductions} | {
+        order.axes for order in pool.summary.orders
+    }
     pool = pool.times("warps", WARPS)
     if clusters:
         pool = _shared_rows(pool.times("cluster", [1, *clusters]))
@@ -156,6 +166,7 @@ def _is_short(pool: Candidates, shares: dict) -> np.ndarray:
         total = total + share.instructions * np.where(share.on_cores, 6, 1)
     for phase in pool.summary.phases:
         total += sum(work * pool.volume(axes) / pool.threads for (axes, _), work in phase.work.items()) / 2
+    total += sum(order_model.unrolled(pool, order) for order in pool.summary.orders)
     values = np.max([pool.volume(transfer.axes) for transfer in pool.summary.transfers], axis=0)
     smallest = total <= total.min(initial=np.inf) * 2
     return ((total <= _MOST_UNROLLED) | smallest) & (values <= _MOST_ELEMENTS * pool.threads)
@@ -178,11 +189,19 @@ def _preferring(pool: Candidates, rules: Iterator[np.ndarray]) -> Candidates:
     return pool.where(kept)
 
 
+def _is_tight(pool: Candidates) -> np.ndarray:
+    """Whether little of the tiles is padding. Outside a matrix product, a window's is never computed."""
+    summary = pool.summary
+    multiplied = {axis for fold in summary.reductions if fold.left and fold.right for axis in fold.depth}
+    skipped = {*summary.taps} - multiplied
+    axes = [axis for axis in pool.columns if isinstance(axis, Axis) and axis not in skipped]
+    padding = pool.product(pool.tiles(axis) * pool[axis] / pool.extent(axis) for axis in axes)
+    return np.asarray(padding <= 1.5 * padding.min(initial=np.inf))
+
+
 def _thrifty_tiles(pool: Candidates) -> Iterator[np.ndarray]:
     summary = pool.summary
-    axes = [axis for axis in pool.columns if isinstance(axis, Axis)]
-    padding = pool.product(pool.tiles(axis) * pool[axis] / pool.extent(axis) for axis in axes)
-    yield padding <= 1.5 * padding.min(initial=np.inf)
+    yield _is_tight(pool)
     largest = max(summary.transfers, key=lambda move: (summary.tensor_bytes(move), not move.is_store))
     piece = model.piece_bytes(pool, largest)
     yield piece >= min(SECTOR_BYTES, piece.max(initial=0))
@@ -223,15 +242,20 @@ def _filling(pool: Candidates, device: Device) -> Iterator[np.ndarray]:
 
 def _stages(pool: Candidates) -> Candidates:
     pool = pool.times("stages", STAGES)
-    steps = np.max([pool.trips([loop.axis]) for loop in pool.summary.program.loops], axis=0)
+    steps = resources.longest_ring(pool)
     previous = np.array([-1, *STAGES])[np.searchsorted(STAGES, pool["stages"])]
-    static = all(isinstance(loop.axis.extent, int) for loop in pool.summary.program.loops)
+    walked = [phase.axis for phase in pool.summary.phases if phase.axis]
+    walked += (axis for load in pool.summary.loads for axis in load.chunks)
+    static = all(isinstance(axis.extent, int) for axis in walked)
     useful = (previous < steps) & ((pool["stages"] != 1) | (steps == 1))
     if not static:
         useful = (previous < np.maximum(steps, 2)) & (pool["stages"] != 1)
-    products = [fold for fold in pool.summary.reductions if fold.varies and (fold.left or fold.right)]
+    chunks = {axis for load in pool.summary.loads for axis in load.chunks}
+    moving = (fold for fold in pool.summary.reductions if fold.varies or not chunks.isdisjoint(fold.depth))
+    products = [fold for fold in moving if fold.left or fold.right]
     shared = np.zeros(pool.count, bool)
     for fold in products:
         shared |= (pool.volume(fold.left) > 1) & (pool.volume(fold.right) > 1)
     # Operands that many threads need come through shared memory. With no product, nothing gains by it.
-    return pool.where(useful & np.where(pool["stages"] == 0, ~shared & (pool["mma"] == 0), bool(products)))
+    unstaged = (~shared & (pool["mma"] == 0)) | (steps == 0)
+    return pool.where(np.where(pool["stages"] == 0, unstaged, useful & bool(products) & (steps > 0)))

@@ -32,7 +32,8 @@ class Frame:
 
     `slot` is the stage of the pipeline that the step reads. `marker` keeps a read inside the step. `assumed`
     are comparisons whose value is known for all of it. `turn` counts the frames like it that the block has
-    had before, and `landed` has the token and the slot of each tile that TMA has brought for it.
+    had before, and `landed` has the token and the slot of each tile that TMA has brought for it. A step that
+    copies run ahead to may lie past the loop's end, and loads nothing unless it `exists`.
     """
 
     parent: Frame | None
@@ -46,9 +47,11 @@ class Frame:
     tokens: dict[Distributed, Register] = field(default_factory=dict)
     turn: Linear = field(default_factory=lambda: Linear.of(0))
     landed: dict[Distributed, tuple[Register, Linear]] = field(default_factory=dict)
+    exists: Register | None = None
 
-    def step(self, code: Code, axis: Axis, origin: Linear) -> Frame:
-        return Frame(self, axis, {**self.origins, axis: origin}, code.current, code.register(DType.BOOL))
+    def step(self, code: Code, axis: Axis, origin: Linear, exists: Register | None = None) -> Frame:
+        origins = {**self.origins, axis: origin}
+        return Frame(self, axis, origins, code.current, code.register(DType.BOOL), exists=exists)
 
     def owner(self, node: Distributed) -> Frame:
         """The outermost frame throughout which the node keeps its value."""

@@ -1,21 +1,22 @@
 """Unrolls a plan into one thread's instructions, each element when it is first needed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import nullcontext
 from itertools import chain
 
 from symfuse.algebra import Axis, DType, Term
-from symfuse.cuda import elements, instructions, linear, nodes, rings, warpgroups
+from symfuse.cuda import elements, instructions, linear, nodes, orders, ranks, rings, scans, warpgroups
 from symfuse.cuda.code import Register, Registers
 from symfuse.cuda.distribute import Fragments
 from symfuse.cuda.layout import bits_of, log2, points, spanned
 from symfuse.cuda.linear import Linear
-from symfuse.cuda.memory import Memory
+from symfuse.cuda.memory import Memory, Step
 from symfuse.cuda.nodes import Distributed
+from symfuse.cuda.streams import Streamer
 from symfuse.cuda.threads import Element, Frame, Thread
 from symfuse.tile.program import TileProgram, tile_count
 
 States = dict[int, tuple[Register, ...]]
-Step = Callable[[Frame, Registers], Registers]
 _DISCONTINUOUS = ("floor", "ceil", "roundeven", "eq", "ne")
 
 
@@ -25,8 +26,16 @@ def _must_round_exactly(program: TileProgram) -> frozenset[Term]:
     def jumps(term: Term) -> bool:
         return term.op in _DISCONTINUOUS or (term.op == "cast" and not term.dtype.is_float)
 
-    marked = (term.args[0] for term in program.terms if term.op == "rounded")
-    return frozenset([*marked, *program.subterms(*filter(jumps, program.terms))])
+    running = {node.value: node.running for node in orders.scans(program)}
+
+    def under(*roots: Term) -> set[Term]:
+        found = {*program.subterms(*roots)}
+        return found.union(*(under(running[term]) for term in found if term in running))
+
+    terms = under(*program.terms)
+    return frozenset(
+        [*(term.args[0] for term in terms if term.op == "rounded"), *under(*filter(jumps, terms))]
+    )
 
 
 class Unroller(Memory):
@@ -45,6 +54,10 @@ class Unroller(Memory):
                     known.update(self.load(frame, node))
                 elif isinstance(node, nodes.Fold):
                     known.update(self._fold(frame, node))
+                elif isinstance(node, nodes.Prefix):
+                    known.update(scans.prefixes(self, frame, node))
+                elif isinstance(node, nodes.Selection):
+                    known.update(ranks.best(self, frame, node))
         if point not in known:
             if isinstance(node, nodes.Pointwise):
                 known[point] = self._map(frame, node, point)
@@ -54,6 +67,12 @@ class Unroller(Memory):
                 known[point] = self._shuffle(frame, node, point)
             elif isinstance(node, nodes.Exchange):
                 known.update(self._exchange(frame, node, point))
+            elif isinstance(node, nodes.Part):
+                known[point] = self.code.cast(
+                    self.element(frame, node.source, point, node.part), elements.held(node.dtype)
+                )
+            elif isinstance(node, nodes.Selection):
+                return elements.constant(self.code, 0, node.source.dtype), self.code.constant(0, DType.I64)
             else:
                 # Padding, which no live element uses.
                 parts = node.reduce.empty if isinstance(node, nodes.Fold) else [node]
@@ -83,7 +102,6 @@ class Unroller(Memory):
         return linear.value(self.code, taken + Linear.of(turns), DType.I32)
 
     def walk(self, frame: Frame, axes: Sequence[Axis], carried: Registers, step: Step) -> Registers:
-        """Run `step` on every tile of some whole axes."""
         if not axes:
             return step(frame, carried)
         code, axis, count = self.code, axes[0], self.tiles(axes[0])
@@ -195,7 +213,23 @@ class Unroller(Memory):
                 rings.release(self.thread, node.ring, inner)
             return [*chain(*totals.values())]
 
-        return by_point(self.walk(frame, node.chunks, [*chain(*start)], step))
+        streamer = node.stream and self._streamer(frame, node.stream)
+
+        def piped_step(inner: Frame, carried: Registers) -> Registers:
+            with streamer.reading(inner) if streamer else nullcontext():
+                return step(inner, carried)
+
+        return by_point(self.walk(frame, node.chunks, [*chain(*start)], piped_step))
+
+    def _streamer(self, frame: Frame, stream: nodes.Stream) -> Streamer:
+        """One that follows the loop was primed before it."""
+        if stream.steps and frame.parent:
+            return Streamer(self, frame.parent, stream)
+        if self.code.current.depth:
+            self.thread.barrier()  # Others may still read what the last walk brought.
+        streamer = Streamer(self, frame, stream)
+        streamer.prime()
+        return streamer
 
     def _accumulate(
         self, frame: Frame, node: nodes.Fold, totals: States, empty: tuple[Register, ...]

@@ -5,6 +5,7 @@ in the layout that is asked for, and loads deliver any. A reduction has a layout
 shared memory only if its user wants another.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ from symfuse.cuda.nodes import Distributed, Phase, SharedStore
 from symfuse.cuda.settings import Settings
 from symfuse.cuda.shared import SharedTile
 from symfuse.errors import TooLarge
-from symfuse.tile.program import Loop, Reduce, TileProgram, surface
+from symfuse.tile.program import Loop, Reduce, TileProgram, surface, tile_count
 
 # The most registers that an operand may keep for a whole loop; a larger one is read again in each step.
 RESIDENT_WORDS = 32
@@ -51,7 +52,10 @@ def _take_together(operand: Distributed, bits: Sequence[int]) -> None:
 
 
 class Values:
-    """Plans values for the current `phase`. `scope` has the axes that are being walked, outermost first."""
+    """Plans values for the current `phase`. `scope` has the axes that are being walked, outermost first.
+
+    `streams` has, for the innermost walked axis of each reduction that is being planned, it and its stream.
+    """
 
     def __init__(self, program: TileProgram, chosen: Settings) -> None:
         self.program, self.settings = program, chosen
@@ -62,6 +66,7 @@ class Values:
         self.values: dict[tuple[Term, Layout, bool], Distributed] = {}
         self.results: dict[Term, Result] = {}
         self.staged: dict[Term, SharedStore] = {}
+        self.streams: dict[Axis, tuple[Reduce, nodes.Stream]] = {}
         self.writes: dict[tuple[Distributed, int], SharedStore] = {}
 
     @contextmanager
@@ -122,7 +127,7 @@ class Values:
         if term.op == "load":
             return self._load(term, layout) if direct else self._fetch(term, layout)
         if term not in self.results and (node := self.program.reductions.get(term)):
-            result = self._combined(node, self._fold(node))
+            result = self._reduced(node)
             self.results[term] = result
         if term.op == "state":
             result = self.results[term]
@@ -132,6 +137,9 @@ class Values:
             return self._moved(Result(self.value(term, natural, direct)), layout, inner)
         args = [self.value(arg, layout, direct) for arg in term.args]
         return self._add(nodes.Pointwise(*self._of(term, layout), term, args))
+
+    def _reduced(self, node: Reduce) -> Result:
+        return self._combined(node, self._fold(node))
 
     def _load(self, term: Term, layout: Layout) -> Distributed:
         return self._add(nodes.GlobalLoad(*self._of(term, layout), self._place(access.of_load(term), layout)))
@@ -143,13 +151,15 @@ class Values:
         splits_bytes = term.dtype.bits == 4 and (not walk.vector or walk.bits[0] in layout)
         if self.arranger.is_staged(term) and not splits_bytes:
             if term not in self.staged:
-                source = self._load(term, distribute.coalesced(self.space, walk))
                 # A ring needs no more slots than a block has steps.
                 slots = int(max(1, min(self.settings.stages, self.phase.most_steps)))
-                tile = self._allocate(source, term.dtype, walk.bits, slots, found.width)
-                self.staged[term] = SharedStore(*self._of(term, source.layout), source, tile)
+                self.staged[term] = self._copy(term, slots)
                 self.phase.staged.append(self.staged[term])
             return self._read([self.staged[term]], layout, None)
+        if (stream := self._stream_of(term)) and not splits_bytes:
+            if term not in stream.staged:
+                stream.staged[term] = self._copy(term, stream.slots)
+            return self._read([stream.staged[term]], layout, None)
         small = term.dtype.bytes * 2 ** layout.registers(walk.mask).bit_count() <= VECTOR_BYTES
         # Beside a ring there is no room for a turn. L1 keeps the other half of a sector for the next load.
         sector = SECTOR_BYTES // 2 if self.settings.blocks else SECTOR_BYTES
@@ -157,6 +167,34 @@ class Values:
             return self.value(term, layout, direct=True)
         source = self.value(term, distribute.coalesced(self.space, walk, fill=True), direct=True)
         return self._moved(Result(source), layout, found.axes)
+
+    def _copy(self, load: Term, slots: int) -> SharedStore:
+        found = access.of_load(load)
+        walk = self.arranger.walk_of(found)
+        source = self._load(load, distribute.coalesced(self.space, walk))
+        tile = self._allocate(source, load.dtype, walk.bits, slots, found.width)
+        return SharedStore(*self._of(load, source.layout), source, tile)
+
+    def _stream_of(self, load: Term) -> nodes.Stream | None:
+        """That of the innermost walk with which the load moves."""
+        inner = next((axis for axis in self.scope[::-1] if axis in load.free), None)
+        node, stream = self.streams.get(inner, (None, None)) if inner else (None, None)
+        return stream if node and self.arranger.is_streamed(load, node) else None
+
+    @contextmanager
+    def _streaming(self, node: Reduce, chunks: Sequence[Axis]) -> Iterator[nodes.Stream]:
+        """A walk that each step of the loop makes once has its ring filled across the steps."""
+        loop, outer, stages = self.arranger.loop, self.streams, self.settings.stages
+        follows = loop is not None and self.scope == [loop.axis] and loop.changes(node.value)
+        most = math.prod(tile_count(axis, self.space.sizes).bounds[1] for axis in chunks)
+        most = max(2, most * max(1, self.phase.most_steps) if follows else most)
+        axes, steps = ([*self.scope, *chunks], self.phase.steps) if follows else (chunks, ())
+        stream = nodes.Stream(axes, steps, int(min(stages, most)), int(min(stages - 1, most)))
+        self.streams = {axis: own for axis, own in outer.items() if axis not in chunks}
+        self.streams |= dict.fromkeys(chunks[-1:], (node, stream))
+        with self._walking(chunks):
+            yield stream
+        self.streams = outer
 
     def _uniform(self, position: Term) -> Distributed:
         """An index that every thread computes, and takes at the block's first point."""
@@ -197,7 +235,7 @@ class Values:
     def _fold(self, node: Reduce, initial: Distributed | None = None) -> nodes.Fold:
         found, args = self.arranger.of_reduction(node), list[Distributed]()
         is_product = len(found.operands) > len(node.terms)
-        with self._walking(chunks := self._walked(node.chunks)):
+        with self._streaming(node, chunks := self._walked(node.chunks)) as stream:
             for operand, layout, fill in zip(found.operands, found.inputs, node.empty * (1 + is_product)):
                 for axis in filter(self.space.is_ragged, node.axes):
                     operand = operands.masked(operand, axis, fill.attr)
@@ -209,6 +247,7 @@ class Values:
                 args.append(value)
         depth, common = found.inputs[0].registers(found.depth), self._of(node.value, found.layout)
         fold = nodes.Fold(*common, node, args, depth, initial, chunks, found.fragments)
+        fold.stream = stream if stream.staged else None
         if fragments := found.fragments:
             _take_together(args[0], [fragments.row, fragments.depth[1]])
             _take_together(args[1], [fragments.depth[1], *bits_of(args[1].registers & ~depth)])

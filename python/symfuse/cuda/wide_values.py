@@ -7,14 +7,15 @@ from symfuse.algebra import Axis, Term
 from symfuse.cuda import boxes, distribute, nodes, operands
 from symfuse.cuda.layout import LANE_BITS, WARPGROUP_BITS, Layout, bits_of, log2
 from symfuse.cuda.nodes import Distributed, SharedStore
+from symfuse.cuda.order_values import OrderValues
 from symfuse.cuda.settings import Settings
 from symfuse.cuda.shared import SWIZZLE_PERIOD, PanelTile
-from symfuse.cuda.values import Result, Values
+from symfuse.cuda.values import Result
 from symfuse.errors import Unsupported
 from symfuse.tile.program import Reduce, TileProgram
 
 
-class WideValues(Values):
+class WideValues(OrderValues):
     """`folding` is the walked reduction whose operands are being planned, and `maps` counts tensor maps."""
 
     def __init__(self, program: TileProgram, chosen: Settings) -> None:

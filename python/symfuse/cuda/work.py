@@ -3,30 +3,53 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from symfuse.algebra import Axis, Size, Term, index, indices, walk
+from symfuse.algebra import Axis, Size, Term, index, indices, reduce, walk
 from symfuse.algebra.evaluate import Evaluator
-from symfuse.cuda import access, operands
+from symfuse.algebra.sliding import windows
+from symfuse.cuda import access, operands, orders
 from symfuse.cuda.access import Access
+from symfuse.cuda.arrange import is_product
 from symfuse.cuda.atoms import WIDE_ATOMS, Atom
-from symfuse.tile.program import Loop, Reduce, TileProgram, leaves, surface
+from symfuse.tile.program import Load, Loop, Rank, Reduce, Scan, TileProgram, is_ready, leaves, surface
 
 Axes = frozenset[Axis]
 _TYPICAL_SIZE = 512
+# The part of its axis that the average window is taken to leave, if it ends where a tensor says.
+_TYPICAL_FILL = 0.75
 
 
 @dataclass(frozen=True)
 class Transfer:
-    """A load or a store. One that a second walk of an axis reads `again` is free if one tile covers it."""
+    """A load or a store. One that a second walk of an axis reads `again` is free if one tile covers it.
+
+    `chunks` are the whole axes of the product that it feeds, and `each_step` says that the loop repeats that.
+    Several points may read one element if it `slides` a window, or `gathers` through an index.
+    """
 
     access: Access
     axes: Axes
     streams: bool
     is_store: bool = False
     again: Axis | None = None
+    chunks: Axes = frozenset()
+    each_step: bool = False
+    slides: bool = False
+    gathers: bool = False
+    is_ready: bool = True
+
+
+@dataclass(frozen=True)
+class OrderWork:
+    """A scan of a tile of `axes`, or a top-k that keeps so many `ranks`."""
+
+    axes: Axes
+    along: Axis
+    varies: bool
+    ranks: int = 0
 
 
 @dataclass(frozen=True)
@@ -50,11 +73,16 @@ class ReductionWork:
 
 @dataclass
 class PhaseWork:
-    """A loop or the final stores. `share` is the part of the loop's axis that the average window leaves."""
+    """A loop or the final stores. `share` is the part of the loop's axis that the average window leaves.
+
+    A window whose ends are data leaves less only if the axes `by_data` have tiles of one.
+    """
 
     loop: Loop | None
     share: float = 1.0
     longest_share: float = 1.0
+    by_data: Axes = frozenset()
+    orders: list[OrderWork] = field(default_factory=list)
     transfers: list[Transfer] = field(default_factory=list)
     reductions: list[ReductionWork] = field(default_factory=list)
     work: dict[tuple[Axes, bool], float] = field(default_factory=lambda: defaultdict(float))
@@ -77,6 +105,14 @@ class WorkSummary:
         self.reductions = [reduction for phase in self.phases for reduction in phase.reductions]
         self.transfers = [transfer for phase in self.phases for transfer in phase.transfers]
         self.loads = [transfer for transfer in self.transfers if not transfer.is_store]
+        self.orders = [order for phase in self.phases for order in phase.orders]
+        # A scan in linear time has no use for the axis that spells it.
+        used = {axis for fold in self.reductions for axis in fold.result | fold.depth}
+        used |= {axis for order in self.orders for axis in order.axes}
+        used |= {axis for transfer in self.transfers for axis in transfer.axes} | orders.slots(program)
+        unused = {node.axes[0] for node in orders.scans(program)} - used
+        self.whole = [axis for axis in program.whole if axis not in unused]
+        self.taps = [axis for axis in self.whole if any(axis in at.free for at in windows(*program.terms))]
 
     def extent(self, size: Size) -> int:
         if size not in self._extents:
@@ -92,15 +128,21 @@ class WorkSummary:
         points = math.prod(self.extent(axis.extent) for axis in transfer.axes)
         return min(1.0, self.tensor_bytes(transfer) / (points * transfer.access.tensor.dtype.bytes))
 
-    def _shares(self, loop: Loop) -> tuple[float, float]:
-        """Windows that hang on run-time data count as full."""
+    def _shares(self, loop: Loop) -> tuple[float, float, Axes]:
+        """A window that hangs on one run-time number counts as full."""
+        looked_up = [frozenset().union(*(load.free for load in leaves(end))) for end in loop.window or ()]
+        if any(looked_up):
+            # Two such ends cut the axis into runs, one for each row.
+            rows = math.prod(self.extent(axis.extent) for axis in looked_up[0])
+            share, longest = (1 / rows, min(1.0, 4 / rows)) if all(looked_up) else (_TYPICAL_FILL, 1.0)
+            return share, longest, looked_up[0] | looked_up[1]
         if not loop.window or any(node.op in ("scalar", "load") for node in walk(*loop.window)):
-            return 1.0, 1.0
+            return 1.0, 1.0, frozenset()
         axes, extent = tuple(loop.window[0].free | loop.window[1].free), self.extent(loop.axis.extent)
         points = {axis: np.linspace(0, self.extent(axis.extent) - 1, 9).astype(int) for axis in axes}
         start, stop = (self._evaluator(index(end), points).along(axes).clip(0, extent) for end in loop.window)
         lengths = np.maximum(stop - start, 1) / extent
-        return float(lengths.mean()), float(lengths.max())
+        return float(lengths.mean()), float(lengths.max()), frozenset()
 
     def _phase(self, loop: Loop | None) -> PhaseWork:
         phase = PhaseWork(loop, *self._shares(loop)) if loop else PhaseWork(None)
@@ -113,11 +155,23 @@ class WorkSummary:
             for term in surface(root):
                 if term.op == "load":
                     self._load(phase, term, [(axis, by) for axis, by in walkers.items() if axis in term.free])
+                    for index_tile in (leaf for leaf in leaves(*term.args) if leaf.op == "state"):
+                        visit(index_tile, walkers)
                 if term in seen or term in self._done:
                     continue
                 varies = loop is not None and loop.changes(term)
                 (seen if varies else self._done).add(term)
-                if node := self.program.reductions.get(term):
+                node = self.program.reductions.get(term)
+                if isinstance(node, Scan) and orders.is_running(self.program, node):
+                    phase.orders.append(OrderWork(term.free, node.along, varies))
+                    visit(node.running, walkers)
+                elif isinstance(node, Rank):
+                    # The values and the positions are found together.
+                    if (ranking := reduce("nth", node.axes[0], node.element)) not in self._done:
+                        self._done.add(ranking)
+                        phase.orders.append(self._ranking(node, varies))
+                        visit(node.ranked, {**walkers, node.axes[0]: node})
+                elif node:
                     accumulates = loop is not None and node in loop.deferrable
                     phase.reductions.append(self._reduction(node, varies, accumulates))
                     own = {axis: node for axis in node.axes if axis != phase.axis}
@@ -141,8 +195,19 @@ class WorkSummary:
             axes = [axis for axis, _ in walked if earlier]
             again = max(axes, key=lambda axis: self.extent(axis.extent), default=None)
             streams = phase.axis in load.free
-            phase.transfers.append(Transfer(access.of_load(load), load.free, streams, again=again))
+            found = Transfer(access.of_load(load), load.free, streams, again=again, is_ready=is_ready(load))
+            owner = walked[-1][1] if walked else None
+            if isinstance(owner, Reduce) and is_product(owner):
+                each_step = phase.loop is not None and phase.loop.changes(owner.value)
+                found = replace(found, chunks=frozenset(it.axis for it in owner.chunks), each_step=each_step)
+            phase.transfers.append(
+                replace(found, slides=bool(windows(load)), gathers=Load.of(load).is_indirect)
+            )
             earlier.add(key)
+
+    def _ranking(self, node: Rank, varies: bool) -> OrderWork:
+        (axis,), (element, slot, _) = node.axes, node.order
+        return OrderWork(element.free | {axis}, axis, varies, self.extent(slot.extent) if slot else 1)
 
     def _reduction(self, node: Reduce, varies: bool, accumulates: bool) -> ReductionWork:
         (a, b), later = operands.factors(node) or [node.element] * 2, self._feeding[node.value]

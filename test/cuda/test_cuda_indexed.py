@@ -1,0 +1,94 @@
+"""Top-k, scans, convolutions and gathers on CUDA, in the interpreter under the sanitizer."""
+
+from contextlib import suppress
+
+import numpy as np
+import pytest
+
+from support import indexed_kernels as kernels
+from support.cpu_runs import arguments
+from support.cuda_runs import check, edited, run
+from support.indexed_kernels import BF16, F32, I64, with_ties
+from symfuse.errors import TooLarge
+
+slow = pytest.mark.slow
+
+
+def read_bytes(outcome):
+    return 32 * outcome.profiles[0].sectors_read.total()
+
+
+@pytest.mark.parametrize("seed", [*range(4), *(pytest.param(it, marks=slow) for it in range(4, 200))])
+def test_any_schedule_is_right_or_refused(seed):
+    _, case, edit, arrays = kernels.random_case(seed)
+    with suppress(TooLarge):
+        check(case, edit=edit, arrays=arrays)
+
+
+@pytest.mark.parametrize(
+    ("case", "edit"),
+    [
+        (kernels.top_k(3, 3000, 50), edited(m=1, options={"warps": 4, "chunk_k": 1024})),
+        (kernels.top_k("r", "c", 5, BF16, descending=False, r=7, c=70), None),
+        pytest.param(kernels.top_k(5, 300, 256, I64, across=True), None, marks=slow),
+    ],
+)
+def test_top_k_is_the_start_of_a_stable_sort(case, edit):
+    (x,) = with_ties(case)
+    best, places = check(case, edit=edit, arrays=[x]).outputs
+    picked = np.take_along_axis(x if len(x) == len(places) else x.T, places, 1).astype(np.float64)
+    is_zero = picked == 0
+    assert (np.signbit(best.astype(np.float64)) == np.signbit(picked))[is_zero].all()
+
+
+def test_top_k_reads_its_row_once_and_most_tiles_take_no_round():
+    case = kernels.top_k(1, 1 << 15, 2)
+    outcome = check(case, edit=edited(options={"warps": 1, "chunk_k": 128}))
+    assert read_bytes(outcome) == 4 << 15
+    votes = [site.executions for site in outcome.profiles[0].sites.values() if "vote" in site.name]
+    assert max(votes) == 256 and min(votes) < 32
+
+
+@pytest.mark.parametrize("looped", [False, pytest.param(True, marks=slow)])
+def test_a_long_running_sum_reads_once_and_loses_no_digits(looped):
+    x = np.random.default_rng(0).random((1, 1 << 17), np.float32)
+    edit = edited(options={"warps": 4, "chunk_n": 512}, **{"n": 512} if looped else {})
+    outcome = run(kernels.running(*x.shape, looped=looped), edit=edit, arrays=[x])
+    np.testing.assert_allclose(outcome.outputs[0], x.astype(np.float64).cumsum(1), rtol=3e-7)
+    assert read_bytes(outcome) == x.nbytes
+
+
+def test_a_running_product_keeps_its_range():
+    x = np.array([[1e-30, 1, 1e30, 1e30]], np.float32)
+    m, n, k = kernels.axes(m=1, n=4, k=4)
+    product = kernels.scans.scan("prod", k, kernels.read("x", F32, m, k), kernels.index(n))
+    (found,) = run(kernels.direct((m,), kernels.define("y", F32, (m, n), product)), arrays=[x]).outputs
+    np.testing.assert_allclose(found, x.cumprod(1), rtol=1e-6)
+
+
+def test_a_convolution_is_one_pipeline_of_zero_filling_copies():
+    options = {"warps": 4, "stages": 3, "slices": 1, "chunk_r": 1, "chunk_s": 1}
+    edit = edited("mma", options=options, n=1, h=8, w=8, f=32, c=32)
+    outcome = check(kernels.convolution(1, 8, 64, 32), edit=edit)
+    (profile,) = outcome.profiles
+    assert profile.tensor_core_instructions == 64 * 32 * 64 * 9 // (16 * 8 * 16)
+    assert profile.loop_bank_conflicts == 0 and "ld.global" not in outcome.ptx
+    # Of the 9 x 64 pixels that the taps cover, those in the padding are not read.
+    assert read_bytes(outcome) == (22 * 22 + 9 * 32) * 64 * 2
+
+
+def test_a_depth_that_each_step_walks_is_pipelined():
+    edit = edited("mma", options={"warps": 4, "stages": 4, "chunk_k": 64}, m=8, n=64)
+    outcome = check(kernels.head(8, 200, 320), edit=edit)
+    assert "cp.async.wait_group 2" in outcome.ptx and "ld.global" not in outcome.ptx
+
+
+def test_copies_through_an_index_stop_at_each_length_and_at_the_end_of_the_table():
+    case = kernels.paged(3, 128, 16)
+    arrays = dict(zip((it.name for it in case.program.inputs), arguments(case)))
+    arrays["lengths"][:], arrays["table"][:] = (0, 40, 128), np.arange(48)[::-1].reshape(3, 16)
+    edit = edited("mma", options={"warps": 1, "stages": 4, "slices": 1}, b=1, m=4, n=16)
+    outcome = check(case, edit=edit, arrays=[*arrays.values()])
+    place = [it.name for it in case.kernels[0].inputs].index("pages")
+    assert outcome.profiles[0].sectors_read[f"binding {place}"] == 48 + 128
+    assert "cp.async.cg" in outcome.ptx
