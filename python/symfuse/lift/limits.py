@@ -25,6 +25,8 @@ RANK = 8
 SOLVER_QUERIES = 20_000
 QUERIES_AT_ONCE = 2_000
 """For one closed form. What needs more is lifted in smaller pieces."""
+LOOPS_AT_ONCE = 48
+"""A closed form of more, such as a whole network's, repeats its first layers in all the later ones."""
 STEPS = 1_000_000
 """Terms visited while simplifying."""
 FACTORS = 500

@@ -121,3 +121,14 @@ def two_empty_results(n):
     a[::2] = 1
     b[::3] = 2
     return a, b
+
+
+# given: w=n
+def bins(x: np.ndarray, w: np.ndarray):
+    counts, edges = np.histogram(x, 4)
+    return counts, edges, np.histogram(np.floor(x), bins=6, range=(-3, 3), weights=w)[0]
+
+
+# given:
+def evenly_spaced(x: np.ndarray):
+    return x + np.linspace(0, 1, len(x), endpoint=False), np.linspace(-2, 3, len(x), dtype=int)

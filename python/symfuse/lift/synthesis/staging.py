@@ -7,7 +7,7 @@ hold anything, so by induction the stages compute what the source does for any n
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from symfuse.algebra import Axis, DType, Tensor, Term, apply, const, index, scalar, size, walk
@@ -63,6 +63,9 @@ def summarize(function: Function, sizes: Sizes) -> Summary:
             raise Refusal(f"loops are nested more than {limits.LOOP_DEPTH} deep", deep.location)
         if any(map(sequential.plainly_sequential, loops)):
             return _Stager(function, sizes, function.arrays).in_stages(None)
+        if len(loops) > limits.LOOPS_AT_ONCE:
+            with suppress(Refusal):
+                return _Stager(function, sizes, function.arrays).in_stages(None)
         try:
             return _Stager(function, sizes, ()).whole()
         except Refusal as refusal:

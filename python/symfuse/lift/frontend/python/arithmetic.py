@@ -18,6 +18,8 @@ _COMPARISONS: dict[type, str] = {
 
 
 def literal(value: object) -> Term:
+    if isinstance(value, complex):
+        raise Refusal("complex numbers are not supported")
     if not isinstance(value, int | float):
         raise Refusal(f"{value!r} is not a number")
     if isinstance(value, int) and abs(value) >= 1 << 63:

@@ -14,7 +14,7 @@ from symfuse.lift.frontend.builder import Place, Sequence
 from symfuse.lift.frontend.python import arithmetic, library
 from symfuse.lift.frontend.python.arrays import Arrays, Cut, Subscript
 from symfuse.lift.frontend.python.grid import Grid
-from symfuse.lift.frontend.python.numpy_library import METHODS, NumPy
+from symfuse.lift.frontend.python.numpy_library.calls import METHODS, NumPy
 from symfuse.lift.frontend.python.values import Imported, Objects, Routine, Stream, Text, Unusable, Value
 from symfuse.lift.statements import Abort, Expect, If
 

@@ -4,11 +4,11 @@ import re
 
 _CONVENTIONS = {
     0: r"(?i:alpha|beta|gamma|delta|eps|epsilon|omega|lambda_?|lr|rate|scale|factor|gain|d[txyz]|[ijklmn])",
-    1: r"[b-hp-vxyz]_?\d*|bias|vec\w*",
+    1: r"[b-hp-vxyz]_?\d*|\w*bias\w*|\w+\d_?b|vec\w*",
     2: r"[A-Zaw]_?\d*|weights?|mat\w*",
 }
 # Beside an array, the other short names are more often numbers.
-_SURE = r"[A-FU-Z]_?\d*|[u-z]_?\d*|b_?\d+|bias"
+_SURE = r"[A-FU-Z]_?\d*|[u-z]_?\d*|b_?\d+|\w*bias\w*|\w+\d_?b"
 
 
 def conventional(name: str) -> int | None:
