@@ -1,4 +1,5 @@
 // Corners of C in which a careless translation computes something else.
+#include <stdint.h>
 
 // given: y=n
 void wrapped_square(unsigned *y, unsigned n) {
@@ -45,4 +46,17 @@ int static_table(const int *x, int n) {
     int s = 0;
     for (int i = 0; i < n; i++) s += x[i] / weights[i % size];
     return s;
+}
+
+#define LARGER_ONCE(a, b) ({ __typeof__(a) first = (a); typeof(b) second = (b); first > second ? first : second; })
+
+// given:
+void macros_with_statements(const float *x, const unsigned char *level, float *y, int n) {
+  for (int i = 0; i < n; i++) {
+    typeof(level[i]) wrapped = level[i] + 200;
+    uint_fast16_t wide = 65535;
+    int calls = 0;
+    y[i] = LARGER_ONCE(x[i] * 2, calls++) + wrapped + (wide + 1 > 65535);
+    y[i] += calls;
+  }
 }

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from tree_sitter import Node
 
 from symfuse.algebra import DType, Term, cast, const
+from symfuse.lift.frontend.builder import Place
 from symfuse.lift.frontend.c import types, uses
 from symfuse.lift.frontend.c.source import Source, descendants, field, text
 from symfuse.lift.frontend.c.types import ArrayType, OpaqueType, PointerType, RecordType, ReferenceType, Type
@@ -134,6 +135,8 @@ class Declarations(ABC):
             return self._enumeration(node)
         if node.type == "struct_specifier":
             return self._structure(node)
+        if node.type == "decltype" and not self.source.is_cpp:
+            return self._type_of(node.named_children[0])
         if name in ("void", "auto", "iterator", "const_iterator"):
             return None
         if isinstance(named := self.lookup(name), TypeName):
@@ -141,6 +144,19 @@ class Declarations(ABC):
         if name not in types.NAMED_TYPES:
             raise self.out.refuse(f"the type '{name}' is not supported")
         return types.NAMED_TYPES[name]
+
+    def _type_of(self, node: Node) -> Type:
+        """C's `typeof`, whose operand does not run."""
+        with self.out.nested():
+            value = self.expression(node)
+        if isinstance(value, TypeName):
+            return value.declared
+        if isinstance(value, Place):
+            return value.tensor.dtype
+        # Whether a narrow result has been promoted is not tracked.
+        if not isinstance(value, Term) or value.dtype.bits < 32:
+            raise self.out.refuse("'typeof' is supported for numbers, and for results as wide as an int")
+        return value.dtype
 
     def _container(self, name: str, arguments: list[Node]) -> Type:
         if name not in ("vector", "array", "span") or not arguments:

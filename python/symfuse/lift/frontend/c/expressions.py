@@ -53,7 +53,7 @@ class Expressions(Declarations):
         self.out.count_expression()
         handler: Callable[[Node], Value] | None = getattr(self, f"_{node.type}", None)
         if handler is None:
-            raise self.out.refuse(f"a {node.type.replace('_', ' ')} is not supported")
+            raise self.out.refuse(f"this {node.type.replace('_', ' ')} is not supported")
         return handler(node)
 
     def condition(self, node: Node) -> Term:

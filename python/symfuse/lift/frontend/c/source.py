@@ -22,6 +22,7 @@ _RENAMED = "$c"
 _IGNORED = {"restrict", "__restrict", "__restrict__", "register", "__inline", "__inline__", "__forceinline"}
 _IGNORED |= {"__extension__"}
 _SYNONYMS = {"__null": "nullptr", "_Static_assert": "static_assert"}
+_TYPEOF = {"typeof", "__typeof", "__typeof__"}
 _CODE_POINT = re.compile(r"\\U(000[0-9a-f]{5})")
 _TOKEN = re.compile(
     r"""(?:u8|[uUL])?R"([^\s()]{0,16})\((?s:.*?)\)\1"
@@ -115,6 +116,8 @@ def _spelled(token: str, is_cpp: bool) -> str:
     """A token as the grammar takes it, on one row."""
     if token.endswith('"') and token[1:]:
         return '""'
+    if not is_cpp and token in _TYPEOF:
+        return "decltype"
     if not is_cpp and token in _CPP_WORDS:
         return token + _RENAMED
     return _SYNONYMS.get(token) or _CODE_POINT.sub(lambda code: chr(int(code[1], 16)), token)

@@ -313,6 +313,19 @@ class _Translator(Expressions):
 
     _on_else_clause = _on_compound_statement
 
+    def _compound_statement(self, node: Node) -> Value:
+        """GNU's `({ ... })`, which has the value of its last statement."""
+        with self.inside():
+            for child in node.named_children:
+                if (
+                    child == node.named_children[-1]
+                    and child.type == "expression_statement"
+                    and child.named_children
+                ):
+                    return self.out.frozen(self.expression(child.named_children[0]))
+                self.statement(child)
+        return None
+
     def _on_expression_statement(self, node: Node) -> None:
         if text(node).removeprefix("std::").startswith(("cerr<<", "cout<<")):
             self.out.emit(Abort(self.out.location, prints=True))

@@ -48,13 +48,17 @@ Type = DType | PointerType | ArrayType | ReferenceType | RecordType | OpaqueType
 
 _WIDTHS = 8, 16, 32, 64
 NAMED_TYPES: dict[str, DType] = {
-    **{f"int{bits}_t": DType.parse(f"i{bits}") for bits in _WIDTHS},
-    **{f"uint{bits}_t": DType.parse(f"ui{bits}") for bits in _WIDTHS},
+    **{
+        f"{sign}int{kind}{bits}_t": DType.parse(f"{sign}i{64 if kind == '_fast' and bits > 8 else bits}")
+        for sign in ("", "u")
+        for kind in ("", "_least", "_fast")
+        for bits in _WIDTHS
+    },
     **dict.fromkeys(("float", "float32_t"), DType.F32),
     **dict.fromkeys(("double", "float64_t"), DType.F64),
     **dict.fromkeys(("bool", "_Bool"), DType.BOOL),
-    **dict.fromkeys(("ssize_t", "ptrdiff_t", "intptr_t"), DType.I64),
-    **dict.fromkeys(("size_t", "size_type", "uintptr_t"), DType.U64),
+    **dict.fromkeys(("ssize_t", "ptrdiff_t", "intptr_t", "intmax_t", "off_t"), DType.I64),
+    **dict.fromkeys(("size_t", "size_type", "uintptr_t", "uintmax_t"), DType.U64),
     "char": DType.I8,
     "int": DType.I32,
     "uint": DType.U32,
