@@ -15,6 +15,7 @@ STRUCT = "int f(int n) { S s{}, t{}; s.a += n; return s.a; }"
 
 REFUSED = {
     "bit-field": (".c", "typedef struct { unsigned a : 3; } S; int f(int n) { S s = {n}; return s.a; }"),
+    "array of structures": (".c", "typedef struct { int a; } S; int f(S *s, int n) { return s[n].a; }"),
     "default value": (".cpp", "struct S { int a = 3; };" + STRUCT),
     "constructor": (".cpp", "struct S { int a; S() { a = 3; } };" + STRUCT),
     "a base": (".cpp", "struct B { int b; }; struct S : B { int a; };" + STRUCT),

@@ -12,7 +12,7 @@ from symfuse.algebra import DType, Term, apply, cast, const, index
 from symfuse.lift.frontend.builder import Builder, Place, Sequence
 from symfuse.lift.frontend.c import types
 from symfuse.lift.frontend.c.types import ArrayType, OpaqueType, PointerType, RecordType, ReferenceType, Type
-from symfuse.lift.statements import ROW, Abort, If, Variable
+from symfuse.lift.statements import ROW, Abort, If, Refusal, Variable
 
 
 @dataclass(frozen=True)
@@ -144,8 +144,13 @@ class Objects(Builder):
             return self.number(value.items[0]) if value.items else const(0, DType.I32)
         value = value.value if isinstance(value, Place) else value
         if not isinstance(value, Term):
-            raise self.refuse("a number is needed here")
+            raise self._needs("a number", value)
         return cast(value, DType.I64) if value.dtype is DType.INDEX else value
+
+    def _needs(self, what: str, value: Value) -> Refusal:
+        if isinstance(value, Record) and value.is_address:
+            return self.refuse("an array of structures is not supported, nor a test of a structure's address")
+        return self.refuse(f"{what} is needed here")
 
     def position(self, value: Value) -> Term:
         return types.position(self.number(value))
@@ -160,7 +165,7 @@ class Objects(Builder):
         if isinstance(value, Term) and value.op == "const" and value.attr == 0:
             return NULL
         if not isinstance(value, Pointer):
-            raise self.refuse("an array or a pointer is needed here")
+            raise self._needs("an array or a pointer", value)
         return value
 
     def element(self, value: Value, position: Term) -> Place | Sequence:
