@@ -138,10 +138,13 @@ def test_tiles_in_time_give_the_sources_result(name, monkeypatch):
         f(u, v, np.array(99, np.int32), np.array(3, np.int32))
 
 
-def test_a_band_at_fixed_sizes_checks_nothing_in_its_kernel():
+def test_a_band_at_fixed_sizes_costs_its_width_and_checks_nothing():
     text = """void f(double a[50][50], double *x, double *y, int n) { for (int r = 0; r < n; r++)
         for (int c = r > 4 ? r - 4 : 0; c <= r + 4 && c < n; c++) y[r] += a[r][c] * x[c]; }"""
-    module = print_kernels(analyze(saved(text, ".c"), sizes="n=50,a=50x50,x=50,y=50"))
+    summary = analyze(saved(text, ".c"), sizes="n=50,a=50x50,x=50,y=50")
+    (write,) = summary.updates[0].writes
+    assert [node.attr.extent for node in write.nodes() if node.is_reduction] == [9]
+    module = print_kernels(summary)
     assert "cf.assert" not in module
     a, (x, y) = np.arange(2500.0).reshape(50, 50), np.arange(100.0).reshape(2, 50)
     (ours,) = Function(compile_stock(module), "f")(a, x, y)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import reduce
 from itertools import islice, product
 
@@ -71,7 +72,10 @@ def upper_bound(count: Term, facts: Facts) -> Term | None:
             form = replace(form, dict(zip(choices, sides)))
         forms.append(form)
     corners = []
-    for form in sorted(forms, key=lambda form: (len(form.free), form.op != "const")):
+    # The least constant comes first: a band's width, and not the fixed size of its matrix.
+    for form in sorted(
+        forms, key=lambda form: (len(form.free), form.attr if form.op == "const" else math.inf)
+    ):
         axes = ordered(form.free)
         for corner in product(*((index(axis.extent) - 1, index(0)) for axis in axes)):
             corners.append(substitute(form, dict(zip(axes, corner))))
