@@ -12,7 +12,7 @@ from symfuse.errors import Unsupported
 from symfuse.lift.api import analyze, emit_for_cpu
 from symfuse.lift.kernels import host, teams, time_tiles
 from symfuse.lift.kernels.choice import print_kernels
-from symfuse.runtime.modules import Function
+from symfuse.runtime.modules import Function, Loaded
 from symfuse.toolchain.stock import compile_stock
 
 HERE = Path(__file__).parent
@@ -149,3 +149,13 @@ def test_a_band_at_fixed_sizes_costs_its_width_and_checks_nothing():
     a, (x, y) = np.arange(2500.0).reshape(50, 50), np.arange(100.0).reshape(2, 50)
     (ours,) = Function(compile_stock(module), "f")(a, x, y)
     np.testing.assert_array_equal(ours, y + np.triu(np.tril(a, 4), -4) @ x)
+
+
+@pytest.mark.parametrize(("length", "is_serial"), [(100, True), (1_000_000, False)])
+def test_a_small_function_runs_on_the_calling_thread(length, is_serial, monkeypatch):
+    monkeypatch.setattr(host, "_cores", lambda: 2)
+    text = "void f(double *x, int n) { for (int i = 0; i < n; i++) x[i] *= 3; }"
+    module = compile_stock(print_kernels(analyze(saved(text, ".c"), sizes=f"n={length}")))
+    loaded = Loaded(module)
+    assert (loaded.device is Loaded(module, "local-sync").device) == is_serial
+    np.testing.assert_array_equal(Function(loaded, "f")(np.ones(length))[0], 3)

@@ -16,6 +16,9 @@ from iree.runtime.array_interop import map_dtype_to_element_type
 
 Value = np.ndarray | int | float
 
+SERIAL_KEY = "symfuse.serial"
+"""In the reflection of a function that has work for only one thread."""
+
 
 def use_threads(count: int) -> None:
     """Set the number of IREE's CPU workers. It must be called before the first module is loaded."""
@@ -105,6 +108,11 @@ def opened_module(instance: Any, module: bytes | Path) -> Any:
     return runtime.VmModule.mmap(instance, str(module))
 
 
+def _is_serial(module: Any) -> bool:
+    names = (name for name in module.function_names if not name.startswith("__"))
+    return {SERIAL_KEY in module.lookup_function(name).reflection for name in names} == {True}
+
+
 class Loaded:
     """A `.vmfb`, for any thread. A forked child loads it again at its first call.
 
@@ -119,9 +127,11 @@ class Loaded:
         threads: int | None = None,
     ) -> None:
         self.driver, self._providers = driver, providers
-        self._workers = _workers(threads) if threads else None
         self._instance = runtime.VmInstance()
         self._module = opened_module(self._instance, module)
+        # Handing a call to a worker and back takes longer than many small functions do.
+        is_serial = driver == "local-task" and _is_serial(self._module)
+        self._workers = 1 if is_serial else _workers(threads) if threads else None
         self._turn = threading.Lock()
         self._context = self._load()
         _modules.add(self)
@@ -138,7 +148,7 @@ class Loaded:
     def invoke(self, function: Any, arguments: Any) -> Any:
         """From one `VmVariantList` to another."""
         results = runtime.VmVariantList(1)
-        with self._turn, behind_workers():
+        with self._turn, contextlib.nullcontext() if self._workers == 1 else behind_workers():
             if self._context is None:
                 self._context = self._load()
             self._context.invoke(function, arguments, results)

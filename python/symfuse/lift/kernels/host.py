@@ -24,6 +24,7 @@ from symfuse.lift.kernels.time_tiles import in_time_tiles
 from symfuse.lift.synthesis.summary import Summary
 from symfuse.lower import builder
 from symfuse.lower.builder import Value, constant, create
+from symfuse.runtime.modules import SERIAL_KEY
 
 # Below this many elements, waking another core costs more than it saves.
 _WORTH_A_DISPATCH = 100_000
@@ -70,8 +71,11 @@ def run_in_kernels(summary: Summary, scope: Scope, function: ir.Operation) -> li
         sizes = [length for length in lengths if isinstance(length, Value)]
         scope.values[name] = create("flow.tensor.alloca", sizes, [tensor_type(lengths, dtype)]).result
     scope.values[STATUS.name] = tensors.filled([1], constant(0, STATUS.dtype))
-    for number, phase in enumerate(Sharing(layout, cores, _WORTH_A_DISPATCH).phases(actions)):
-        kernel = Kernel.of(phase, cores, layout, has_status=bool(messages))
+    phases = Sharing(layout, cores, _WORTH_A_DISPATCH).phases(actions)
+    kernels = [Kernel.of(phase, cores, layout, has_status=bool(messages)) for phase in phases]
+    if all(kernel.blocks == 1 for kernel in kernels):
+        function.attributes["iree.reflection"] = ir.DictAttr.get({SERIAL_KEY: ir.StringAttr.get("true")})
+    for number, kernel in enumerate(kernels):
         if len(kernel.buffers) > _MOST_BUFFERS or len(kernel.scalars) > _MOST_SCALARS:
             raise Unsupported("a kernel would take too many arguments")
         with ir.InsertionPoint(function):
