@@ -106,7 +106,9 @@ class GpuKernel(Kernel):
         try:
             constants = self._constants(call.table.path, stream)
             results = self._enqueue(call, given, constants, stream, is_capturing=False, as_graph=True)
-        except DriverError as error:
+        except torch.OutOfMemoryError:
+            raise
+        except Exception as error:  # Bindings that do not suit the driver raise errors of their own.
             return self._give_up(str(error), given)
         try:
             self._gpu.synchronize(stream)

@@ -1,6 +1,5 @@
 """A GPU as NVIDIA's `cuda.bindings` shows it, in the primary context that PyTorch uses too."""
 
-import ctypes
 import functools
 import threading
 from collections.abc import Callable
@@ -73,7 +72,7 @@ class Gpu:
                 call(api.cuDeviceGetName, 256, device).partition(b"\0")[0].decode(),
                 call(api.cuDriverGetVersion),
                 **{
-                    key: call(api.cuDeviceGetAttribute, api.CUdevice_attribute[name], device)
+                    key: call(api.cuDeviceGetAttribute, getattr(api.CUdevice_attribute, name), device)
                     for key, name in names.items()
                 },
             )
@@ -97,13 +96,14 @@ class Gpu:
 
     def load(self, ptx: str) -> Any:
         """The module is never unloaded, since a graph that the user has captured may hold its kernels."""
-        option, log = self.api.CUjit_option, ctypes.create_string_buffer(_LOG_BYTES)
+        option, log = self.api.CUjit_option, bytearray(_LOG_BYTES)
         options = [option.CU_JIT_ERROR_LOG_BUFFER, option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
-        values = [ctypes.addressof(log), _LOG_BYTES]
+        values = [log, _LOG_BYTES]
         try:
             return call(self.api.cuModuleLoadDataEx, ptx.encode() + b"\0", len(options), options, values)
         except DriverError as error:
-            raise DriverError(f"{error} {log.value.decode(errors='replace')}".strip()) from None
+            complaint = log.partition(b"\0")[0].decode(errors="replace")
+            raise DriverError(f"{error} {complaint}".strip()) from None
 
     def function(self, module: Any, name: str, shared_bytes: int) -> Any:
         function = call(self.api.cuModuleGetFunction, module, name.encode())
