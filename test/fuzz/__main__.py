@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fuzz import algebraic
+from fuzz import algebraic, indexed
 from fuzz import programs as general
 from fuzz.trial import Outcome, attempt
 from symfuse.executor import Limits, open_executor
@@ -71,12 +71,13 @@ def main():
     parser.add_argument("--count", type=int, default=2000)
     parser.add_argument("--target", action="append", help="may be repeated (default: cpu and sm_80)")
     parser.add_argument("--algebraic", action="store_true", help="chains of products, pools and slices")
+    parser.add_argument("--indexed", action="store_true", help="windows, gathers, orders and scans")
     parser.add_argument("--batch", type=int, default=10, help="programs in one module")
     parser.add_argument("--minimize", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--keep", type=Path, default=Path("../build/fuzz"), help="the folder for reproducers")
     args = parser.parse_args()
-    generate = (algebraic if args.algebraic else general).generate
+    generate = (algebraic if args.algebraic else indexed if args.indexed else general).generate
 
     counts, reasons = {target: Counter() for target in args.target or ["cpu", "sm_80"]}, Counter()
     seeds = range(args.first, args.first + args.count)

@@ -82,9 +82,9 @@ class Builder:
         self._statements = {}
         self._sizes = {}
 
-    def emit(self, text):
+    def emit(self, text, results=1):
         name = f"%v{len(self._statements)}"
-        self._statements[name] = text
+        self._statements[name] = f"{f':{results}' * (results > 1)} = {text}"
         return name
 
     def value(self, text, dims, dtype, numbers):
@@ -218,7 +218,7 @@ class Builder:
         for result, text in reversed(self._statements.items()):
             if result in needed:
                 needed.update(re.findall(r"%(?:v|arg)\d+", text))
-                lines.insert(0, f"  {result} = {text}\n")
+                lines.insert(0, f"  {result}{text}\n")
         arguments = {value: array for value, array in self.arguments.items() if value.name in needed}
         types = ", ".join(output.type for output in outputs)
         text = (

@@ -44,7 +44,7 @@ class _Generator:
         self.dtype = random.choice(_FLOATS)
         self.has_dynamic_sizes = self.chance(0.2)
         self.has_empty_sizes = self.chance(0.04)
-        self.results = []
+        self.results, self.steps = [], _STEPS
 
     def program(self):
         dims = []
@@ -52,7 +52,7 @@ class _Generator:
             dims.append(self.dim(_MOST_ELEMENTS // max(1, math.prod(lengths(dims)))))
         x = self.b.normal(dims, self.dtype, self.random.choice((1, 1, 1, 8, 0.05)), 3 * self.chance(0.1))
         self.results.append(x)
-        steps = [step for step, weight in _STEPS.items() for _ in range(weight)]
+        steps = [step for step, weight in self.steps.items() for _ in range(weight)]
         for _ in range(self.random.randint(1, _MOST_STEPS)):
             x = self.random.choice(self.results) if self.chance(0.2) else self.results[-1]
             if (result := self.random.choice(steps)(self, x)) is not None and result is not x:

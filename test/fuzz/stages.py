@@ -114,9 +114,16 @@ def _run(region, device, inputs, scalars):
         family = next(family for family in families if family.when is None or holds(family.when, {}).array)
         for kernel in instantiate(family):
             program, sizes = backend(device.kind).tiled(kernel, device)
-            arrays |= {new: arrays[old].T for old, new in turnable(kernel).items()}
+            arrays |= {new: _turned(arrays[old]) for old, new in turnable(kernel).items()}
             arrays |= evaluate_tiles(program, sizes, arrays, scalars)
     return arrays
+
+
+def _turned(weight):
+    if weight.ndim == 2:
+        return weight.T
+    panels = weight.reshape(-1, 16, *weight.shape[1:])
+    return np.moveaxis(panels, (2, 1), (-2, -1))
 
 
 def _difference(found, wanted):

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from iree.compiler import ir
 
-from fuzz import algebraic
+from fuzz import algebraic, indexed
 from fuzz.programs import generate, programs
 from fuzz.reference import disagreement
 from fuzz.trial import attempt
@@ -39,6 +39,13 @@ def test_some_programs_are_right_and_fused(target, seeds):
 def test_some_algebraic_programs_are_right(target):
     outcomes = attempt([algebraic.generate(random.Random(seed)) for seed in range(6)], target, staged=True)
     assert [outcome.fault for outcome in outcomes] == [None] * 6
+
+
+@pytest.mark.parametrize("target", ["cpu", pytest.param("sm_90", marks=pytest.mark.slow)])
+def test_some_indexed_programs_are_right(target):
+    outcomes = attempt([indexed.generate(random.Random(seed)) for seed in range(18, 26)], target, staged=True)
+    assert [outcome.fault for outcome in outcomes] == [None] * 8
+    assert not any("failed" in reason for outcome in outcomes for reason in outcome.reasons)
 
 
 @pytest.mark.parametrize(

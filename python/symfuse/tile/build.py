@@ -149,7 +149,7 @@ class _Builder:
             case Term(op="mul", args=(left, right)) if reduction.linear:
                 lacking = [at for at, level in enumerate(nest) if level.attr not in left.free & right.free]
                 nest, kind = (nest[: lacking[-1] + 1], Reduce) if lacking else (nest, Contract)
-            case _ if (scan := prefix(term)) and term.attr not in self.tiled:
+            case _ if (scan := prefix(term)) and term.attr not in self.tiled | self.held:
                 running = self.map(substitute(scan.element, {term.attr: scan.along}))
             case _ if reduction.ranks:
                 if not ranking(term):

@@ -11,7 +11,7 @@ from symfuse.algebra import Axis, Definition, DType, Term, apply, as_size, indic
 from symfuse.sgraph.ir import Kernel
 from symfuse.tile.program import Grouping
 
-OPTION = "group"
+OPTION = "regroup"
 
 
 def lookup(kernel: Kernel) -> tuple[Term, int, tuple[Axis, ...]] | None:
