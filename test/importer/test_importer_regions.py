@@ -181,7 +181,7 @@ def test_a_cache_is_updated_in_place_and_only_fixed_globals_are_constant():
     assert [[each.constant for each in cut.program.inputs] for cut in cuts] == [[False, True], [False, False]]
 
 
-def test_groups_of_quantized_weights_become_an_axis():
+def test_groups_of_quantized_weights_leave_the_depth_whole():
     dequantize = "%f = arith.sitofp %a : i4 to f32\n %r = arith.mulf %f, %b : f32"
     groups = "tensor<2x4x8xf32>"
     body = ZEROS + f"%e = tensor.empty() : {groups}"
@@ -192,7 +192,7 @@ def test_groups_of_quantized_weights_become_an_axis():
     text = function([f"%x: {T}", "%q: tensor<2x4x8xi4>", "%s: tensor<2x8xf32>"], body, f"%y: {T}")
     ((cut,), _) = importer.find_regions(parse(text))
     assert repr(cut.program) == (
-        "y0[i0, i1] = sum[k2](sum[k4](x0[i0, 4 * k2 + k4] * (f32(x1[k2, k4, i1]) * x2[k2, i1])))"
+        "y0[i0, i1] = sum[k8](x0[i0, k8] * (f32(x1[k8 // 4, k8 % 4, i1]) * x2[k8 // 4, i1]))"
     )
 
 

@@ -112,7 +112,7 @@ def own_cost(term: Term) -> float:
     """One node's arithmetic, in fused multiply-adds. Index arithmetic is scalar, and nearly free."""
     match term:
         case Term(op="cast", args=(source,)):
-            return 0.6 if source.dtype.is_float else 1.2 if source.dtype.bits > 4 else 3
+            return 0.6 if source.dtype.is_float else 1.2 if source.dtype.bits > 4 else 2
         # A vector of words takes several vectors of whatever is computed in 32 bits.
         case Term(op="words", args=(factor,), attr=(_, group)):
             return (group - 1) * sum(own_cost(part) for part in surface(factor) if part.dtype.bits == 32)

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Sequence
 from itertools import chain
 
-from symfuse.algebra import Axis, DType
-from symfuse.cpu import prefetch, vectors
+from symfuse.algebra import Axis, DType, Term
+from symfuse.cpu import prefetch, scales, vectors
 from symfuse.cpu.block import Block, chunks
 from symfuse.cpu.core import LINE_BYTES
 from symfuse.cpu.plan import Fold
 from symfuse.cpu.point import Memo, Point
-from symfuse.cpu.registers import RegisterTile, register_tile
+from symfuse.cpu.registers import RegisterTile, register_tile, spreads, tile_counts
 from symfuse.cpu.sweeps import At, each_index, emit_sweep
-from symfuse.lower.builder import Index, Value, fma, loop, minimum, select
+from symfuse.lower.builder import Index, Value, fenced, fma, loop, minimum, select
 
 State = Sequence[Value]
 InnerLoop = Callable[[At, Sequence[Value]], Sequence[Value]]
@@ -26,6 +26,9 @@ class _Fold:
         self.block, self.fold, self.shape = block, fold, shape
         self.lanes = block.core.lanes
         self.parts = len(fold.terms)
+        # The columns of a register tile are `pitch` apart.
+        self.is_spread = shape.columns > 1 and spreads(fold, *tile_counts(fold, block.tiles, block.core)[::2])
+        self.pitch: Index = 1
 
     def nest(self, at: At, rows: int, columns: int, valid: Index | None) -> None:
         """The loops over the target's axes. `valid` counts the columns left, where lanes run out."""
@@ -47,13 +50,21 @@ class _Fold:
 
         if axis == fold.row:
             chunks(block.spans[axis], self.shape.rows, 1, some_rows)
+        elif axis == fold.column and self.is_spread:
+            count, width = block.spans[axis].count, self.shape.columns
+            self.pitch = count // width
+            with loop(0, self.pitch) as step:
+                self.nest({**at, axis: step.index}, rows, width, None)
+            if block.spans[axis].divisor % width:
+                with loop(self.pitch * width, count) as step:
+                    self.nest({**at, axis: step.index}, rows, 1, None)
         elif axis == fold.column:
             chunks(block.spans[axis], self.shape.columns, 1 if fold.horizontal else self.lanes, some_columns)
         else:
             count = block.spans[axis].count
             each_index(0, count, lambda offset: self.nest({**at, axis: offset}, rows, columns, valid))
 
-    def spread(self, at: At, axis: Axis | None, count: int, step: int = 1) -> list[At]:
+    def spread(self, at: At, axis: Axis | None, count: int, step: Index = 1) -> list[At]:
         return [{}] if axis is None else [{axis: at[axis] + number * step} for number in range(count)]
 
     def states(self, totals: Sequence[Value]) -> list[State]:
@@ -131,14 +142,15 @@ class _Fold:
         """Lanes lie along the depth, and each point's are combined at the end."""
         block, fold = self.block, self.fold
         down = self.spread(at, fold.row, rows)
-        across = self.spread(at, fold.column, columns)
+        across = self.spread(at, fold.column, columns, self.pitch)
         places = [{**row, **column} for row in down for column in across]
         # A small tile has several sets of accumulators, so that no step waits for the one before.
-        sets = max(1, min(self.shape.unroll, 8 // len(places)))
+        sets = max(1, min(self.shape.unroll, (4 if self.is_spread else 8) // len(places)))
 
         def innermost(at: At, totals: Sequence[Value]) -> Sequence[Value]:
             def steps(offset: Index, count: int, ragged: Index | None, carry: Sequence[Value]) -> list[Value]:
-                totals = self.states(carry)
+                totals, partial = self.states(carry), dict[int, Value]()
+                run, parts = self.scaled_runs(count) if ragged is None else (1, None)
                 for step in range(count):
                     memo: Memo = {}
                     here = {**at, fold.lane: offset + step * self.lanes}
@@ -147,9 +159,15 @@ class _Fold:
                     if fold.streams:
                         paced = self.paced(here)
                         ahead = [Point(block, {**paced, **column}, fold.lane, memo=memo) for column in across]
-                        prefetch.next_columns(fold, ahead, step, self.shape.columns)
-                    for number, point in enumerate(points, step % sets * len(places)):
-                        totals[number] = self.accumulate(totals[number], point)
+                        prefetch.next_columns(fold, ahead, step, 1 if self.is_spread else self.shape.columns)
+                    for number, point in enumerate(points, step // run % sets * len(places)):
+                        if parts is None:
+                            totals[number] = self.accumulate(totals[number], point)
+                            continue
+                        a, b = point(fold.factors[0]), point(parts[0])
+                        partial[number] = fma(a, b, partial[number]) if step % run else fenced(a * b)
+                        if step % run == run - 1:
+                            totals[number] = [fma(partial[number], point(parts[1]), totals[number][0])]
                 return list(chain(*totals))
 
             return chunks(block.spans[fold.lane], self.shape.unroll, self.lanes, steps, totals)
@@ -163,8 +181,23 @@ class _Fold:
         folded = vectors.fold_lanes(padded, self.combine)
         for number, row in enumerate(down):
             source, first = folded[number * pitch // self.lanes], number * pitch % self.lanes
+            if self.is_spread:
+                for place, column in enumerate(across, first):
+                    self.finish(
+                        Point(block, {**at, **row, **column}), [vectors.lane(it, place) for it in source]
+                    )
+                continue
             results = [vectors.shuffle(part, part, range(first, first + columns)) for part in source]
             self.finish(Point(block, {**at, **row}, fold.column, width=columns), results)
+
+    def scaled_runs(self, count: int) -> tuple[int, tuple[Term, Term] | None]:
+        """How many of a pass's steps share one scale, and the wide factor's integers and scale if any do."""
+        alignment = self.block.spans[self.fold.lane].alignment
+        for run in (4, 2) if count == self.shape.unroll else ():
+            is_aligned = count % run == 0 and alignment % (run * self.lanes) == 0
+            if is_aligned and (parts := scales.scaled(self.fold, run * self.lanes)):
+                return run, parts
+        return 1, None
 
     def finish(self, point: Point, total: State) -> None:
         if self.fold.initials != self.fold.node.empty:

@@ -130,6 +130,8 @@ def read_nibbles(buffer: Any, position: Value, dtype: DType, width: int) -> Valu
     word = DType.U32 if width >= 8 else DType.U16
     words = bitcast(read(buffer, position // 2, DType.U8, width // 2), word)
     spread = cast(shuffle(words, words, [lane // 8 for lane in range(width)]), held_type(dtype))
+    if dtype is DType.U4:
+        return spread >> numbers([lane % 8 * 4 for lane in range(width)], spread.dtype) & 15
     return (spread << numbers([28 - lane % 8 * 4 for lane in range(width)], spread.dtype)) >> 28
 
 

@@ -27,6 +27,10 @@ _COSTLY = 8
 # the hardware's prefetcher loses track of several that share a page.
 _STREAMING_ROWS = 2
 _OWN_STREAM_BYTES = 4096
+# Up to so many rows, and from so many steps of depth, a fold reads several long runs of its stream at once.
+_SPREAD_ROWS, _SPREAD_STEPS = 4, 32
+# What the prefetchers take to get ahead of new runs.
+_SPREAD_START_CYCLES = 3000
 _MOST_STEPS = 1 << 20
 
 
@@ -132,6 +136,14 @@ def tile_counts(fold: Fold, tiles: Mapping[Axis, Any], core: Core) -> tuple[Any,
     return count(fold.row), count(fold.column), np.minimum(math.prod(map(count, fold.depths)), _MOST_STEPS)
 
 
+def spreads(fold: Fold, rows: Any, steps: Any) -> Any:
+    """Whether a register tile takes a column from each of several long runs, and no neighbouring ones.
+
+    One run alone gets about half of what memory can give a core.
+    """
+    return (rows <= _SPREAD_ROWS) & (steps >= _SPREAD_STEPS) & (fold.horizontal and bool(fold.streams))
+
+
 def register_tile(fold: Fold, plan: VectorPlan, tiles: Mapping[Axis, Any], core: Core) -> RegisterTile:
     """The fastest shape for a fold over tiles of the given sizes."""
     counts = np.broadcast_arrays(*tile_counts(fold, tiles, core))
@@ -159,7 +171,10 @@ def register_tile(fold: Fold, plan: VectorPlan, tiles: Mapping[Axis, Any], core:
         allowed &= width == panel_vectors(columns, core)
     if fold.horizontal and fold.streams:
         row_bytes = depth * core.lanes * min(map(fold.step_bytes, fold.streams))
-        allowed &= (width == 1) | (rows > _STREAMING_ROWS) | (row_bytes >= _OWN_STREAM_BYTES)
+        is_alone = (width == 1) | (rows > _STREAMING_ROWS) | (row_bytes >= _OWN_STREAM_BYTES)
+        runs = np.minimum(np.minimum(columns, width.max()), np.where(rows > _STREAMING_ROWS, 2, 4))
+        allowed &= np.where(is_spread := spreads(fold, rows, depth), width >= runs, is_alone)
+        finish = finish + is_spread * _SPREAD_START_CYCLES
     best = np.argmin(np.where(allowed, cycles * depth + finish, np.inf), axis=1)
     picked = np.arange(len(best)), best
     unroll = np.minimum(tables.unroll[height[best], width[best]], depth[:, 0])

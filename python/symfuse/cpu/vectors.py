@@ -36,6 +36,10 @@ def shuffle(a: Value, b: Value, picks: Sequence[int]) -> Value:
     return compute("vector.shuffle", [a, b], a.dtype, (len(picks),), mask=mask)
 
 
+def lane(value: Value, place: int) -> Value:
+    return compute("vector.extract", [value], value.dtype, static_position=f"array<i64: {place}>")
+
+
 def regrouped(value: Value, dtype: DType) -> Value:
     """A vector's bits as elements of another width.
 

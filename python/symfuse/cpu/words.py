@@ -7,7 +7,7 @@ from symfuse.algebra import Axis, DType
 from symfuse.cpu import vectors
 from symfuse.cpu.block import Span
 from symfuse.cpu.plan import Words
-from symfuse.lower.builder import Index, Value, as_value, compute, minimum, select
+from symfuse.lower.builder import Index, Value, as_value, minimum, select
 
 Elements = Callable[[Mapping[Axis, Index], Axis, Index | None, int], Value]
 """A factor's bits from a point on, along an axis: zero but for so many valid lanes, of so many in all."""
@@ -32,7 +32,7 @@ class WordReader:
         )
 
     def one(self) -> Value:
-        return compute("vector.extract", [self.along(1, False)], DType.I32, static_position="array<i64: 0>")
+        return vectors.lane(self.along(1, False), 0)
 
     def across(self, lane: Axis, valid: Index | None, width: int) -> Value:
         """One word for each lane, from a vector for each of its elements."""

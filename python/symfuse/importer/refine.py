@@ -1,6 +1,7 @@
 """Splitting axes until divisions vanish from the indices, which is how shared heads and groups show."""
 
 from collections.abc import Iterator
+from functools import cache
 from itertools import count
 
 from symfuse.algebra import (
@@ -17,6 +18,8 @@ from symfuse.algebra import (
     substitute,
     walk,
 )
+from symfuse.algebra.flow import factors_of
+from symfuse.algebra.integers import wraps
 
 
 def refine(axes: tuple[Axis, ...], term: Term) -> tuple[tuple[Axis, ...], Term]:
@@ -54,16 +57,34 @@ def _exact_quotient(a: Size, b: Size) -> Size | None:
     return as_size(index(a) // b) if index(a) % b is index(0) else None
 
 
+def _dequantized_depths(term: Term) -> frozenset[Axis]:
+    """The depths of products of floats with quantized weights. Left whole, each is a plain projection's.
+
+    If both factors are quantized, a group is an axis of its own, along which the sum is one of integers.
+    """
+
+    @cache
+    def is_quantized(factor: Term, depth: Axis) -> bool:
+        if depth not in factor.free or factor.is_reduction or not factor.dtype.is_float:
+            return False
+        is_converted = factor.op == "cast" and wraps(factor.args[0].dtype)
+        return is_converted or any(is_quantized(arg, depth) for arg in factor.args)
+
+    sums = ((node.attr, factors_of(node)) for node in walk(term))
+    return frozenset(depth for depth, pair in sums if sum(is_quantized(side, depth) for side in pair) == 1)
+
+
 def _splits(term: Term) -> Iterator[tuple[Axis, Size, Size]]:
     """(axis, high, low) for each axis whose low digit is all that a division cuts off."""
     # A walk through a table of pages stays one axis, so that one loop and one window can cover it.
     lookups = [node for node in walk(*_subscripts(term)) if node.op == "load"]
     paged = frozenset[Axis]().union(*(at.free for n in lookups for at in n.args if at.op == "floordiv"))
+    whole = (paged | _dequantized_depths(term)) - term.free
     for node in walk(term):
         if node.op not in ("floordiv", "mod") or node.args[1].free or node.dtype is not DType.INDEX:
             continue
         position, divisor = node.args
-        for axis in sorted(position.free - (paged - term.free), key=lambda free: free.name):
+        for axis in sorted(position.free - whole, key=lambda free: free.name):
             step = indices.stride(position, axis)
             low = _exact_quotient(as_size(divisor), step) if step is not None and step != 0 else None
             high = _exact_quotient(axis.extent, low) if low is not None else None

@@ -13,6 +13,7 @@ from symfuse.algebra.scans import prefix
 from symfuse.algebra.transform import fresh, substitute
 from symfuse.errors import Unsupported
 from symfuse.sgraph import ir
+from symfuse.tile import nibbles
 from symfuse.tile.grouping import grouped
 from symfuse.tile.maxima import unscaled
 from symfuse.tile.program import (
@@ -45,16 +46,19 @@ def _build_grouped(kernel: ir.Kernel, chunk: int | None, unscale: bool) -> TileP
     if not (found := grouped(kernel)):
         raise Unsupported("the kernel has no rows that can be grouped by the matrix that they look up")
     program = _build(found[0], chunk, unscale)
-    return replace(program, scalars=kernel.scalars, inputs=kernel.inputs, grouping=found[1])
+    views = nibbles.unpacked(found[0])[1]
+    inputs = tuple(views.get(tensor, tensor) for tensor in kernel.inputs)
+    return replace(program, scalars=kernel.scalars, inputs=inputs, grouping=found[1])
 
 
 @lru_cache(maxsize=256)
 def _build(kernel: ir.Kernel, chunk: int | None, unscale: bool) -> TileProgram:
+    inputs, (kernel, views) = kernel.inputs, nibbles.unpacked(kernel)
     builder, source = _Builder(kernel, chunk), unscaled(kernel) if unscale else kernel
     loops = tuple(map(builder.loop, source.loops))
     stores = tuple(map(builder.store, source.stores))
     axes = kernel.split, ordered(builder.axes - builder.tiled), builder.held
-    signature = kernel.scalars, kernel.inputs, kernel.outputs
+    signature = kernel.scalars, tuple(views.get(tensor, tensor) for tensor in inputs), kernel.outputs
     return TileProgram(kernel.grid, loops, stores, builder.reductions, *axes, *signature)
 
 
