@@ -249,7 +249,8 @@ class _Generator(programs._Generator):
             return None
         b, axis, softmax = self.b, x.rank - 1, self.chance(0.5)
         ends = b.argument(x.dims[:1], "i32", b.random.integers(1, x.dims[-1].length + 2, x.dims[0].length))
-        body = "%j = linalg.index 1 : index; %n = arith.index_cast %a : i32 to index; %r = arith.cmpi slt, %j, %n : index"
+        body = "%j = linalg.index 1 : index; %n = arith.index_cast %a : i32 to index; "
+        body += "%r = arith.cmpi slt, %j, %n : index"
         dims = x.dims[0], x.dims[-1]
         inside = np.arange(dims[1].length) < ends.numbers.value[:, None]
         text = b.generic(dims, [(ends, [0])], body, Value(b.empty(dims, "i1"), dims, "i1", None), (0, 1))

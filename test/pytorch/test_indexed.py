@@ -186,3 +186,47 @@ def test_ragged_bags(mode):
 
     offsets = torch.tensor([0, 0, 5, 6, 400, 699, 700])
     assert_as_eager(program, (torch.randn(20, 24), torch.randint(20, (700,)), offsets))
+
+
+def gated_recurrence(a, b, gain, h):
+    filled, scaled = torch.empty_like(b), []
+    for t in range(b.shape[1]):
+        gate = a[:, t, :].sigmoid()
+        filled[:, t] = h = gate * h + (1 - gate) * b[:, t]
+        scaled.append(h * gain)
+    return filled, torch.stack(scaled, -1), h
+
+
+def test_an_unrolled_recurrence_is_one_scan(tmp_path):
+    arguments = *torch.randn(2, 3, 20, 21), torch.randn(21), torch.randn(3, 21)
+    assert_as_eager(gated_recurrence, arguments, report=str(tmp_path / "report.json"))
+    assert "prod[" in (tmp_path / "report.json").read_text()
+
+
+@slow
+def test_recurrences_of_other_forms():
+    def program(x, a):
+        smooth, gated, wild, kept = x[0, 0], x[0], torch.zeros(3), {"smooth": [], "gated": [], "wild": []}
+        for t, row in enumerate(x.unbind()):
+            kept["smooth"].append((smooth := x[t, 1] * 0.1 + smooth * 0.9)[None])
+            kept["gated"].append(gated := gated.tanh() * gated + row)
+            kept["wild"].append(wild := a[t] * wild + (x[t] if t else x[1]) * 0)
+        return torch.cat(kept["smooth"]), torch.stack(kept["gated"]), torch.stack(kept["wild"])
+
+    def overflowing(a, b, h):
+        return torch.stack([h := a[t] * h + b[t] for t in range(len(a))])
+
+    assert_as_eager(program, (torch.rand(9, 3) / 9, torch.randn(9, 3)))
+    assert_as_eager(overflowing, (torch.full((17,), 1e20), torch.zeros(17), torch.zeros(())))
+
+
+def test_writes_through_a_few_indices():
+    def program(cache, rows, at, shares, ids):
+        dense = torch.zeros(5, 9).scatter(1, ids, shares)
+        return cache.index_copy(1, at, rows), dense * 2, dense.scatter(1, ids[:, :1], 7)
+
+    ids = torch.tensor([[0, 8, 0], [3, 2, 1], [4, 4, 4], [8, 7, 6], [1, 5, 1]])
+    assert_as_eager(
+        program,
+        (torch.randn(2, 30, 8), torch.randn(2, 3, 8), torch.tensor([29, 0, 7]), torch.rand(5, 3), ids),
+    )

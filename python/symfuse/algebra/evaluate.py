@@ -14,7 +14,7 @@ from symfuse.algebra.dtypes import DType
 from symfuse.algebra.operators import OPERATORS
 from symfuse.algebra.program import Definition, Program
 from symfuse.algebra.reductions import REDUCTIONS
-from symfuse.algebra.scans import prefix
+from symfuse.algebra.scans import is_spelling, prefix
 from symfuse.algebra.terms import Axis, Size, Tensor, Term, ordered, walk
 
 Reader = Callable[[Tensor, tuple[np.ndarray, ...]], np.ndarray]
@@ -134,9 +134,7 @@ class Evaluator:
         if reduction.ranks:
             return ranks.pick(node.op, rows(body.args[0]), self.range(axis), visit(body.args[1]).along(axes))
         if scan := prefix(node):
-            empty = reduction.identity(node.dtype)
-            running = OPERATORS[reduction.operator].numpy.accumulate(rows(scan.element), axis=-1)  # type: ignore[attr-defined]
-            running = np.concatenate([np.full((*running.shape[:-1], 1), empty, running.dtype), running], -1)
+            running = reduction.running(node.dtype, *(rows(part) for part in scan[1:] if part is not None))
             reached = self.range(axis).searchsorted(visit(index(scan.along)).along(axes), side="right")
             return np.take_along_axis(running, reached[..., None], -1)[..., 0]
         if node.op == "sum" and node.dtype.is_float and len(operands := self.factors(node)) > 1:
@@ -185,13 +183,9 @@ _CHUNK_ELEMENTS = 1 << 25
 def _tabulate(definition: Definition, evaluator: Evaluator) -> np.ndarray:
     """All of a definition's values, computed in pieces where its subterms are large."""
     points = {axis: np.arange(evaluator.extent(axis.extent)) for axis in definition.axes}
-    masks = {
-        part
-        for node in walk(definition.term)
-        if prefix(node)
-        for part in (node.args[0], node.args[0].args[0])
-    }
-    held = [node for node in walk(definition.term) if node.op not in ("mul", "ranked") and node not in masks]
+    nodes = list(walk(definition.term))
+    spelling = {part for node in nodes if is_spelling(node) for part in (node, node.args[0])}
+    held = [node for node in nodes if node.op not in ("mul", "ranked") and node not in spelling]
 
     def piece(points: dict[Axis, np.ndarray]) -> np.ndarray:
         def length(axis: Axis) -> int:

@@ -66,6 +66,17 @@ class Reduction:
             state = self.merge(on_arrays, even, odd)
         return [part[..., 0] for part in state]
 
+    def running(self, dtype: DType, elements: np.ndarray, decays: np.ndarray | None = None) -> np.ndarray:
+        """The folds of the first 0, 1, 2, ... elements along the last dimension. `decays` scale a sum."""
+        if decays is None:
+            ufunc: Any = OPERATORS[self.operator].numpy
+            folds = ufunc.accumulate(elements, axis=-1)
+        else:
+            folds, decays = map(np.array, np.broadcast_arrays(elements, decays))
+            for step in range(1, folds.shape[-1]):
+                folds[..., step] += decays[..., step] * folds[..., step - 1]
+        return np.concatenate([np.full((*folds.shape[:-1], 1), self.identity(dtype), folds.dtype), folds], -1)
+
 
 def on_arrays(name: str, *operands: np.ndarray) -> np.ndarray:
     return OPERATORS[name].numpy(*operands)

@@ -2,7 +2,11 @@
 
     sum[k](select(k <= i, x[k], 0))
 
-That is its meaning and not its cost: whoever walks `i` in order takes one step for each element.
+The recurrence h[i] = a[i] * h[i - 1] + x[i] is such a sum, in which each element has decayed since its step:
+
+    sum[k](select(k <= i, prod[l](select(l <= i, select(k < l, a[l], 1), 1)) * x[k], 0))
+
+That is their meaning and not their cost: whoever walks `i` in order takes one step for each element.
 """
 
 from typing import NamedTuple
@@ -10,11 +14,15 @@ from typing import NamedTuple
 from symfuse.algebra.build import identity, index, reduce, select
 from symfuse.algebra.reductions import REDUCTIONS
 from symfuse.algebra.terms import Axis, Term
+from symfuse.algebra.transform import substitute
 
 
 class Prefix(NamedTuple):
+    """`element` and `decay` are at the index that the reduction binds."""
+
     along: Axis
     element: Term
+    decay: Term | None = None
 
 
 def scan(name: str, axis: Axis, element: Term, along: Term) -> Term:
@@ -23,12 +31,48 @@ def scan(name: str, axis: Axis, element: Term, along: Term) -> Term:
 
 
 def prefix(term: Term) -> Prefix | None:
-    """The parts of a scan; None for any other term."""
+    """The parts of a scan or a recurrence; None for any other term."""
     match term:
         case Term(_, (Term("select", (Term("le", (own, Term("axis", attr=along))), element, fill)),)) if (
             term.is_reduction and REDUCTIONS[term.op].operator
         ):
-            is_masked = own is index(term.attr) and fill is identity(term.op, term.dtype)
-            if is_masked and along not in element.free | {term.attr}:
+            if own is not index(term.attr) or fill is not identity(term.op, term.dtype) or along == term.attr:
+                return None
+            if along not in element.free:
                 return Prefix(along, element)
+            return _recurrence(term.attr, along, _unmarked(element)) if term.op == "sum" else None
     return None
+
+
+def _recurrence(axis: Axis, along: Axis, product: Term) -> Prefix | None:
+    for weight, element in (product.args, product.args[::-1]) if product.op == "mul" else ():
+        if decayed(weight := _unmarked(weight)) == (axis, along) and along not in element.free:
+            decay = weight.args[0].args[1].args[1]
+            return Prefix(along, element, substitute(decay, {weight.attr: axis}))
+    return None
+
+
+def decayed(weight: Term) -> tuple[Axis, Axis] | None:
+    """Of a product of factors after one index and up to another: those two."""
+    match prefix(weight) if weight.op == "prod" else None:
+        case Prefix(along, Term("select", (Term("lt", (Term("axis", attr=since), own)), factor, one))):
+            is_open = own is index(weight.attr) and one is identity("prod", weight.dtype)
+            if is_open and since not in factor.free | {weight.attr} and since.extent == weight.attr.extent:
+                return since, along
+    return None
+
+
+def is_spelling(node: Term) -> bool:
+    """Whether a node only helps to spell a scan, and so is never computed."""
+    match node:
+        case Term("select", (Term("le", (Term("axis", attr=own), Term("axis"))), _, _)):
+            return any(prefix(reduce(name, own, node)) for name in ("sum", "prod", "max", "min"))
+        case Term("select", (Term("lt", (Term("axis"), Term("axis"))), _, Term("const", attr=1))):
+            return True
+        case Term("mul", factors):
+            return any(decayed(_unmarked(factor)) for factor in factors)
+    return decayed(node) is not None
+
+
+def _unmarked(term: Term) -> Term:
+    return term.args[0] if term.op == "rounded" else term

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from symfuse.algebra import Axis, DType, Term, ordered, sliding
 from symfuse.cpu.access import contiguous_axis, length, longest, volume
-from symfuse.tile.program import Contract, Load, Rank, Reduce, Scan, TileProgram, leaves
+from symfuse.tile.program import Contract, Load, Rank, Recurrence, Reduce, Scan, TileProgram, leaves
 
 # Along a shorter axis, a vector is too empty to be worth its contiguous loads.
 SHORT_AXIS = 4
@@ -58,6 +58,10 @@ class Orientation:
                 self.known[term] = contiguous_axis(term)
             elif isinstance(node := self.reductions.get(term), Scan):
                 self.known[term] = self.best([node.running], term.free)
+            elif isinstance(node, Recurrence):
+                self.known[term] = (
+                    self.best([node.running, node.decay], term.free - {node.along}) or node.along
+                )
             elif isinstance(node, Rank):
                 self.known[term] = node.order.slot or self._default(term.free)
             elif term in self.reductions:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from symfuse.algebra import Axis, Term
 from symfuse.cpu.atoms import Atom
 from symfuse.cpu.joints import Joint, reach
-from symfuse.tile.program import Loop, Reduce, Scan, Store
+from symfuse.tile.program import Loop, Recurrence, Reduce, Scan, Store
 
 
 @dataclass(frozen=True)
@@ -100,9 +100,12 @@ class Sweep:
 
 @dataclass(frozen=True, kw_only=True)
 class Running(Sweep):
-    """A scan: its one target gets the fold of its term so far. `totals` has that from tile to tile."""
+    """A scan: its first target gets the fold of its term so far. `totals` has that from tile to tile.
 
-    node: Scan
+    A recurrence has its decay as a second term.
+    """
+
+    node: Scan | Recurrence
     totals: Term
 
 

@@ -32,6 +32,7 @@ from symfuse.tile.program import (
     Load,
     Loop,
     Rank,
+    Recurrence,
     Reduce,
     Scan,
     Store,
@@ -56,6 +57,10 @@ def plan(program: TileProgram, strategy: Strategy) -> VectorPlan:
     rows = program.grouping and program.grouping.rows
     listed = None if rows is None else planner.allocate(index(rows), Buffer((rows,)))
     return VectorPlan(tuple(planner.scopes[0].steps), planner.buffers, planner.chunks, listed)
+
+
+def _stepwise(node: Scan | Recurrence) -> tuple[Term, ...]:
+    return (node.running, node.decay) if isinstance(node, Recurrence) else (node.running,)
 
 
 @dataclass
@@ -172,11 +177,13 @@ class _Planner:
             leaf = self.allocate(term, Buffer(self.laid_out(term.free, lane), panels))
             if isinstance(node, Rank):
                 self.fill(leaf, self.best(node))
-            elif isinstance(node, Scan) and not panels and (depth := self.walker(node)):
+            elif isinstance(node, Recurrence) and self.walker(node) and lane != self.orientation.lane(term):
+                self.fill(leaf, self.keep(term, None))
+            elif isinstance(node, Scan | Recurrence) and not panels and (depth := self.walker(node)):
                 self.scan(node, leaf, depth)
             elif node and not panels and self.suits(leaf, node):
                 self.reduce(node, leaf)
-            elif isinstance(node, Scan) and not self.walker(node):
+            elif isinstance(node, Scan | Recurrence) and not self.walker(node):
                 self.fill(leaf, self.keep(term, self.orientation.form(node).column))
             else:
                 self.fill(leaf, term, kept=term)
@@ -199,25 +206,29 @@ class _Planner:
         self.scopes[-1].steps.append(step)
         return leaf
 
-    def walker(self, node: Scan) -> int:
+    def walker(self, node: Scan | Recurrence) -> int:
         """How many scopes lie around the walk along a scan's axis; 0 if the block does not walk all of it."""
         loop = self.scopes[-1].loop
         if loop and loop.axis == node.along and not (loop.window or loop.part):
-            is_steady = not any(carry.state in walk(node.running) for carry in loop.carries)
+            is_steady = not any(carry.state in walk(*_stepwise(node)) for carry in loop.carries)
             return (len(self.scopes) - 1) * is_steady
         return len(self.scopes) * self.is_whole(node.along)
 
-    def scan(self, node: Scan, result: Term, depth: int) -> None:
+    def scan(self, node: Scan | Recurrence, result: Term, depth: int) -> None:
         """A running sum or product of f32 is kept in f64, since no pairwise order holds its error down."""
         axes, dtype = self.buffers[result].axes, result.dtype
-        dtype = DType.F64 if dtype is DType.F32 and not node.reduction.selects else dtype
+        dtype = (
+            DType.F64
+            if dtype is DType.F32 and isinstance(node, Scan) and not node.reduction.selects
+            else dtype
+        )
         everything, self.scopes = self.scopes, self.scopes[:depth]
         start = identity(node.reduction.name, dtype)
         totals = self.allocate(start, Buffer(tuple(axis for axis in axes if axis != node.along)))
         self.fill(totals, start)
         self.scopes = everything
-        element = self.in_line(node.running, frozenset(axes), axes[-1])
-        self.scopes[-1].steps.append(Running(axes, ((result, element),), node=node, totals=totals))
+        writes = tuple((result, self.in_line(term, frozenset(axes), axes[-1])) for term in _stepwise(node))
+        self.scopes[-1].steps.append(Running(axes, writes, node=node, totals=totals))
 
     def best(self, node: Rank) -> Term:
         """The node's value, from the buffers that a top-k's values and positions share."""

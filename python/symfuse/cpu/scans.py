@@ -2,17 +2,43 @@
 
 from collections.abc import Sequence
 
-from symfuse.algebra import Axis
+from symfuse.algebra import Axis, index
 from symfuse.cpu import prefetch, vectors
 from symfuse.cpu.block import Block, chunks
 from symfuse.cpu.plan import Running
 from symfuse.cpu.point import Point
 from symfuse.cpu.sweeps import At, each_point
-from symfuse.lower.builder import Index, Value, as_value, cast, compute, constant, select
+from symfuse.lower.builder import Index, Value, as_value, cast, compute, constant, fma, select
+from symfuse.tile.program import Recurrence
 
 
 def emit_scan(block: Block, scan: Running) -> None:
-    each_point(block, scan.axes[:-1], lambda at: _row(block, scan, at, scan.axes[-1]))
+    row = _recur if isinstance(scan.node, Recurrence) else _row
+    each_point(block, scan.axes[:-1], lambda at: row(block, scan, at, scan.axes[-1]))
+
+
+def _recur(block: Block, scan: Running, at: At, lane: Axis) -> None:
+    """Step by step, as the source: a product of several decays may leave the range that the state keeps."""
+    (target, added), (_, decay) = scan.writes
+
+    def step(point: Point) -> None:
+        # The first step has no state to scale, whatever its decay.
+        is_first = point.first(index(scan.node.along)) < 1
+        state = select(
+            is_first, point.vector(added), fma(point(decay), point.vector(scan.totals), point(added))
+        )
+        point.put(scan.totals, state)
+        point.put(target, state)
+
+    if lane == scan.node.along:
+        each_point(block, [lane], lambda own: step(Point(block, {**at, **own})))
+    else:
+        chunks(
+            block.spans[lane],
+            1,
+            block.core.lanes,
+            lambda n, _, valid, __: step(Point(block, {**at, lane: n}, lane, valid)),
+        )
 
 
 def _row(block: Block, scan: Running, at: At, lane: Axis) -> None:

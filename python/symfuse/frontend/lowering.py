@@ -68,7 +68,7 @@ class Lowering:
         self.recorder = Recorder(_decompositions(), trusting=trusting, guarded=guarded)
         self.values: dict[Node, Any] = {}
         self._source = source
-        self._mode = _fake_mode(source)
+        self._mode = fake_mode(source)
 
     @contextlib.contextmanager
     def _faking(self) -> Iterator[None]:
@@ -143,7 +143,7 @@ def inverse(order: Sequence[int]) -> list[int]:
     return sorted(range(len(order)), key=order.__getitem__)
 
 
-def _fake_mode(source: GraphModule) -> FakeTensorMode:
+def fake_mode(source: GraphModule) -> FakeTensorMode:
     first = next((tensor for node in source.graph.nodes for tensor in tensors_in(example(node))), None)
     return getattr(first, "fake_mode", None) or detect_fake_mode() or FakeTensorMode()
 

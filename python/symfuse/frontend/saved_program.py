@@ -14,6 +14,7 @@ from torch.fx import Node
 from symfuse.errors import CompileError, Unsupported, UsageError
 from symfuse.frontend.lowering import Lowering, example, imported
 from symfuse.frontend.recorder import RULES, tensors_in
+from symfuse.frontend.recurrences import roll_up
 from symfuse.lower.signatures import declare
 from symfuse.runtime.signature import Port, Signature
 
@@ -77,6 +78,7 @@ def _module(program: ExportedProgram) -> ir.Operation:
         if node.meta.get("unbacked_bindings"):
             raise Unsupported(f"a size or a number that {node.target} gives depends on data")
 
+    roll_up(program.graph_module)
     lowering = Lowering(program.graph_module, trusting=True)
     inputs = list(zip(graph.find_nodes(op="placeholder"), signature.input_specs))
     given = (node for node, spec in inputs if spec.kind == InputKind.USER_INPUT)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from symfuse.algebra import OPERATORS, Axis, DType, Tensor, Term, indices, scans, walk
 from symfuse.algebra.jumps import may_jump
+from symfuse.importer.assemble import inlined
 from symfuse.importer.barriers import barriers
 from symfuse.importer.nodes import Node, is_indirect
 
@@ -66,7 +67,8 @@ def choose_stored(
     forced = barriers(nodes, by_tensor, users, turned)
     for node in nodes:
         if node.sliding_loads or any(map(scans.prefix, node.subterms)):
-            forced |= _finished(_epilogue(node, users, outputs | forced), users, by_tensor)
+            epilogue = _epilogue(_summed(node, users, by_tensor), users, outputs | forced)
+            forced |= set() if epilogue.gates[-1] in outputs else _finished(epilogue, users, by_tensor)
     outputs = outputs | (forced - {operand for node in turned for operand in node.reads})
     ending: dict[Node, list[Epilogue]] = defaultdict(list)
     for node in nodes:
@@ -116,6 +118,18 @@ def choose_stored(
             loaded[access.root].add(operand)
             above[operand] = max(above[operand], node.height + (0 if node in stored else above[node]))
     return [node for node in nodes if node in stored]
+
+
+def _summed(scan: Node, users: Mapping[Node, Collection[Node]], by_tensor: Mapping[Tensor, Node]) -> Node:
+    """The recurrence whose weights a running product is, or else the node itself."""
+    node = scan
+    while scan.term is not None and scan.term.op == "prod" and len(users[node]) == 1:
+        (node,) = users[node]
+        if node.reduces:
+            # Its operands have one dimension less, and only positions are needed of anything else.
+            data = {n for n in by_tensor.values() if n.tensor.dtype.is_float and len(n.axes) < len(scan.axes)}
+            return node if scans.prefix(inlined(node, by_tensor, data)) else scan
+    return scan
 
 
 def _finished(

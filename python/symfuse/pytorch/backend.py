@@ -65,6 +65,7 @@ def _compile(graph: GraphModule, inputs: Sequence[Any], settings: Settings, slot
     from functorch.compile import make_boxed_func
     from torch._dynamo.backends.common import aot_autograd
 
+    from symfuse.frontend.recurrences import roll_up
     from symfuse.pytorch.compiler import Compiler
     from symfuse.pytorch.updates import restore_updates
 
@@ -76,6 +77,7 @@ def _compile(graph: GraphModule, inputs: Sequence[Any], settings: Settings, slot
         calling, arguments = TracingContext.get().fw_metadata, traced.graph.find_nodes(op="placeholder")
         # Otherwise AOTAutograd has merged arguments, taken them apart, or added some.
         is_direct = calling and len(arguments) == len(calling.input_info) and not calling.tokens
+        roll_up(traced)
         if is_direct:
             restore_updates(traced, calling.mutated_inp_runtime_indices)
         is_plain = is_direct and len(arguments) == len(inputs)

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from symfuse.algebra import OPERATORS, REDUCTIONS, Axis, Size, Term, reduce, walk
+from symfuse.algebra import OPERATORS, REDUCTIONS, Axis, Size, Term, walk
 from symfuse.algebra.evaluate import Evaluator
 from symfuse.algebra.fixed import is_fixed
 from symfuse.algebra.ranks import is_ranking
-from symfuse.algebra.scans import prefix
+from symfuse.algebra.scans import is_spelling, prefix
 
 TYPICAL_SIZE = 128
 """What a run-time size is taken to be when the user gives no value."""
@@ -38,7 +38,7 @@ class Extents:
 
     def work(self, node: Term) -> float:
         """Fused multiply-adds to compute one node at every point, given its operands."""
-        if self.folding and is_fixed(node):
+        if (self.folding and is_fixed(node)) or is_spelling(node):
             return 0
         if prefix(node):
             return 2 * self.volume(node.free)
@@ -46,16 +46,9 @@ class Extents:
             return self.volume(node.args[0].args[0].free)
         if node.is_reduction:
             return 0.5 * self.volume([*node.free, node.attr])
-        if node.op in OPERATORS and node.dtype.is_float and not _masks_a_scan(node):
+        if node.op in OPERATORS and node.dtype.is_float:
             return OPERATORS[node.op].cost * self.volume(node.free)
         return 0
-
-
-def _masks_a_scan(node: Term) -> bool:
-    match node:
-        case Term("select", (Term("le", (Term("axis", attr=own), Term("axis"))), _, _)):
-            return any(prefix(reduce(name, own, node)) for name in ("sum", "prod", "max", "min"))
-    return False
 
 
 def is_contraction(node: Term) -> bool:

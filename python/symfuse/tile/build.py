@@ -23,6 +23,7 @@ from symfuse.tile.program import (
     Load,
     Loop,
     Rank,
+    Recurrence,
     Reduce,
     Scan,
     Store,
@@ -148,13 +149,14 @@ class _Builder:
             if is_loop or prefix(inner) or any(inner.attr == outer.attr for outer in nest):
                 break
             nest.append(inner)
-        kind, running = Reduce, None
+        kind, steps = Reduce, []
         match nest[-1].args[0]:
             case Term(op="mul", args=(left, right)) if reduction.linear:
                 lacking = [at for at, level in enumerate(nest) if level.attr not in left.free & right.free]
                 nest, kind = (nest[: lacking[-1] + 1], Reduce) if lacking else (nest, Contract)
             case _ if (scan := prefix(term)) and term.attr not in self.tiled | self.held:
-                running = self.map(substitute(scan.element, {term.attr: scan.along}))
+                own = (part for part in (scan.element, scan.decay) if part is not None)
+                steps = [self.map(substitute(part, {term.attr: scan.along})) for part in own]
             case _ if reduction.ranks:
                 if not ranking(term):
                     raise Unsupported(f"it asks for other ranks than the first {MOST_RANKS} or fewer")
@@ -166,7 +168,9 @@ class _Builder:
         value = algebra.state(f"%{len(self.reductions)}", ordered(term.free), term.dtype)
         chunks = tuple(Loop(axis) for axis in axes if axis not in self.tiled | self.held)
         parts = value, reduction, axes, body, terms, empty, chunks
-        return kind(*parts) if running is None else Scan(*parts, running)
+        if len(steps) == 2:
+            return Recurrence(*parts, body.args[0].args[1].attr, *steps)
+        return Scan(*parts, *steps) if steps else kind(*parts)
 
     def store(self, store: Definition, walked: Axis | None = None) -> Store:
         self.axes.update(store.axes)

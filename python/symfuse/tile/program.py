@@ -96,6 +96,15 @@ class Scan(Reduce):
         return self.terms[0].args[1]
 
 
+@dataclass(frozen=True, eq=False)
+class Recurrence(Reduce):
+    """At each index of `along`, its value at the one before times `decay`, plus `running`."""
+
+    along: Axis
+    running: Term
+    decay: Term
+
+
 class Rank(Reduce):
     """The best few of `ranked` along its axis, or their positions, in order along `slot`."""
 

@@ -9,12 +9,13 @@ import torch
 from symfuse.errors import Unsupported
 from symfuse.frontend.recorder import emit, is_guarded, require, rule
 from symfuse.frontend.rules.values import convert, widened
-from symfuse.frontend.sizes import Size
+from symfuse.frontend.sizes import Size, same
 
 aten = torch.ops.aten
 
 Indices = Sequence[torch.Tensor | None]
 _SUM, _MEAN, _MAX = range(3)
+_MOST_WRITES = 64
 
 
 def _within(index: torch.Tensor, size: Size, *, wraps: bool = False) -> torch.Tensor:
@@ -112,10 +113,44 @@ def _index(tensor: torch.Tensor, indices: Indices) -> torch.Tensor:
 
 @rule(aten.index_put.default)
 def _index_put(tensor: torch.Tensor, indices: Indices, values: torch.Tensor, accumulate: bool = False) -> Any:
-    if accumulate:
-        raise Unsupported("index_put with accumulate is not compiled")
+    values, given = convert(values, tensor.dtype), {d: at for d, at in enumerate(indices) if at is not None}
+    if len(given) != 1 or accumulate:
+        raise Unsupported("a write that adds, or goes through several indices, is not compiled")
+    ((dim, index),) = given.items()
+    if index.dtype == torch.bool and dim == values.dim() == 0:
+        return torch.where(index.reshape([*index.shape, *[1] * (tensor.dim() - index.dim())]), values, tensor)
+    if index.dim() != 1:
+        raise Unsupported("a write through a mask or a matrix of indices is not compiled")
+    rows = values.expand(*tensor.shape[:dim], index.shape[0], *tensor.shape[dim + 1 :])
+    index = _within(index, tensor.shape[dim], wraps=True).reshape(-1, *[1] * (tensor.dim() - dim - 1))
+    return _written(tensor, dim, index[(None,) * dim], rows)
+
+
+@rule(aten.scatter.src, aten.scatter.value)
+def _scatter(tensor: torch.Tensor, dim: int, index: torch.Tensor, values: Any) -> torch.Tensor:
+    others = (
+        same(index.shape[other], size)
+        for other, size in enumerate(tensor.shape)
+        if other != dim % tensor.dim()
+    )
+    if not tensor.dim() or not all(others):
+        raise Unsupported("a scatter is compiled only if its indices span every other dimension")
     values = convert(values, tensor.dtype)
-    if len(indices) == 1 and indices[0] is not None and indices[0].dtype == torch.bool and values.dim() == 0:
-        mask = indices[0]
-        return torch.where(mask.reshape([*mask.shape, *[1] * (tensor.dim() - mask.dim())]), values, tensor)
-    raise Unsupported("a write through indices is not compiled")
+    values = values[tuple(map(slice, index.shape))] if values.dim() else values.expand(index.shape)
+    return _written(tensor, dim % tensor.dim(), _within(index, tensor.shape[dim]), values)
+
+
+def _written(tensor: torch.Tensor, dim: int, index: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    """A copy in which each place reads the last of the few values that are written to it, if there is one."""
+    if not isinstance(count := index.shape[dim], int) or count > _MOST_WRITES:
+        raise Unsupported(
+            f"a write through more than {_MOST_WRITES} indices along a dimension is not compiled"
+        )
+    trailing = [1] * (tensor.dim() - dim - 1)
+    places, writes = (
+        torch.arange(tensor.shape[dim]).reshape(-1, 1, *trailing),
+        torch.arange(count).reshape(-1, *trailing),
+    )
+    last = torch.where(index.unsqueeze(dim) == places, writes, -1).amax(dim + 1).expand(tensor.shape)
+    found = emit(aten.gather.default, values, dim, last.clamp(0, count - 1))
+    return torch.where(last >= 0, found, tensor)
