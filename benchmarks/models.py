@@ -32,8 +32,8 @@ from symfuse.runtime.modules import behind_workers, use_threads
 from symfuse.toolchain.stock import compile_stock
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
-import generate
 import pretrained
+import stateful
 
 THREADS = len(os.sched_getaffinity(0))
 TOLERANCE, BF16_TOLERANCE = 1e-4, 5e-2
@@ -133,7 +133,7 @@ def decode(kind: str, options: argparse.Namespace) -> bool:
     pretrained.narrow(model, kind)
     expected, position = expected if kind == "bf16" else model(ids).logits[0, -1].numpy(), ids.shape[1] - 1
     if not (folder / "model.mlir").exists():
-        generate.export(model, folder)
+        stateful.export(model, folder)
     calls = {}
     for label, module in modules(folder, options).items():
         module.prefill(ids[:, :-1].numpy(), np.array(0))

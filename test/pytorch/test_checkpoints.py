@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 import torch
 
+import symfuse
 from support.eager import left_to_pytorch
-from symfuse.runtime.modules import Function
 
 pytestmark = pytest.mark.slow
 
@@ -76,18 +76,18 @@ def test_minilm_from_a_file(kind, transformers, tmp_path):
     if kind == "onnx":
         from huggingface_hub import hf_hub_download
 
-        path, entry = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), "torch_jit"
+        path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     else:
         free = {0: torch.export.Dim("batch"), 1: torch.export.Dim("length", max=512)}
         model.config.return_dict = False
         program = torch.export.export(model, tuple(sentences().values()), dynamic_shapes=[free] * 3)
-        path, entry = tmp_path / "minilm.pt2", "main"
+        path = tmp_path / "minilm.pt2"
         torch.export.save(program, path)
     vmfb, report = tmp_path / "minilm.vmfb", tmp_path / "r.json"
     subprocess.run(
         [sys.executable, "-m", "symfuse", "compile", path, "-o", vmfb, "--report", report], check=True
     )
-    function = Function(vmfb.read_bytes(), entry)
+    function = symfuse.load(vmfb)
     for given in sentences(), sentences(3, 11):
-        actual = function(*(tensor.numpy() for tensor in given.values()))[0]
+        actual = function(**given) if kind == "onnx" else function(**given)[0]
         assert_right_and_fused(actual, model(**given)[0], report, 12)

@@ -79,6 +79,7 @@ def test_arguments_that_share_memory_are_not_taken_for_separate_ones(work):
     assert torch.compile(step, backend="symfuse")(shared[:], shared[:]).tolist() == [2] * 4
 
 
+@pytest.mark.slow
 def test_what_tracing_assumed_of_sizes_is_still_checked(work):
     def program(x):
         return x[:6].softmax(-1)
@@ -88,6 +89,22 @@ def test_what_tracing_assumed_of_sizes_is_still_checked(work):
         compiled = assert_as_eager(program, (torch.randn(9, 3),), (torch.randn(70, 40),), dynamic=True)
         assert taken == expected
     assert not differences(compiled(x := torch.randn(4, 5)), program(x))
+
+
+def test_a_function_that_dynamo_does_not_look_into_is_traced_each_time(work):
+    for factor in (2, 3):
+
+        class Scale(torch.autograd.Function):
+            @staticmethod
+            def forward(_, x, factor=factor):
+                return x * factor
+
+        def scale(x, factor=factor):
+            return x * factor
+
+        for opaque in torch.compiler.allow_in_graph(Scale).apply, torch.compiler.allow_in_graph(scale):
+            work()
+            assert torch.compile(lambda x, f=opaque: f(x), backend="symfuse")(torch.ones(1)) == factor
 
 
 def test_repeated_layers_are_compiled_once(work):

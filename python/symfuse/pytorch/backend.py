@@ -83,9 +83,10 @@ def _compile(graph: GraphModule, inputs: Sequence[Any], settings: Settings, slot
         is_plain = is_direct and len(arguments) == len(inputs)
         weights = _weights(arguments, calling, inputs) if is_plain and settings.folds_weights else set()
         compiled = compiler.compile(traced, weights)
+        forward = loaded(compiled)
         if is_plain and compiler.is_final and not calling.is_rng_op_functionalized:
-            keepable.append((compiled, calling))
-        return make_boxed_func(loaded(compiled))
+            keepable.append((compiled, calling, forward))
+        return make_boxed_func(forward)
 
     # AOTAutograd takes mutation and aliasing out of the graph, and restores them around each call.
     function = aot_autograd(
@@ -94,7 +95,9 @@ def _compile(graph: GraphModule, inputs: Sequence[Any], settings: Settings, slot
         bw_compiler=lambda traced, _: make_boxed_func(traced.forward),
     )(graph, inputs)
     if keepable and len(guards) == known_guards:
-        slot.put(*keepable[0])
+        compiled, calling, forward = keepable[0]
+        if entry := slot.put(compiled, calling):  # This process then runs what later ones will.
+            return entry.wrapped(forward)
     return function
 
 

@@ -31,8 +31,11 @@ def first_difference(
         if (error := _error(own, theirs)) <= tolerance:
             continue
         if not precise:
-            with _Widened():
-                precise = again()
+            try:
+                with _Widened():
+                    precise = again()
+            except RuntimeError:  # An operator takes no f64, or memory ran out.
+                return position, error
         drift = _error(theirs, precise[position])
         if _error(own, precise[position]) > tolerance + _SLACK * (drift if math.isfinite(drift) else 0):
             return position, error

@@ -14,7 +14,6 @@ from symfuse.pytorch.compiled import CompiledPiece
 from symfuse.pytorch.tensors import address_of, dense_strides, lie_alike
 from symfuse.runtime.tables import FIRST_ARGUMENT, Module, Table
 
-_REMEMBERED_SIZES = 256
 _SHAPE_AND_TYPE = operator.attrgetter("shape", "dtype")
 _FLAG = ((), (), torch.int64)
 
@@ -41,6 +40,8 @@ class Call:
 class Kernel:
     """A piece that takes and gives tensors as its nodes do in PyTorch."""
 
+    remembered_sizes = 256
+
     def __init__(self, piece: CompiledPiece, device: torch.device) -> None:
         self.interface, self.module, self.device = piece.interface, piece.module, device
         self.first_result = FIRST_ARGUMENT + len(piece.interface.arguments)
@@ -48,7 +49,7 @@ class Kernel:
             piece.alignment,
             piece.interface.read[: len(piece.interface.arguments)],
         )
-        self.call_for = functools.lru_cache(_REMEMBERED_SIZES)(self._call_for)
+        self.call_for = functools.lru_cache(self.remembered_sizes)(self._call_for)
 
     @functools.cached_property
     def in_pytorch(self) -> Callable[..., Any]:
@@ -124,7 +125,7 @@ class Kernel:
         return memory
 
 
-@functools.lru_cache(_REMEMBERED_SIZES)
+@functools.lru_cache(Kernel.remembered_sizes)
 def _table(module: Module, arguments: tuple[Any, ...]) -> Table:
     """A model's layers share a module, and meet new sizes one after another."""
     if (table := module.table(arguments)) is None:

@@ -40,6 +40,9 @@ _captured: dict[int, torch.Tensor] = {}
 class GpuKernel(Kernel):
     """A piece changes nothing but its results, so running it twice for the check repeats no side effect."""
 
+    # Each has CUDA graphs, which take memory on the device.
+    remembered_sizes = 64
+
     def __init__(self, piece: CompiledPiece, device: torch.device, gpu: Gpu) -> None:
         super().__init__(piece, device)
         self._gpu, self._has_failed = gpu, False

@@ -20,6 +20,14 @@ from symfuse.tune import modules
 
 # What a function of these packages does is fixed by the versions in the key.
 _KNOWN_PACKAGES = {"torch", "operator", "_operator", "math", "builtins", "symfuse"}
+# These parts of PyTorch wrap the user's own functions.
+_CALLING_BACK = (
+    "torch._dynamo",
+    "torch._higher_order_ops",
+    "torch._library",
+    "torch.autograd",
+    "torch.utils",
+)
 
 
 @dataclass(frozen=True)
@@ -32,14 +40,25 @@ class Entry:
 
     def wrapped(self, forward: Callable[..., Any]) -> Callable[..., Any]:
         """The graph's function, as Dynamo calls it."""
+        calling, has_autocast = self.calling, torch._C._is_any_autocast_enabled()
+        restored = (
+            calling.num_mutated_inp_runtime_indices,
+            calling.num_outputs_aliased,
+            calling.dynamic_outputs,
+        )
+        if (
+            not (any(restored) or has_autocast or torch.is_grad_enabled())
+            and calling.grad_enabled_mutation is None
+        ):
+            return forward
 
         def boxed(arguments: list[Any]) -> Any:
             return forward(*arguments)
 
         boxed._boxed_call = True  # type: ignore[attr-defined]
-        wrapper = RuntimeWrapper([], trace_joint=False, disable_amp=torch._C._is_any_autocast_enabled())
+        wrapper = RuntimeWrapper([], trace_joint=False, disable_amp=has_autocast)
         configuration = types.SimpleNamespace(keep_inference_input_mutations=False)
-        call = wrapper.post_compile(boxed, configuration, runtime_metadata=self.calling)
+        call = wrapper.post_compile(boxed, configuration, runtime_metadata=calling)
         return lambda *arguments: call(list(arguments))
 
 
@@ -68,15 +87,18 @@ class Slot:
             self._shapes.evaluate_guards_expression(entry.guards, self._sizes)
         return entry
 
-    def put(self, graph: CompiledGraph, calling: Any) -> None:
+    def put(self, graph: CompiledGraph, calling: Any) -> Entry | None:
+        """None if the graph cannot be kept."""
         if not self._key:
-            return
+            return None
         symbols = set().union(*(size.node.expr.free_symbols for size in self._sizes))
         # A guard on anything else, such as a Python float, could not be put back.
-        if all(guard.expr.free_symbols <= symbols for guard in self._shapes.guards[self._known_guards :]):
-            relevant = self._shapes.get_pruned_guards(self._sizes)
-            guards = self._shapes.produce_guards_expression(placeholders=self._sizes, guards=relevant)
-            storing.put(self._key, Entry(graph, calling, guards))
+        if not all(guard.expr.free_symbols <= symbols for guard in self._shapes.guards[self._known_guards :]):
+            return None
+        relevant = self._shapes.get_pruned_guards(self._sizes)
+        guards = self._shapes.produce_guards_expression(placeholders=self._sizes, guards=relevant)
+        storing.put(self._key, entry := Entry(graph, calling, guards))
+        return entry
 
 
 def _described(graph: GraphModule, inputs: Sequence[Any]) -> bytes | None:
@@ -116,11 +138,16 @@ def _is_fixed(node: Node, owner: GraphModule) -> bool:
         case "call_function", torch._ops.OpOverload() | torch._ops.OpOverloadPacket():
             return all(op.namespace == "aten" or _is_opaque(op) for op in _overloads(node.target))
         case "call_function", function:
-            home = (
-                getattr(function, "__module__", None) or type(getattr(function, "__self__", None)).__module__
-            )
-            return home.partition(".")[0] in _KNOWN_PACKAGES and not node.meta.get("is_wrapped")
+            return _is_known(function) and not node.meta.get("is_wrapped")
+        case "call_method", name:
+            return _is_known(getattr(torch.Tensor, name, None))
     return True
+
+
+def _is_known(function: Any) -> bool:
+    owner = getattr(function, "__objclass__", None) or type(getattr(function, "__self__", function))
+    home = getattr(function, "__module__", None) or owner.__module__
+    return home.partition(".")[0] in _KNOWN_PACKAGES and not home.startswith(_CALLING_BACK)
 
 
 def _overloads(target: Any) -> list[Any]:
