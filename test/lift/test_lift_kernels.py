@@ -12,7 +12,7 @@ from symfuse.errors import Unsupported
 from symfuse.lift.api import analyze, emit_for_cpu
 from symfuse.lift.kernels import host, teams, time_tiles
 from symfuse.lift.kernels.choice import print_kernels
-from symfuse.runtime.modules import Function, Loaded
+from symfuse.runtime.modules import SERIAL_KEY, Function, Loaded
 from symfuse.toolchain.stock import compile_stock
 
 HERE = Path(__file__).parent
@@ -159,3 +159,15 @@ def test_a_small_function_runs_on_the_calling_thread(length, is_serial, monkeypa
     loaded = Loaded(module)
     assert (loaded.device is Loaded(module, "local-sync").device) == is_serial
     np.testing.assert_array_equal(Function(loaded, "f")(np.ones(length))[0], 3)
+
+
+def test_cores_share_the_total_of_a_matrix(monkeypatch):
+    monkeypatch.setattr(host, "_cores", lambda: 2)
+    text = """double f(double a[][600], int n) { double total = 0;
+        for (int i = 0; i < n; i++) for (int j = 0; j <= i; j++) total += a[i][j];
+        return total; }"""
+    module, a = print_kernels(analyze(saved(text, ".c"))), np.arange(360_000.0).reshape(600, 600)
+    assert SERIAL_KEY not in module
+    f = Function(compile_stock(module), "f")
+    for n in (0, 1, 599):
+        assert f(a, np.array(n, np.int32)) == [np.tril(a[:n]).sum()]

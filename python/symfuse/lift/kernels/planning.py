@@ -34,6 +34,7 @@ from symfuse.lift.synthesis.summary import Branch, Loop, Merge, Output, Steps, S
 from symfuse.lower.executable import storage_type
 
 _OFTEN = 64
+_SHARED = 30_000
 
 
 def plan(summary: Summary, layout: Layout) -> tuple[Actions, list[Tensor]]:
@@ -251,18 +252,22 @@ class _Stage:
                 found = totals[*others, count]
             else:
                 found = reduce(node.op, node.attr, visit(node.args[0], (*own, node.attr)))
-                if (set(own) != set(axes) or _key(found, own) in self.temporaries) and all(
-                    map(self._is_bounded, own)
-                ):
+                is_apart = set(own) != set(axes) or _key(found, own) in self.temporaries
+                # The cores share a total of many rows by rows, as they do the nests around it.
+                is_row = not around and len(axes) == 1 and self._points(*axes, node.attr) >= _SHARED
+                if (is_apart or is_row) and all(map(self._is_bounded, own)):
                     found = self._computed(found, own)
             done[node, axes] = found
             return found
 
         return visit(term, around)
 
+    def _points(self, *axes: Axis) -> int:
+        return math.prod(self.layout.typical(index(axis.extent)) for axis in axes)
+
     def _is_repeated(self, node: Term, own: tuple[Axis, ...], axes: tuple[Axis, ...]) -> bool:
         """Whether arithmetic inside a reduction would be done many times over, as `alpha * a[i, k]` is."""
-        times = math.prod(self.layout.typical(index(axis.extent)) for axis in axes if axis not in own)
+        times = self._points(*(axis for axis in axes if axis not in own))
         is_arithmetic = node.dtype.is_float and node.op not in ("load", "neg") and len(own) > 1
         return is_arithmetic and axes[-1] in own and times >= _OFTEN and all(map(self._is_bounded, own))
 
