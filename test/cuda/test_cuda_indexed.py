@@ -7,6 +7,7 @@ import pytest
 
 from support import indexed_kernels as kernels
 from support.cpu_runs import arguments
+from support.cuda_kernels import H100
 from support.cuda_runs import check, edited, run
 from support.indexed_kernels import BF16, F32, I64, with_ties
 from symfuse.errors import TooLarge
@@ -92,3 +93,28 @@ def test_copies_through_an_index_stop_at_each_length_and_at_the_end_of_the_table
     place = [it.name for it in case.kernels[0].inputs].index("pages")
     assert outcome.profiles[0].sectors_read[f"binding {place}"] == 48 + 128
     assert "cp.async.cg" in outcome.ptx
+
+
+@pytest.mark.parametrize(
+    ("case", "tiles", "cluster"),
+    [
+        (kernels.convolution("s", 11, 72, 64, s=3), {"n": 2, "h": 4, "w": 8, "f": 64}, 1),
+        pytest.param(
+            kernels.convolution(4, 7, 64, 136, 5), {"n": 2, "h": 8, "w": 8, "f": 128}, 2, marks=slow
+        ),
+        pytest.param(kernels.convolution(1, 30, 32, 64), {"n": 1, "h": 1, "w": 32, "f": 64}, 2, marks=slow),
+    ],
+)
+def test_on_hopper_a_window_is_a_box_that_may_leave_its_tensor(case, tiles, cluster):
+    options = {
+        "warps": 4,
+        "stages": 3,
+        "slices": 1,
+        "blocks": 4,
+        "cluster": cluster,
+        "chunk_r": 1,
+        "chunk_s": 1,
+    }
+    outcome = check(case, H100, edited("wgmma", options=options, c=64, **tiles))
+    assert "wgmma.mma_async" in outcome.ptx and "cp.async.bulk.tensor.4d" in outcome.ptx
+    assert "ld.global" not in outcome.ptx and "cp.async.cg" not in outcome.ptx

@@ -174,8 +174,12 @@ class Arranger:
             layout = distribute.coalesced(space, body, self.grid, fill=True)
         return Arrangement(layout, depth, factors or node.terms)
 
+    def across(self, factor: Term, depth: int) -> list[int]:
+        """The bits that count a factor's rows, in memory order."""
+        return [bit for bit in self.walk_through(factor).bits if not bit & depth]
+
     def _on_warpgroups(self, node: Reduce) -> Arrangement | None:
-        """A tile must span one axis each of rows, columns and depth."""
+        """A tile must span one axis of the depth, and no other that both factors have."""
         space, found = self.space, operands.on_atom(node, self.settings.wide_atoms)
         if not found or self.loop is None:
             return None
@@ -184,29 +188,29 @@ class Arranger:
         depths = [*(spans[pair[0]] & spans[pair[1]])]
         if len(depths) != 1 or depths[0] not in node.axes or space.sizes[depths[0]] < atom.depth:
             return None
-        if any(len(span) != 2 for span in spans.values()) or space.mask(node.axes) != space.mask(depths):
+        if any(len(span) < 2 for span in spans.values()) or space.mask(node.axes) != space.mask(depths):
             return None
-        own = {factor: (span - {*depths}).pop() for factor, span in spans.items()}
+        own = {factor: span - {*depths} for factor, span in spans.items()}
         later, depth = self.feeding[node.value], space.mask(depths)
         innermost = {store.axes[-1] for store in (*self.program.stores, *self.loop.stores) if store.axes}
 
         def suits_registers(factor: Term) -> tuple[bool, ...]:
             """What makes a factor the better A, in order. Lanes reduce and store along columns."""
-            axis, is_fed = own[factor], self.natural(factor) is not None
-            is_tall = space.sizes[axis] >= 16 * self.settings.warps
+            axes, is_fed = own[factor], self.natural(factor) is not None
+            is_tall = 1 << space.mask(axes).bit_count() >= 16 * self.settings.warps
             return (
                 is_fed,
-                axis not in later,
+                axes.isdisjoint(later),
                 factor.op != "load",
                 is_tall,
-                axis in self.program.grid,
-                axis not in innermost,
+                axes <= {*self.program.grid},
+                axes.isdisjoint(innermost),
             )
 
         for a, b in sorted((pair, pair[::-1]), key=lambda order: suits_registers(order[0]), reverse=True):
-            walks = (Walk((*space.bits([*depths, own[factor]]),)) for factor in (a, b))
+            walks = (Walk((*space.bits(depths), *self.across(factor, depth))) for factor in (a, b))
             if fragments := distribute.warpgroups(
-                space, atom, next(walks), next(walks), depth, own[b] in later
+                space, atom, next(walks), next(walks), depth, bool(own[b] & later)
             ):
                 return Arrangement(fragments.c, depth, (a, b), fragments)
         return None

@@ -40,7 +40,7 @@ def build_maps(plan: ThreadPlan, unroller: Unroller) -> None:
         found, tensor = fetch.boxed, fetch.boxed.load.attr
         # A map cannot be empty. No box is fetched along an axis that is.
         extents = [linear.extreme("maximum", code, unroller.size(it), Linear.of(1)) for it in found.extents]
-        box = [space.coordinate(fetch.box, axis) + 1 for axis in found.axes] + [1] * (found.plane is not None)
+        box = [space.coordinate(fetch.box, axis) + 1 if axis else 1 for axis in found.sides]
         strides, start = [int(tensor.dtype.bytes), *found.strides], thread.pointer(tensor) + found.start
         hopper.fill_map(
             code, staging[fetch], start, extents, strides, box, fetch.tile.row_bytes, thread.lacks(31)

@@ -44,7 +44,8 @@ def fill(memory: Memory, ring: Ring, frame: Frame) -> None:
         half = thread.rank() if fetch.halved else Linear.of(0)
         for point in points(fetch.mask & ~fetch.box & ~fetch.halved):
             corner = [memory.index(frame, node, 0) for node in fetch.corner]
-            for at, axis in enumerate(fetch.boxed.axes):
+            for axis in fetch.boxed.axes:
+                at = fetch.boxed.sides.index(axis)
                 corner[at] += half * space.coordinate(fetch.halved, axis) + space.coordinate(point, axis)
             target = thread.shared + slot * tile.tile_bytes + half * tile.plain(fetch.halved)
             target += tile.offset + tile.plain(point)

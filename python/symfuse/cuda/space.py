@@ -62,7 +62,7 @@ def survivors(summary: WorkSummary, device: Device, chunked: list[Axis]) -> tupl
     free = [axis for axis in (*program.tiled, *chunked) if axis != part]
     clusters = CLUSTERS if settings.has_clusters(device) and _reduces_rows(summary) else []
     pool = _tiles(summary, free, max([1, *clusters]))
-    pool = _threads(pool.where(_is_tight(pool)) if pool.count > _CROWD else pool, clusters)
+    pool = _threads(pool.where(is_tight(pool)) if pool.count > _CROWD else pool, clusters)
     pool = pool.where(_fits(pool, device))
 
     stageable = any(map(resources.is_stageable, summary.transfers))
@@ -189,7 +189,7 @@ def _preferring(pool: Candidates, rules: Iterator[np.ndarray]) -> Candidates:
     return pool.where(kept)
 
 
-def _is_tight(pool: Candidates) -> np.ndarray:
+def is_tight(pool: Candidates) -> np.ndarray:
     """Whether little of the tiles is padding. Outside a matrix product, a window's is never computed."""
     summary = pool.summary
     multiplied = {axis for fold in summary.reductions if fold.left and fold.right for axis in fold.depth}
@@ -201,7 +201,7 @@ def _is_tight(pool: Candidates) -> np.ndarray:
 
 def _thrifty_tiles(pool: Candidates) -> Iterator[np.ndarray]:
     summary = pool.summary
-    yield _is_tight(pool)
+    yield is_tight(pool)
     largest = max(summary.transfers, key=lambda move: (summary.tensor_bytes(move), not move.is_store))
     piece = model.piece_bytes(pool, largest)
     yield piece >= min(SECTOR_BYTES, piece.max(initial=0))

@@ -1,5 +1,7 @@
 """The schedules of the `wgmma` layout that are worth ranking. They are few: its atoms are large."""
 
+import math
+
 import numpy as np
 
 from symfuse.algebra import Axis
@@ -31,13 +33,23 @@ def survivors(summary: WorkSummary, device: Device, chunked: list[Axis]) -> Cand
     def longest(axes: Axes) -> Axis:
         return max(sorted(axes, key=str), key=lambda axis: summary.extent(axis.extent))
 
+    # A window's pixels cannot be merged into one axis, so a tile of them spans several.
+    images = [load.axes for load in summary.loads if load.slides]
+
+    def spanned(side: Axes) -> list[Axis]:
+        return [*side] if any(side <= image for image in images) else [longest(side)]
+
     def is_large(fold: ReductionWork) -> bool:
-        return all(summary.extent(longest(side).extent) >= ATOM_ROWS for side in (fold.left, fold.right))
+        lengths = (
+            [summary.extent(axis.extent) for axis in spanned(side)] for side in (fold.left, fold.right)
+        )
+        return all(math.prod(side) >= ATOM_ROWS for side in lengths)
 
     if not any(map(is_large, found)):
         return None
     choices: dict[Axis, tuple[int, ...]] = {longest(fold.depth): _DEPTHS for fold in found}
-    choices |= {longest(side): _SIDES for fold in found for side in (fold.left, fold.right)}
+    sides = [spanned(side) for fold in found for side in (fold.left, fold.right)]
+    choices |= {axis: (1, 2, 4, 8) * (len(side) > 1) + _SIDES for side in sides for axis in side}
     pool = Candidates(summary, {})
     for axis in dict.fromkeys([*program.tiled, *program.whole]):
         if axis in program.held or axis not in (*program.tiled, *chunked):
@@ -45,6 +57,9 @@ def survivors(summary: WorkSummary, device: Device, chunked: list[Axis]) -> Cand
         else:
             most = next_power_of_two(summary.extent(axis.extent))
             pool = pool.times(axis, sorted({min(size, most) for size in choices.get(axis, (1,))}))
+    for side in (side for side in sides if len(side) > 1):
+        pool = pool.where((pool.volume(side) >= ATOM_ROWS) & (pool.volume(side) <= _SIDES[-1]))
+        pool = pool.where(space.is_tight(pool))
     pool = pool.times("warps", [4, 8])
     pool = pool.where(np.all([_is_wide(pool, fold) for fold in found], axis=0) & (words(pool) <= _MOST_WORDS))
     if program.split and pool.count:

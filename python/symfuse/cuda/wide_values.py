@@ -52,7 +52,7 @@ class WideValues(OrderValues):
         return described or super()._factor(term, layout, product, is_left)
 
     def _ring(self, load: Term) -> nodes.Ring | None:
-        """The ring that would bring a load. The producer can follow a loop, and one walk within its step."""
+        """The ring that would bring a load. The producer follows a loop, and one reduction in its step."""
         loop, stages = self.arranger.loop, self.settings.stages
         if not self.settings.blocks or loop is None:
             return None
@@ -62,13 +62,13 @@ class WideValues(OrderValues):
             ring = nodes.Ring([loop.axis], stages) if is_streamed else nodes.Ring([], 1)
             return self.phase.rings.get(len(ring.axes), ring)
         owner, ring = self.folding, self.phase.rings.get(2, nodes.Ring([*self.scope], stages, self.folding))
-        is_followed = owner and loop.changes(owner.value) and self._walked(owner.chunks) == chunks
-        is_followed = is_followed and self.scope == [loop.axis, *chunks] and isinstance(chunks[0].extent, int)
-        return ring if is_followed and len(chunks) == 1 and ring.owner is owner else None
+        walked = self._walked(owner.chunks) if owner and loop.changes(owner.value) else []
+        is_followed = {*walked} == {*chunks} and self.scope == [loop.axis, *walked] and ring.owner is owner
+        return ring if is_followed and all(isinstance(axis.extent, int) for axis in chunks) else None
 
     def _by_tma(self, load: Term, suits: Callable[[PanelTile], bool] = bool) -> nodes.Fetch | None:
         space, ring = self.space, self._ring(load)
-        if ring is None or (found := boxes.boxed(load, space.sizes)) is None:
+        if ring is None or (found := boxes.boxed(load, space.sizes, self.program.grid)) is None:
             return None
         if earlier := next((fetch for fetch in ring.fetches if fetch.boxed == found), None):
             return earlier if suits(earlier.tile) else None
@@ -84,18 +84,20 @@ class WideValues(OrderValues):
         corner = [self._uniform(position) for position in found.corner]
         common = load.dtype, space.mask(load.free), space.everywhere, load.free | {*ring.axes}
         ring.fetches.append(nodes.Fetch(*common, found, tile, corner, self.maps, box, halved))
-        self.phase.rings[len(ring.axes)], self.maps = ring, self.maps + 1
+        self.phase.rings[min(2, len(ring.axes))], self.maps = ring, self.maps + 1
         return ring.fetches[-1]
 
     def _described(self, term: Term, layout: Layout, depth: int, is_left: bool) -> nodes.Described | None:
         """An operand of `wgmma` in shared memory. If TMA cannot bring it, threads put B there, and keep A."""
         mask, groups = self.space.mask(term.free), sum(layout[WARPGROUP_BITS:])
-        sides = bits_of(mask & depth), bits_of(mask & ~depth)
+        sides = bits_of(mask & depth), self.arranger.across(term, depth)
         across = [bit for bit in sides[1] if not bit & groups][: 6 if is_left else log2(boxes.LONGEST_SIDE)]
 
         def suits(tile: PanelTile) -> bool:
             can_turn = term.dtype.bits == 16 and 2 << len(across) >= tile.row_bytes
-            return bool(tile.row_bytes) and (tile.order[0] & depth > 0 or can_turn)
+            is_plain = tile.order[0] & depth > 0
+            wanted = PanelTile.of(term.dtype, sides[not is_plain], sides[is_plain], 1)
+            return bool(tile.row_bytes) and (is_plain or can_turn) and tile.order == wanted.order
 
         stored = operands.as_stored(term)
         write: nodes.Fetch | SharedStore | None = self._by_tma(stored, suits) if stored.op == "load" else None

@@ -9,7 +9,7 @@ import numpy as np
 
 from symfuse.algebra import Axis, Size, Term, index, indices, reduce, walk
 from symfuse.algebra.evaluate import Evaluator
-from symfuse.algebra.sliding import windows
+from symfuse.algebra.sliding import steps, windows
 from symfuse.cuda import access, operands, orders
 from symfuse.cuda.access import Access
 from symfuse.cuda.arrange import is_product
@@ -112,7 +112,10 @@ class WorkSummary:
         used |= {axis for transfer in self.transfers for axis in transfer.axes} | orders.slots(program)
         unused = {node.axes[0] for node in orders.scans(program)} - used
         self.whole = [axis for axis in program.whole if axis not in unused]
-        self.taps = [axis for axis in self.whole if any(axis in at.free for at in windows(*program.terms))]
+        subscripts = {at for term in program.terms if term.op == "load" for at in term.args}
+        shifting = {axis for at in subscripts if len(steps(at)) > 1 for axis, _ in steps(at)}
+        depths = {axis for fold in self.reductions for axis in fold.depth}
+        self.taps = [axis for axis in self.whole if axis in shifting & depths]
 
     def extent(self, size: Size) -> int:
         if size not in self._extents:

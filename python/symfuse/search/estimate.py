@@ -72,7 +72,10 @@ def estimate(kernels: Sequence[Kernel], device: Device, extents: Extents) -> flo
     seconds = 0.0
     for kernel in at_each_call(kernels):
         if kernel.split:
-            parts = min(extents(kernel.split.axis.extent) // 64, max(device.processors // 4, 2))
+            # On a GPU, the parts alone must fill the device where the rest of the grid is one tile.
+            is_alone = extents.volume({*kernel.grid} - {kernel.split.part}) <= 2 * _SMALLEST_TILE
+            most = device.processors if is_alone and device.kind == "cuda" else device.processors // 4
+            parts = min(extents(kernel.split.axis.extent) // 64, max(most, 2))
             extents = Extents({**extents.sizes, str(kernel.split.part.extent): max(parts, 2)})
         seconds += device.launch_seconds + _tiled(kernel, device, extents)
     return seconds * memory_handicap(kernels)

@@ -9,7 +9,7 @@ from itertools import combinations, islice, product
 from symfuse.algebra import Definition, DType, Tensor, Term, canonical, masks
 from symfuse.algebra.precision import widen
 from symfuse.prove.gate.ranges import lost_range
-from symfuse.search import bounds, integers, siblings
+from symfuse.search import bounds, channels, integers, siblings
 from symfuse.search.blocks import Stores
 from symfuse.search.cuts import Cuts
 from symfuse.search.estimate import outline
@@ -71,6 +71,10 @@ class _Search:
                 self.funnel["forms ruled out by a bound"] += 1
                 continue
             found += (replace(plan, steps=steps) for plan in self._cut(Cuts(stores, narrow, names), mapper))
+            for copies, reading in channels.forms(stores) if self.device.kind == "cuda" else ():
+                before = [_plans((copy,), stores, mapper)[:1] for copy in copies]
+                after = self._cut(Cuts(reading, narrow, names), mapper)
+                found += (replace(plan, steps=steps) for plan in self._joined([*before, after]))
         if len(group) > 1:
             found += self._joined([self.plans(part) for part in siblings.parts(group)])
         distinct: dict[tuple[Kernel, ...], Arrangement] = {}
