@@ -9,13 +9,14 @@ kernel spills or is serialized, or a memory-bound kernel misses one of its limit
 import argparse
 import math
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from symfuse.bench.builds import build_ours
-from symfuse.bench.reference import expect
+from symfuse.bench.reference import expect, outline
 from symfuse.bench.workloads import Workload, find_workloads
 from symfuse.errors import SymfuseError
 from symfuse.ptx.plan import Dispatch, run_plan
@@ -32,6 +33,11 @@ DEVICES = {"sm_80": "a100", "sm_90": "h100"}
 LARGE_BYTES = 1_000_000
 MEMORY_BOUND_FLOPS_PER_BYTE = 40
 MOST_READS, LEAST_FILLED = 1.15, 0.9
+# For the models that read through an index: the part of each large operand that their arguments ask for.
+NEEDED: dict[str, Callable[..., float]] = {
+    "paged": lambda q, k, v, table, unused: 1 - unused.mean() / (table.shape[1] * k.shape[1]),
+    "experts": lambda x, chosen, shares, *weights: len(np.unique(chosen)) / len(weights[0]),
+}
 COLUMNS = [
     "Workload", "Kernels", "Bound by", "Layout", "Most registers", "Spills", "Fewest blocks", "Most reads",
     "Loop bank conflicts", "mma", "Error", "Modelled µs",
@@ -82,20 +88,22 @@ def count(workload: Workload, target: str, sample: int | None = None) -> Counts:
         total = math.prod(dispatch.grid)
         return np.linspace(0, total - 1, min(total, sample or total)).round().astype(int).tolist()
 
-    build, expected = build_ours(workload.path, target, strict=True), expect(workload)
+    build = build_ours(workload.path, target, strict=True)
+    # After a sample of one kernel, the next reads what no block has written.
+    expected = outline(workload) if sample and build.dispatches > 1 else expect(workload)
     arrays, parameters = calls.inputs_of(expected.problem)
     plan = plan_of(build.hal, arrays, expected.problem.function)
     weights = {key: array for (_, key), array in parameters.items()}
     result = run_plan(plan, arrays, weights, chosen if sample else None, profile=True)
     built = [assemble(ptx, target) for ptx in plan.ptx]
     spilled = sum(assembly.spilled_bytes for assembly in built)
-    # After a sample of one kernel, the next reads what no block has written.
-    is_checked = expected.outputs and (not sample or len(plan.dispatches) == 1)
-    error = _error(result.outputs, expected.outputs, bool(sample)) if is_checked else None
+    error = _error(result.outputs, expected.outputs, bool(sample)) if expected.outputs else None
 
     # IREE puts all temporaries, large and small, behind one binding.
     pools = {at for at, buffer in enumerate(plan.buffers) if buffer.name.startswith("allocation")}
     pools -= {view.range.buffer for view in plan.outputs}
+    model = workload.source[1] if workload.source else ""
+    wanted = NEEDED[model](*arrays) if model in NEEDED else 1
     blocks, reads, conflicts, mma = [], [], 0, 0
     for dispatch, run in zip(plan.dispatches, result.runs):
         # A sample brings the other blocks of its clusters with it.
@@ -108,7 +116,7 @@ def count(workload: Workload, target: str, sample: int | None = None) -> Counts:
         mma += round(run.profile.tensor_core_instructions * scale)
         if large:
             blocks.append(math.prod(dispatch.grid))
-            reads += (total / it.size for total, it in large if it.buffer not in pools)
+            reads += (total / (wanted * it.size) for total, it in large if it.buffer not in pools)
             conflicts += run.profile.loop_bank_conflicts
 
     is_memory_bound = expected.flops < MEMORY_BOUND_FLOPS_PER_BYTE * expected.bytes

@@ -63,7 +63,7 @@ def source_of(export: Export) -> Path:
 def to_mlir(export: Export) -> str:
     arrays = []
     for kind, shape, *_ in export.arguments:
-        dtype = export.integers if kind == "index" else export.dtype
+        dtype = export.integers if kind in ("index", "distinct") else export.dtype
         arrays.append(np.zeros(shape, DTYPES[dtype]))
     model = runpy.run_path(str(source_of(export)))[export.function]
     return FRONTENDS[export.frontend](model, arrays).rstrip() + "\n"

@@ -13,7 +13,7 @@ class Export:
 
     `kernels` counts what an expert would write. Where that is one, a second may combine the parts of a
     reduction that is split over the grid. `flops` is given where a mask skips part of the contractions.
-    `integers` is the type of its arguments of the kind `index`.
+    `integers` is the type of its arguments of the kinds `index` and `distinct`.
     """
 
     function: str
@@ -49,6 +49,10 @@ def unit(*shape: int) -> Description:
 
 def index(*shape: int, below: int) -> Description:
     return ["index", list(shape), below]
+
+
+def distinct(*shape: int, below: int) -> Description:
+    return ["distinct", list(shape), below]
 
 
 def weight(frontend: str, inputs: int, outputs: int) -> Description:
@@ -181,17 +185,16 @@ def serving() -> Iterator[Export]:
 
 def serving_indexed() -> Iterator[Export]:
     """Served layers that read through an index, or give one."""
-    yield served("greedy_head", 8, act(8, 4096), gain(4096), matrix(4096, 128256))
+    yield served("greedy_head", 8, act(8, 4096), gain(4096), matrix(4096, 128256), kernels=2)
     yield served("cross_entropy", 1024, act(1024, 128256), index(1024, below=128256))
     pages = [act(4096, 16, 8, 128)] * 2
-    yield served(
-        "paged", "32x2k", act(32, 32, 1, 128), *pages, index(32, 128, below=4096), index(32, below=256)
-    )
+    table, unused = distinct(32, 128, below=4096), index(32, below=256)
+    yield served("paged", "32x2k", act(32, 32, 1, 128), *pages, table, unused, integers="i64")
     inward, outward = ["weight", [64, 768, 2048], 2048], ["weight", [64, 2048, 768], 768]
-    yield served(
-        "experts", 4, act(4, 2048), index(4, 8, below=64), unit(4, 8), inward, inward, outward, kernels=2
-    )
-    yield served("convolution", 32, act(32, 128, 56, 56), ["weight", [128, 128, 3, 3], 1152], act(128))
+    tokens = act(4, 2048), distinct(4, 8, below=64), unit(4, 8)
+    yield served("experts", 4, *tokens, inward, inward, outward, kernels=2, integers="i64")
+    filters = ["weight", [128, 128, 3, 3], 1152]
+    yield served("convolution", 32, act(32, 128, 56, 56), filters, act(128), kernels=3)
 
 
 def serving_models() -> Iterator[Export]:

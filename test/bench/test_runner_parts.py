@@ -48,6 +48,7 @@ def test_arguments_have_the_described_spread(dtype):
 
 def test_indices_cover_their_range_and_no_more():
     assert set(Argument("index", (999,), "i64", 7).make(0)) == set(range(7))
+    assert sorted(Argument("distinct", (2, 4), "i64", 8).make(0).flat) == [*range(8)]
     assert Argument("index", (), "i32", 7).make(0).shape == ()
 
 

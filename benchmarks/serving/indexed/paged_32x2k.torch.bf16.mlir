@@ -1,6 +1,6 @@
 module @module {
-  func.func @main(%arg0: !torch.vtensor<[32,32,1,128],bf16>, %arg1: !torch.vtensor<[4096,16,8,128],bf16>, %arg2: !torch.vtensor<[4096,16,8,128],bf16>, %arg3: !torch.vtensor<[32,128],si32>, %arg4: !torch.vtensor<[32],si32>) -> !torch.vtensor<[32,32,1,128],bf16> attributes {torch.assume_strict_symbolic_shapes} {
-    %0 = torch.prim.ListConstruct %arg3 : (!torch.vtensor<[32,128],si32>) -> !torch.list<optional<vtensor>>
+  func.func @main(%arg0: !torch.vtensor<[32,32,1,128],bf16>, %arg1: !torch.vtensor<[4096,16,8,128],bf16>, %arg2: !torch.vtensor<[4096,16,8,128],bf16>, %arg3: !torch.vtensor<[32,128],si64>, %arg4: !torch.vtensor<[32],si64>) -> !torch.vtensor<[32,32,1,128],bf16> attributes {torch.assume_strict_symbolic_shapes} {
+    %0 = torch.prim.ListConstruct %arg3 : (!torch.vtensor<[32,128],si64>) -> !torch.list<optional<vtensor>>
     %1 = torch.aten.index.Tensor %arg1, %0 : !torch.vtensor<[4096,16,8,128],bf16>, !torch.list<optional<vtensor>> -> !torch.vtensor<[32,128,16,8,128],bf16>
     %int1 = torch.constant.int 1
     %int2 = torch.constant.int 2
@@ -8,7 +8,7 @@ module @module {
     %int1_0 = torch.constant.int 1
     %int2_1 = torch.constant.int 2
     %3 = torch.aten.transpose.int %2, %int1_0, %int2_1 : !torch.vtensor<[32,2048,8,128],bf16>, !torch.int, !torch.int -> !torch.vtensor<[32,8,2048,128],bf16>
-    %4 = torch.prim.ListConstruct %arg3 : (!torch.vtensor<[32,128],si32>) -> !torch.list<optional<vtensor>>
+    %4 = torch.prim.ListConstruct %arg3 : (!torch.vtensor<[32,128],si64>) -> !torch.list<optional<vtensor>>
     %5 = torch.aten.index.Tensor %arg2, %4 : !torch.vtensor<[4096,16,8,128],bf16>, !torch.list<optional<vtensor>> -> !torch.vtensor<[32,128,16,8,128],bf16>
     %int1_2 = torch.constant.int 1
     %int2_3 = torch.constant.int 2
@@ -27,11 +27,11 @@ module @module {
     %int1_8 = torch.constant.int 1
     %int1_9 = torch.constant.int 1
     %9 = torch.prim.ListConstruct %int-1, %int1_7, %int1_8, %int1_9 : (!torch.int, !torch.int, !torch.int, !torch.int) -> !torch.list<int>
-    %10 = torch.aten.reshape %arg4, %9 : !torch.vtensor<[32],si32>, !torch.list<int> -> !torch.vtensor<[32,1,1,1],si32>
+    %10 = torch.aten.reshape %arg4, %9 : !torch.vtensor<[32],si64>, !torch.list<int> -> !torch.vtensor<[32,1,1,1],si64>
     %int2048_10 = torch.constant.int 2048
     %int1_11 = torch.constant.int 1
-    %11 = torch.aten.rsub.Scalar %10, %int2048_10, %int1_11 : !torch.vtensor<[32,1,1,1],si32>, !torch.int, !torch.int -> !torch.vtensor<[32,1,1,1],si32>
-    %12 = torch.aten.lt.Tensor %8, %11 : !torch.vtensor<[2048],si64>, !torch.vtensor<[32,1,1,1],si32> -> !torch.vtensor<[32,1,1,2048],i1>
+    %11 = torch.aten.rsub.Scalar %10, %int2048_10, %int1_11 : !torch.vtensor<[32,1,1,1],si64>, !torch.int, !torch.int -> !torch.vtensor<[32,1,1,1],si64>
+    %12 = torch.aten.lt.Tensor %8, %11 : !torch.vtensor<[2048],si64>, !torch.vtensor<[32,1,1,1],si64> -> !torch.vtensor<[32,1,1,2048],i1>
     %int32 = torch.constant.int 32
     %int8 = torch.constant.int 8
     %int-1_12 = torch.constant.int -1

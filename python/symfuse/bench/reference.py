@@ -48,6 +48,13 @@ def expect(
         return Expectation(answer.args[0])
 
 
+def outline(workload: Workload) -> Expectation:
+    """As `expect`, without the outputs, which for a large workload take minutes and gigabytes."""
+    text = to_linalg(workload.path)
+    problem = _problem(workload, read_signature(text, None), DEFAULT_SIZE, 1, positive=False)
+    return Expectation(problem, None, *_least_work(*_bind(text, problem)))
+
+
 class _Inexpressible(Exception):
     """Carries a problem past the cache: a later symfuse may be able to evaluate it."""
 
@@ -102,18 +109,16 @@ def _bind(text: str, problem: Problem) -> tuple[Program, list[np.ndarray], dict[
 def _evaluate(text: str, problem: Problem) -> Expectation:
     program, arrays, scalars = _bind(text, problem)
     outputs = [np.asarray(output, order="C") for output in evaluate(program, arrays, scalars)]
-    written = sum(int(output.size * tensor.dtype.bytes) for output, tensor in zip(outputs, program.outputs))
     # A function may narrow its values on the way, and is then only as exact as that type.
     allowed = max(
         problem.tolerance, tolerance(str(definition.tensor.dtype) for definition in program.definitions)
     )
     problem = replace(problem, reference_kind="float64", tolerance=allowed)
-    read = sum(array.size * tensor.dtype.bytes for array, tensor in zip(arrays, program.inputs))
-    return Expectation(problem, outputs, int(read) + written, _contraction_flops(program, arrays, scalars))
+    return Expectation(problem, outputs, *_least_work(program, arrays, scalars))
 
 
-def _contraction_flops(program: Program, arrays: list[np.ndarray], scalars: dict[str, float]) -> float:
-    """Two for each term of each sum of products. Other arithmetic could hide behind these."""
+def _least_work(program: Program, arrays: list[np.ndarray], scalars: dict[str, float]) -> tuple[int, float]:
+    """Bytes, and two flops for each term of each sum of products. Other arithmetic could hide there."""
     sizes = {
         extent.attr: length
         for tensor, array in zip(program.inputs, arrays)
@@ -123,7 +128,12 @@ def _contraction_flops(program: Program, arrays: list[np.ndarray], scalars: dict
     extent = Evaluator(lambda *_: np.zeros(()), {**sizes, **scalars}).extent
     sums = (node for definition in program.definitions for node in walk(definition.term) if node.op == "sum")
     products = (node.args[0] for node in sums if len({factor.free for factor in _factors(node.args[0])}) > 1)
-    return float(sum(2 * math.prod(extent(axis.extent) for axis in product.free) for product in products))
+    flops = sum(2 * math.prod(extent(axis.extent) for axis in product.free) for product in products)
+    read = sum(array.size * tensor.dtype.bytes for array, tensor in zip(arrays, program.inputs))
+    written = sum(
+        int(math.prod(map(extent, tensor.shape)) * tensor.dtype.bytes) for tensor in program.outputs
+    )
+    return int(read) + written, float(flops)
 
 
 def _factors(term: Term) -> Iterator[Term]:

@@ -18,7 +18,7 @@ DTYPES: dict[str, np.dtype] = {
     **{f"i{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
     **{f"ui{bits}": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
 }
-KINDS = ("act", "weight", "gain", "unit", "positive", "mask", "index")
+KINDS = ("act", "weight", "gain", "unit", "positive", "mask", "index", "distinct")
 # A value is drawn from a table, by the raw output of a bit generator. Unlike NumPy's distributions, that
 # stream is the same in every release, so a bundle's reference outputs stay true on another machine.
 _LEVELS = 1 << 16
@@ -31,7 +31,7 @@ class Argument:
     act       normal, times `amount`          positive  about 0.1 to 4
     weight    normal, over sqrt(`amount`)     mask      0 or -inf (true or false); the first key is kept
     gain      about 1                         index     whole numbers below `amount`
-    unit      between -1 and 1
+    unit      between -1 and 1                distinct  as `index`, but none twice before all once
 
     A `scalar` is passed by value, not as a tensor.
     """
@@ -55,6 +55,10 @@ class Argument:
         flat = array.reshape(-1)
         if self.kind == "index":
             flat[:] = bits.view("<u2")[: array.size] * np.int64(self.amount) // _LEVELS
+            return array
+        if self.kind == "distinct":
+            order = np.argsort(np.random.PCG64(seed).random_raw(int(self.amount)), kind="stable")
+            flat[:] = np.resize(order, array.size)
             return array
         table, levels = self._table(), bits.view("<u2")
         # `take` widens its indices to 64 bits, which is much faster on pieces that stay in the cache.
