@@ -9,7 +9,7 @@ import pytest
 
 from support import cpu_runs as runs
 from support.cpu_kernels import Case, axes, define, direct, read
-from symfuse.algebra import DType, apply, cast, const, reduce, state
+from symfuse.algebra import DType, Tensor, apply, cast, const, reduce, select, state
 from symfuse.algebra import replace as substituted
 from symfuse.cpu import atoms, dots, vectors
 from symfuse.cpu.plan import Fold, Strategy, flattened
@@ -145,6 +145,32 @@ def test_an_atom_is_exact_under_any_schedule(name, seed, monkeypatch):
 @pytest.mark.parametrize("seed", range(1, 13))
 def test_an_atom_is_exact_under_many_schedules(name, seed, monkeypatch):
     check_any_schedule(name, seed, monkeypatch)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(12))
+def test_a_convolution_is_exact_under_any_schedule(seed):
+    random = Random(seed)
+    stride, taps, channels = random.choice([1, 2]), random.choice([2, 3]), random.choice([5, 16, 37])
+    o, h, w, c, r, s = axes(o=20, h=5, w=19, c=channels, r=taps, s=taps)
+    y, x = stride * h + r - 1, stride * w + s - 1
+    at = random.choice(
+        [((c, y, x), (channels, 5 * stride, 19 * stride)), ((y, x, c), (5 * stride, 19 * stride, channels))]
+    )
+    inside = (y >= 0) & (y < 5 * stride) & (x >= 0) & (x < 19 * stride)
+    pixel = select(inside, cast(Tensor("image", at[1], U8)[at[0]], I32) - 7, 0)
+    total = reduce(
+        "sum", c, reduce("sum", r, reduce("sum", s, pixel * read("filters", I8, o, c, r, s, wide=I32)))
+    )
+    case = direct((o, h, w), define("y", I32, random.choice([(o, h, w), (h, w, o)]), total))
+    (kernel,), device = case.kernels, runs.device()
+    strategy = random.choice(
+        strategies(build(kernel), random.choice([256, 12]), dots.choices(build(kernel), device)[:1])
+    )
+    tiles = {name: random.choice([1, 3, 8, 16, 21]) for name in "ohw"}
+    kernel = replace(kernel, schedule=Schedule(tiles, strategy.layout, strategy.options))
+    assert folds_on_atoms(kernel) == list(strategy.atoms)
+    run(case, kernel, device, seed)
 
 
 @pytest.mark.parametrize(("name", "cpu"), [(name, cpu) for name, cpus in HOMES.items() for cpu in cpus])

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from symfuse.algebra import Axis, DType, Term, const, select
+from symfuse.algebra import Axis, DType, Term, const, select, sliding
 from symfuse.algebra.integers import converted
 from symfuse.cpu.access import density, length
 from symfuse.cpu.atoms import ATOMS, Atom
@@ -75,8 +75,8 @@ def packing(node: Reduce, form: Form, names: Iterable[str]) -> Packing | None:
         return None
     atom, factors = found
     depths = form.depths
-    if form.lane not in depths and length(depths[-1]) % atom.group:
-        # A short depth, as of a convolution's window, would leave its words half empty.
+    if form.lane not in depths and (length(depths[-1]) % atom.group or sliding.windows(*factors)):
+        # A convolution's words hold channels: its taps are few, and neighbouring windows share them.
         depths = tuple(sorted(depths, key=length))
     if any(depths[-1] not in factor.free for factor in factors):
         return None

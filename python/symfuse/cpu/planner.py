@@ -407,7 +407,7 @@ class _Planner:
         horizontal, reused = form.lane in form.depths, form.row is not None
         if reused and ((self.strategy.pack and not horizontal) or cost(wide) >= 2 * _WORTH_KEEPING):
             vectors = self.keep_words(wide, words, form.lane, panels=not horizontal)
-        elif self.crossings(self.staged(wide, wide.free, form.lane), form.lane):
+        elif sliding.windows(wide) or self.crossings(self.staged(wide, wide.free, form.lane), form.lane):
             vectors = self.keep_words(wide, words, form.lane)
         else:
             vectors = self.packed(wide, words, form.lane)
@@ -417,6 +417,7 @@ class _Planner:
             return vectors, dots.packed(other, words), None
         lane = self.orientation.lane(other) or words.axis
         fresh = self.home(other) == len(self.scopes) - 1 and not self.copies(dots.packed(other, words))
+        fresh = fresh and not sliding.windows(other) and not joints.run(other, None, self.is_whole)
         if fresh and reused and vectors.op == "state" and lane == words.axis and self.is_sole_factor(other):
             leaf = self.allocate(
                 dots.packed(other, words), Buffer(self.laid_out(other.free, lane), False, form.row, words)
@@ -440,13 +441,23 @@ class _Planner:
         """As `keep`. The words are made along the factor's own rows, and then transposed if they must be."""
         term = dots.packed(factor, words)
         for leaf in self.copies(term):
-            if self.buffers[leaf].lane == lane and (panels or not self.buffers[leaf].panels):
+            if self.buffers[leaf].step(lane) and (panels or not self.buffers[leaf].panels):
                 return leaf
         everything, self.scopes = self.scopes, self.scopes[: self.home(factor) + 1]
-        own = self.orientation.lane(factor)
+        axes = ordered(factor.free)
+        if (found := joints.halo(factor)) and words.axis in found[0].free:
+            factor, within = found[0], [joint for joint in found[1] if lane in dict(joint.parts)]
+            lane, panels = (within[0], False) if within else (lane, panels)
+        elif joints.run(factor, lane, self.is_whole):
+            factor = self.keep(factor, lane)
+        own = lane if factor in self.buffers else self.orientation.lane(factor)
         along = own if own is not None and length(own) >= SHORT_AXIS else lane
         made = self.packed(factor, words, along)
-        leaf = self.allocate(term, Buffer(self.laid_out(factor.free, lane), panels, words=words))
+        leaf = self.allocate(
+            term,
+            Buffer(self.laid_out(factor.free, lane), panels, words=words, overread=isinstance(lane, Joint)),
+            axes,
+        )
         crossing = () if along == lane else (along, (made,))
         self.scopes[-1].steps.append(Sweep(self.buffers[leaf].axes, ((leaf, made),), *crossing))
         self.scopes[-1].kept.setdefault(term, []).append(leaf)

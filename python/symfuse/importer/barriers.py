@@ -4,6 +4,12 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from symfuse.algebra import Tensor, Term, ranks, walk
 from symfuse.importer.nodes import Node
+from symfuse.importer.quantized import is_quantized
+
+
+def _computes(node: Node) -> bool:
+    narrows = is_quantized(node) and any(load.dtype.bits > 8 for load in node.data_loads)
+    return narrows or not node.only_moves
 
 
 def barriers(
@@ -37,7 +43,7 @@ def barriers(
             parts = [user for user in users[node] if user.is_view and user.volume != node.volume]
             found.update(parts if parts and len(parts) == len(users[node]) else [node])
         # A sliding window reads each element several times.
-        found.update([*first_behind(node.sliding_loads, lambda source: not source.only_moves, data=True)])
+        found.update([*first_behind(node.sliding_loads, _computes, data=True)])
         subscripts = (part for load in node.data_loads for part in walk(*load.args) if part.op == "load")
         found.update([*first_behind(subscripts, lambda source: source.reduces, data=False)])
         # One element of each normalized row, as in a loss: the rows are then free to be cut into tiles.

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from symfuse.algebra import OPERATORS, Axis, DType, Tensor, Term, indices, scans, walk
 from symfuse.algebra.jumps import may_jump
+from symfuse.importer import quantized
 from symfuse.importer.assemble import inlined
 from symfuse.importer.barriers import barriers
 from symfuse.importer.nodes import Node, is_indirect
@@ -69,6 +70,8 @@ def choose_stored(
         if node.sliding_loads or any(map(scans.prefix, node.subterms)):
             epilogue = _epilogue(_summed(node, users, by_tensor), users, outputs | forced)
             forced |= set() if epilogue.gates[-1] in outputs else _finished(epilogue, users, by_tensor)
+    in_bytes = quantized.sources(nodes, by_tensor, turned)
+    forced = {source for node in forced if (source := in_bytes.get(node, node)).term is not None}
     outputs = outputs | (forced - {operand for node in turned for operand in node.reads})
     ending: dict[Node, list[Epilogue]] = defaultdict(list)
     for node in nodes:
@@ -107,6 +110,9 @@ def choose_stored(
             if node not in stored and _is_stream(node, found, node in normalized):
                 stored.add(node)
                 streams.add(node)
+        if node in stored and node in in_bytes and node not in outputs:
+            stored.remove(node)
+            stored.add(in_bytes[node])
         if node in stored:
             found = [Access(node, node.subscripts)]
         for root, _ in {access[:2] for access in found}:

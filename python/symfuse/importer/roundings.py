@@ -98,7 +98,11 @@ class _Block(Flow):
             if number not in crossings:
                 continue
             value, sources, left = self.values[number], self.sources(number), crossings[number]
-            if _is_inexact(value) and (value.dtype.bits == 16 or value.op in _MERGEABLE):
+            if (
+                _is_inexact(value)
+                and not self._is_partial_sum(number)
+                and (value.dtype.bits == 16 or value.op in _MERGEABLE)
+            ):
                 yield number
             if factors := factors_of(value):
                 sources, left = [self.like(factor) for factor in factors], left - 1
@@ -107,6 +111,12 @@ class _Block(Flow):
                 sources += self._behind(producer, seen) if producer and not _multiplies(producer) else ()
             for source in sources if left >= 0 else ():
                 crossings[source] = max(left, crossings.get(source, 0))
+
+    def _is_partial_sum(self, number: int) -> bool:
+        """Whether it is the inner part of a sum over several axes, whose order is open as a whole."""
+        users = [self.values[user] for user in self.like.users[number]]
+        is_inner = bool(users) and all(user.op == "sum" for user in users) and not self.loads[number]
+        return self.values[number].op == "sum" and self.values[number].dtype is DType.F32 and is_inner
 
     def _behind(self, op: ir.Operation, seen: set[Node]) -> Iterator[int]:
         """The stored values that reach one of IREE's ops, directly or through any but its contractions."""

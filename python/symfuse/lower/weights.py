@@ -37,9 +37,15 @@ def turnable(kernel: Kernel) -> dict[Tensor, Tensor]:
         if len(columns) == 1:
             is_better = rows and not columns[0] and node.dtype.bits >= 8 and size >= _LEAST_BYTES
         else:
-            has_panels = size >= _LEAST_PANEL_BYTES and node.attr.shape[0] % _PANEL == 0
+            # Bytes are widened or packed in words, which takes work for each of them.
+            has_panels = (
+                4 * size >= _LEAST_PANEL_BYTES * node.dtype.bytes and node.attr.shape[0] % _PANEL == 0
+            )
             is_better = (
-                has_panels and not rows and bool(node.args[-1].free & taps) and node.dtype is DType.F32
+                has_panels
+                and not rows
+                and bool(node.args[-1].free & taps)
+                and node.dtype in (DType.F32, DType.I8)
             )
         suits[node.attr] = suits.get(node.attr, True) and is_better
     return {

@@ -5,11 +5,14 @@ often they wrap on the way. So such a value is a function of one real polynomial
 itself where its range shows that it fits.
 """
 
+import math
 from collections.abc import Callable, Mapping
 
-from symfuse.algebra import DType, Term, intervals, rebuild, reduce, walk
+from symfuse.algebra import DType, Term, cast, intervals, rebuild, reduce, tensors_of, walk
+from symfuse.algebra.domains import conditions
 from symfuse.algebra.integers import RING, is_exact, within, wraps
 from symfuse.algebra.intervals import Interval
+from symfuse.algebra.masks import is_constant
 from symfuse.algebra.operators import OPERATORS
 from symfuse.prove.normal import Normalizer
 from symfuse.prove.polynomials import REAL
@@ -38,6 +41,12 @@ def over_the_reals(root: Term, normal: Normalizer) -> Term:
 
     for node in walk(root):
         source = node.args[0] if node.op == "cast" and wraps(node.args[0].dtype) else None
+        if _pads_with_zeros(node):
+            values[node] = _weighted(
+                values[node.args[0]], *(cast(values[arg], REAL) for arg in node.args[1:])
+            )
+            values[node] = cast(values[node], node.dtype)
+            continue
         if not wraps(node.dtype):
             is_float = source is not None and node.dtype.is_float
             values[node] = rebuild(
@@ -63,10 +72,28 @@ def over_the_reals(root: Term, normal: Normalizer) -> Term:
     return values[root]
 
 
+def _is_plain(term: Term) -> bool:
+    """Whether it is defined and finite wherever its inputs are."""
+    return all(
+        not conditions(node) and (node.op != "const" or math.isfinite(node.attr)) for node in walk(term)
+    )
+
+
+def _pads_with_zeros(node: Term) -> bool:
+    is_choice = node.op == "select" and node.dtype.is_float and is_constant(node.args[2], 0)
+    return is_choice and not tensors_of(node.args[0]) and _is_plain(node)
+
+
+def _weighted(condition: Term, a: Term, b: Term) -> Term:
+    """A choice as arithmetic, out of which a common factor or offset can be drawn."""
+    return Term("cast", (condition,), REAL) * (a - b) + b
+
+
 def _chosen(node: Term, values: Mapping[Term, Term], exact: Callable[[Term], Term]) -> Term:
     """The real value of an integer that is no sum or product. A choice is the same one in any type."""
     if node.op == "select":
-        return Term("select", (values[node.args[0]], *map(exact, node.args[1:])), REAL)
+        condition, sides = values[node.args[0]], tuple(map(exact, node.args[1:]))
+        return _weighted(condition, *sides) if _is_plain(node) else Term("select", (condition, *sides), REAL)
     if node.op in ("maximum", "minimum"):
         return Term(node.op, tuple(map(exact, node.args)), REAL)
     is_truth = node.op == "cast" and node.args[0].dtype is DType.BOOL

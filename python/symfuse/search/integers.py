@@ -125,6 +125,10 @@ def _offsets(factor: Term, axes: list[Axis]) -> list[tuple[Term, Term | None]]:
     ways: list[tuple[Term, Term | None]] = [(factor, None)]
     if factor.op == "sub" and factor.args[1].free.isdisjoint(axes):
         ways.append((factor.args[0], factor.args[1]))
+    match factor:
+        # Padding with zeros after the subtraction is padding with the zero point before it.
+        case Term("select", (inside, Term("sub", (raw, zero)), Term("const", attr=0))):
+            ways += [(select(inside, raw, zero), zero)] if zero.free.isdisjoint(axes) else []
     # Adding or subtracting 128 makes a signed byte of an unsigned one, or the reverse.
     shifted = [
         (raw + step, const(step, _I32) if zero is None else zero + step)
