@@ -49,10 +49,6 @@ def group_sizes(grouping: Grouping, value: Callable[[Size], int]) -> tuple[float
     return usual, min(usual + 2 * math.sqrt(usual), rows)
 
 
-def _looked_up_along(end: Term) -> list[Axis]:
-    return [axis for axis in end.free if indices.stride(end, axis) is None]
-
-
 class Model:
     """`value` gives the typical value of an extent, or of any other index without axes."""
 
@@ -116,7 +112,7 @@ class Model:
         """The steps that an average block takes. A last, short step counts in part."""
         extent, size = self.extents[loop.axis], self.tiles[loop.axis]
         covered = extent
-        if by_data := [axes for end in loop.window or () if (axes := _looked_up_along(end))]:
+        if by_data := loop.looked_up_along:
             # Two such ends cut the axis into runs, one for each row. A length alone is taken to leave most.
             rows = math.prod(self.extents[axis] for axis in by_data[0])
             own = extent / rows + size if len(by_data) > 1 else 0.6 * extent + size / 2

@@ -54,7 +54,7 @@ def plan(program: TileProgram, strategy: Strategy) -> VectorPlan:
         planner.loop(loop)
     planner.note_sharing([store.term for store in program.stores])
     planner.stores(program.stores)
-    rows = program.grouping and program.grouping.rows
+    rows = program.grouping.rows if program.grouping else None
     listed = None if rows is None else planner.allocate(index(rows), Buffer((rows,)))
     return VectorPlan(tuple(planner.scopes[0].steps), planner.buffers, planner.chunks, listed)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from symfuse.algebra import Axis
 from symfuse.cpu import scratch
+from symfuse.cpu.access import length
 from symfuse.cpu.core import Core
 from symfuse.cpu.plan import Fold, Strategy, VectorPlan, flattened
 from symfuse.sgraph.device import Device
@@ -18,6 +19,7 @@ _PARTS_PER_CORE = 8
 # The most blocks for each core, beyond those that the size of scratch forces.
 _BLOCKS_PER_CORE = 64
 _MOST_CANDIDATES = 4000
+_SHORTEST_SKIPPED = 128
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,12 @@ def _units(plan: VectorPlan, core: Core) -> dict[Axis, int]:
     return units
 
 
+def _ragged(program: TileProgram) -> set[Axis]:
+    """Rows with windows of their own are taken one at a time, unless they are too short to skip much."""
+    loops = (loop for loop in program.loops if length(loop.axis) > _SHORTEST_SKIPPED)
+    return {axis for loop in loops for axes in loop.looked_up_along for axis in axes}
+
+
 def _blocks(
     program: TileProgram, tiles: Mapping[Axis, np.ndarray], extents: Mapping[Axis, int]
 ) -> np.ndarray:
@@ -78,12 +86,12 @@ def enumerate_candidates(
     """The survivors for one plan, and how many schedules each stage of pruning leaves."""
     core, cores = Core.of(device), device.processors
     axes, units = [axis for axis in tiled_axes(program) if axis not in plan.chunks], _units(plan, core)
-    options = {}
+    options, ragged = {}, _ragged(program)
     for axis in axes:
         extent, is_static = extents[axis], isinstance(axis.extent, int)
         # A short axis may be a vector's in one step and a batch in all that matter.
         few = (1, 2, 4, 8) if 1 < extent <= 4 * core.lanes else ()
-        choices = {*tile_sizes(extent, units.get(axis, 1), is_static, cores), *few}
+        choices = {1} if axis in ragged else {*tile_sizes(extent, units.get(axis, 1), is_static, cores), *few}
         options[axis] = sorted(size for size in choices if size <= extent or not is_static)
     fixed = {**plan.chunks, **({program.split.part: 1} if program.split else {})}
     tiles: dict[Axis, np.ndarray] = {}

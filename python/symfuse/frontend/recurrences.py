@@ -54,7 +54,7 @@ class _Irregular(Exception):
 def roll_up(module: GraphModule) -> None:
     graph, rolled = module.graph, set[Node]()
     for last, form in product(reversed(list(graph.nodes)), product((0, 1), repeat=2)):
-        steps, node = [], last
+        steps, node = list[tuple[Any, ...]](), last
         while last not in rolled and (step := _step(node, form)) and _is_alike(node, last):
             steps.insert(0, (node, *step))
             node = step[0]

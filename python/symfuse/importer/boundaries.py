@@ -69,6 +69,19 @@ def choose_stored(
     for node in nodes:
         if node.sliding_loads or any(map(scans.prefix, node.subterms)):
             epilogue = _epilogue(_summed(node, users, by_tensor), users, outputs | forced)
+            # A causal convolution is padded on both sides, and then cut.
+            after = [user.op and user.op.name for user in users[epilogue.gates[-1]]]
+            is_in_order = all(gate.is_reshape for gate in epilogue.gates if gate.is_view)
+            if (
+                node.sliding_loads
+                and is_in_order
+                and after == ["tensor.extract_slice"]
+                and epilogue.gates[-1] not in outputs | forced
+            ):
+                (part,) = users[epilogue.gates[-1]]
+                epilogue = _epilogue(part, users, outputs | forced)
+                forced.add(next((gate for gate in reversed(epilogue.gates) if not gate.is_view), part))
+                continue
             forced |= set() if epilogue.gates[-1] in outputs else _finished(epilogue, users, by_tensor)
     in_bytes = quantized.sources(nodes, by_tensor, turned)
     forced = {source for node in forced if (source := in_bytes.get(node, node)).term is not None}

@@ -105,6 +105,9 @@ def _worth_trying(group: list[Definition], newcomer: Definition) -> bool:
     """Whether they share reads, or are all element-wise, and no contraction would be computed twice."""
     if newcomer.tensor.constant != group[0].tensor.constant:
         return False
+    # A test of all the indices shares a read with the gather, but would leave it a grid of one block.
+    if group[0].axes and not newcomer.axes and not any(t.dtype.is_float for t in tensors_of(newcomer.term)):
+        return False
     if len(group) == _LARGEST_GROUP or (stores := together([*group, newcomer], refining=False)) is None:
         return False
     if max(store.term.height for store in stores) > _TALLEST_GROUP:

@@ -172,6 +172,12 @@ class Loop:
         accumulations = filter(None, (carry.accumulation for carry in self.carries))
         return frozenset(found.reduce for found in accumulations if found.deferrable)
 
+    @cached_property
+    def looked_up_along(self) -> list[list[Axis]]:
+        """For each end of the window that is data: the axes that need tiles of one for it to be of use."""
+        axes = ([axis for axis in end.free if indices.stride(end, axis) is None] for end in self.window or ())
+        return list(filter(None, axes))
+
     def changes(self, term: Term) -> bool:
         """Whether a map must be computed in each step. Any other is hoisted."""
         if term not in self._changes:
