@@ -13,7 +13,7 @@ import numpy as np
 
 from symfuse.algebra import Axis, Size, Term, indices
 from symfuse.cpu import scratch
-from symfuse.cpu.access import cost, needs_gather, own_cost
+from symfuse.cpu.access import cost, density, needs_gather, own_cost
 from symfuse.cpu.core import LINE_BYTES, SECOND_LEVEL_BYTES_PER_CYCLE, Core
 from symfuse.cpu.dots import in_words
 from symfuse.cpu.plan import Best, Fold, Repeat, Running, Step, Sweep, VectorPlan
@@ -47,6 +47,13 @@ def group_sizes(grouping: Grouping, value: Callable[[Size], int]) -> tuple[float
     rows = max(value(grouping.rows.extent), 1)
     usual = rows / (grouping.count * (1 - (1 - 1 / grouping.count) ** rows))
     return usual, min(usual + 2 * math.sqrt(usual), rows)
+
+
+def _walks_taps(fold: Fold) -> bool:
+    """Whether it reads a convolution's weights as vectors, straight from their tensor."""
+    return (
+        len(fold.depths) > 1 and bool(fold.factors) and any(fold.lane in load.free for load in fold.streams)
+    )
 
 
 class Model:
@@ -101,6 +108,9 @@ class Model:
             spent = self.fold(step, tiles) if isinstance(step, Fold) else self.sweep(step, tiles)
             busy, moved = sum(spent.values()), self.traffic.of(step, times * self.blocks * self.fill, within)
             exposed = _EXPOSED_PREFETCHED if isinstance(step, Fold) and step.streams else _EXPOSED_OTHERWISE
+            if isinstance(step, Fold) and step.row and not step.horizontal and _walks_taps(step):
+                # Only the first pass over the pixels reads the panels, so only that hides their time.
+                busy = busy / np.ceil(self.vectors({*step.axes} - step.streams[0].free, None, tiles) / 6)
             spent["memory"] = sum(
                 share * (np.maximum(waiting - busy, 0) + exposed * np.minimum(busy, waiting))
                 for share, waiting in ((moved.fresh, moved.cold), (1 - moved.fresh, moved.warm))
@@ -209,8 +219,17 @@ class Model:
             again = (row_passes - 1) * columns * core.lanes * load.dtype.bytes / _SCATTERED_BYTES_PER_CYCLE
             scattered = self.traffic.is_scattered(fold, load)
             if fold.lane not in load.free:
+                scattered = scattered | (len(fold.depths) > 1 and not density(load, fold.depths[-1]))
                 cycles = cycles + scattered * row_passes * LINE_BYTES / _SCATTERED_BYTES_PER_CYCLE
             elif not fold.horizontal:
+                if _walks_taps(fold):
+                    # A strip that the second-level cache cannot hold comes from afar in every pass.
+                    vector = core.lanes * load.dtype.bytes
+                    is_far = (
+                        shape.columns * vector * self.vectors(fold.depths, None, tiles)
+                        > core.scratch_bytes / 3
+                    )
+                    cycles = cycles + is_far * row_passes * columns * vector / _SCATTERED_BYTES_PER_CYCLE
                 cycles = cycles + np.where(scattered, 1, 0.2) * again
         if self.plan.joints and not fold.horizontal:
             cycles = cycles * self.edge(fold.lane, shape.columns)

@@ -227,7 +227,12 @@ class _Planner:
         totals = self.allocate(start, Buffer(tuple(axis for axis in axes if axis != node.along)))
         self.fill(totals, start)
         self.scopes = everything
-        writes = tuple((result, self.in_line(term, frozenset(axes), axes[-1])) for term in _stepwise(node))
+        terms = [self.in_line(term, frozenset(axes), axes[-1]) for term in _stepwise(node)]
+        if axes[-1] == node.along and isinstance(node, Scan) and cost(*terms) >= 2 * _WORTH_KEEPING:
+            # One long chain of steps would leave the core nothing to overlap.
+            self.fill(result, terms[0], kept=terms[0])
+            terms = [result]
+        writes = tuple((result, term) for term in terms)
         self.scopes[-1].steps.append(Running(axes, writes, node=node, totals=totals))
 
     def best(self, node: Rank) -> Term:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
+from itertools import product
 
 import numpy as np
 
@@ -35,16 +36,18 @@ def tile(kernel: Kernel, schedule: Schedule) -> TileProgram:
 
 def rank(kernel: Kernel, device: Device, sizes: Mapping[str, int], keep: int) -> Ranking:
     """The `keep` fastest schedules of a kernel. `sizes` are typical values of its run-time sizes."""
-    # A weight that can be turned at load time always is: its stream then suits any number of rows.
-    turning = {weights.OPTION: 1} if weights.turnable(kernel) else {}
-    kernel = weights.turn(kernel) if turning else kernel
+    # A matrix that can be turned at load time always is: its stream then suits any number of rows.
+    turnable = weights.turnable(kernel)
+    turns = [bool(turnable), *([False] if any(len(weight.shape) > 2 for weight in turnable) else [])]
+    groups = [False, *([True] if grouping.grouped(kernel) else [])]
     # Grouped rows are one axis, and the others that they stand for still need a size.
     ones = {axis.name: 1 for axis in kernel.grid}
     for chunk in _CHUNKS:
         found = []
-        for group in (False, True) if grouping.grouped(kernel) else (False,):
-            ranking = _rank(build(kernel, chunk, group=group), device, sizes, keep, chunk)
-            options = turning | ({grouping.OPTION: 1} if group else {})
+        for turn, group in product(turns, groups):
+            program = build(weights.turn(kernel) if turn else kernel, chunk, group=group)
+            ranking = _rank(program, device, sizes, keep, chunk)
+            options = {name: 1 for name, used in ((weights.OPTION, turn), (grouping.OPTION, group)) if used}
             schedules = [
                 replace(best, tiles={**ones, **best.tiles}, options={**best.options, **options})
                 for best in ranking.schedules

@@ -44,6 +44,8 @@ def _recur(block: Block, scan: Running, at: At, lane: Axis) -> None:
 def _row(block: Block, scan: Running, at: At, lane: Axis) -> None:
     ((target, term),), lanes, wide = scan.writes, block.core.lanes, scan.totals.dtype
     reduction = scan.node.reduction
+    # A product of a few elements may leave the range that the running one keeps.
+    local = term.dtype if reduction.linear else wide
 
     def combine(a: Value, b: Value) -> Value:
         return reduction.combine(vectors.operate, [a], [b])[0]
@@ -51,23 +53,24 @@ def _row(block: Block, scan: Running, at: At, lane: Axis) -> None:
     def step(offset: Index, units: int, valid: Index | None, carry: Sequence[Value]) -> list[Value]:
         point = Point(block, {**at, lane: offset}, lane, valid)
         prefetch.next_lines(scan, point, [term])
-        elements = cast(point.vector(term), wide)
         if lane != scan.node.along:
-            point.put(scan.totals, totals := combine(point.vector(scan.totals), elements))
+            point.put(
+                scan.totals, totals := combine(point.vector(scan.totals), cast(point.vector(term), wide))
+            )
             point.put(target, cast(totals, term.dtype))
             return []
-        nothing = constant(reduction.identity(wide), wide, (lanes,))
-        own = elements if point.mask is None else select(point.mask, elements, nothing)
+        nothing, own = constant(reduction.identity(local), local, (lanes,)), cast(point.vector(term), local)
+        own = own if point.mask is None else select(point.mask, own, nothing)
         for level in range(lanes.bit_length() - 1):
             # The upper half of each group of lanes takes the last of its lower half.
             picks = [(n >> level << level) - 1 if n >> level & 1 else lanes for n in range(lanes)]
             own = combine(vectors.shuffle(own, nothing, picks), own)
-        point.put(target, cast(combine(carry[0], own), term.dtype))
-        return [combine(carry[0], vectors.shuffle(own, own, [lanes - 1] * lanes))]
+        point.put(target, cast(combine(as_value(cast(carry[0], local), shape=(lanes,)), own), term.dtype))
+        last = compute("vector.extract", [own], local, static_position=f"array<i64: {lanes - 1}>")
+        return [combine(carry[0], cast(last, wide))]
 
     if lane != scan.node.along:
         chunks(block.spans[lane], 1, lanes, step)
-        return
-    row = Point(block, at)
-    (total,) = chunks(block.spans[lane], 1, lanes, step, [as_value(row(scan.totals), shape=(lanes,))])
-    row.put(scan.totals, compute("vector.extract", [total], wide, static_position="array<i64: 0>"))
+    else:
+        row = Point(block, at)
+        row.put(scan.totals, *chunks(block.spans[lane], 1, lanes, step, [row(scan.totals)]))

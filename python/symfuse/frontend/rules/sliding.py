@@ -120,11 +120,11 @@ def _even_phases(image: Any, weight: Any, stride: Numbers, dilation: Numbers, gr
     """Batch, channel, the phases and the positions. With as many taps each, phases are just more channels."""
     rank = len(stride)
     digits = [size for count, step in zip(weight.shape[2:], stride) for size in (count // step, step)]
-    split = weight.reshape(*weight.shape[:2], *digits)
-    merged = split.permute(0, *range(3, 2 + 2 * rank, 2), 1, *range(2, 2 + 2 * rank, 2)).flatten(0, rank)
-    turned = merged.flip(list(range(2, 2 + rank)))
+    split = weight.reshape(groups, -1, weight.shape[1], *digits)
+    merged = split.permute(0, *range(4, 3 + 2 * rank, 2), 1, 2, *range(3, 3 + 2 * rank, 2))
+    turned = merged.flatten(0, rank + 1).flip(list(range(2, 2 + rank)))
     result = _direct(image, turned, [1] * rank, [count - 1 for count in digits[::2]], dilation, groups)
-    return result.unflatten(1, (weight.shape[0], *stride))
+    return result.unflatten(1, (groups, *stride, -1)).movedim(rank + 2, 2).flatten(1, 2)
 
 
 def _uneven_phases(image: Any, weight: Any, stride: Numbers, dilation: Numbers, groups: int) -> torch.Tensor:
