@@ -8,7 +8,7 @@ import pytest
 from support import indexed_kernels as kernels
 from support.cpu_runs import arguments
 from support.cuda_kernels import H100
-from support.cuda_runs import check, edited, run
+from support.cuda_runs import check, edited, run, scheduled
 from support.indexed_kernels import BF16, F32, I64, with_ties
 from symfuse.errors import TooLarge
 
@@ -65,6 +65,31 @@ def test_a_running_product_keeps_its_range():
     product = kernels.scans.scan("prod", k, kernels.read("x", F32, m, k), kernels.index(n))
     (found,) = run(kernels.direct((m,), kernels.define("y", F32, (m, n), product)), arrays=[x]).outputs
     np.testing.assert_allclose(found, x.cumprod(1), rtol=1e-6)
+
+
+@pytest.mark.parametrize("across", [True, pytest.param(False, marks=slow)])
+def test_a_recurrence_reads_each_step_once_and_not_the_first_decay(across):
+    case = kernels.recurrence(64, 96, looped=across, across=across)
+    arrays = dict(zip((it.name for it in case.program.inputs), arguments(case)))
+    (arrays["a"] if across else arrays["a"].T)[0] = np.nan
+    # A thread that walks its own row in memory asks for each half of a sector.
+    assert read_bytes(check(case, arrays=[*arrays.values()])) <= 2 * 64 * 96 * 4 * (2 - across)
+
+
+@pytest.mark.parametrize("tokens", [90, pytest.param("t", marks=slow)])
+def test_many_tokens_are_grouped_by_expert_and_read_its_weights_once(tokens):
+    case = kernels.routed(tokens, 2, 128, 256, count=16, t=90)
+    arrays = dict(zip((it.name for it in case.program.inputs), arguments(case)))
+    arrays["ids"] %= 15
+    outcome = check(case, edit=edited("mma", options={"regroup": 1}, t=32, n=64), arrays=[*arrays.values()])
+    place = [it.name for it in case.kernels[0].inputs].index("w")
+    assert 32 * outcome.profiles[0].sectors_read[f"binding {place}"] == arrays["w"][:15].nbytes
+
+
+def test_the_tuner_groups_many_tokens_and_not_a_few():
+    for tokens, is_grouped in ((2, False), (512, True)):
+        (kernel,) = scheduled(kernels.routed(tokens, 8, 768, 2048, count=64))
+        assert ("regroup" in kernel.schedule.options) == is_grouped
 
 
 def test_a_convolution_is_one_pipeline_of_zero_filling_copies():

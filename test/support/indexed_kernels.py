@@ -43,9 +43,20 @@ def running(rows, length, name="sum", dtype=F32, looped=False, across=False, **v
     x = read("x", dtype, *((k, m) if across else (m, k)), wide=wide(dtype))
     element = 1 + x / 64 if name == "prod" and dtype.is_float else x
     store = define("y", dtype, (n, m) if across else (m, n), scans.scan(name, k, element, index(n)))
-    if looped:
-        return Case((Kernel((m,), (Loop(n, stores=(store,)),), ()),), (store,), values)
-    return direct((m,), store, **values)
+    return _walking(m, n, store, values) if looped else direct((m,), store, **values)
+
+
+def recurrence(rows, length, looped=False, across=False, **values):
+    """h[n] = a[n] * h[n - 1] + x[n], with a decay between -1 and 1."""
+    m, n, k, j = axes(m=rows, n=length, k=length, j=length)
+    x, a = (read(name, F32, *((at, m) if across else (m, at))) for name, at in (("x", k), ("a", j)))
+    decayed = scans.scan("prod", j, select(index(k) < j, apply("tanh", a), 1), index(n))
+    store = define("y", F32, (n, m) if across else (m, n), scans.scan("sum", k, decayed * x, index(n)))
+    return _walking(m, n, store, values) if looped else direct((m,), store, **values)
+
+
+def _walking(rows, along, store, values):
+    return Case((Kernel((rows,), (Loop(along, stores=(store,)),), ()),), (store,), values)
 
 
 def convolution(batch, side, channels, filters, taps=3, stride=1, dtype=F16, last=True, **values):
@@ -88,6 +99,15 @@ def experts(tokens, chosen, columns, depth, dtype=F16, looped=True, **values):
     return summed((t, n), [[total]], store, **values) if looped else direct((t, n), store, **values)
 
 
+def routed(tokens, chosen, columns, depth, dtype=F16, count=5, **values):
+    """Each pick's own product, scaled by its share: a kernel whose rows can be grouped."""
+    t, e, n, k = axes(t=tokens, e=chosen, n=columns, k=depth)
+    weight = cast(Tensor("w", (count, n.extent, k.extent), dtype)[_clamped("ids", count, t, e), n, k], F32)
+    total = reduce("sum", k, read("x", dtype, t, k) * weight)
+    store = define("y", F32, (t, e, n), total * read("shares", F32, t, e))
+    return summed((t, e, n), [[total]], store, **values)
+
+
 def head(rows, words, depth, dtype=F16, **values):
     """The greatest logit: each step of the loop walks the whole depth."""
     m, n, k = axes(m=rows, n=words, k=depth)
@@ -113,6 +133,8 @@ def random_case(seed):
             pick([1, 3, "s"]), pick([5, 8, "s"]), pick([3, 24, 64]), pick([8, 20]), pick([1, 3, 5]),
             pick([1, 2]), dtype, pick([True, *flag]), **sizes,
         ),
+        "recurrence": lambda: recurrence(m, pick([7, 70, "s"]), pick(flag), pick(flag), **sizes),
+        "routed": lambda: routed(pick([m, 100]), pick([1, 3]), 20, pick([48, "s"]), dtype, **sizes),
         "paged": lambda: paged(3, pick([40, 128]), pick([16, 24]), dtype),
         "experts": lambda: experts(pick([2, "s"]), pick([1, 3]), 40, k, dtype, pick(flag), **sizes),
         "head": lambda: head(pick([1, 8, 20]), pick([50, 256, "c"]), k, dtype, **sizes | {"c": 77}),
@@ -127,6 +149,7 @@ def random_case(seed):
     for axis in program.whole:
         choices = [1, 8] if name == "convolution" else [16, 64, 256, 1024][: 4 if is_long else 2]
         options[f"chunk_{axis.name}"] = pick(choices)
+    options |= {"regroup": 1} if name == "routed" else {}
     layout = pick(["mma", "mma", "simt"])
 
     def edit(schedule):

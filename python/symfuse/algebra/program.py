@@ -66,6 +66,8 @@ def inline(term: Term, definitions: Iterable[Definition]) -> Term:
         def expand(node: Term, definition: Definition = definition) -> Term:
             if node.op != "load" or node.attr != definition.tensor:
                 return node
+            if (copied := _copied(definition, node.args)) is not None:
+                return copied
             value = definition.at(node.args)
             for subscript, extent in zip(node.args, node.attr.shape, strict=True):
                 if not indices.below(subscript, extent):
@@ -74,6 +76,21 @@ def inline(term: Term, definitions: Iterable[Definition]) -> Term:
 
         term = rewrite(term, expand)
     return term
+
+
+def _copied(definition: Definition, subscripts: Sequence[Term]) -> Term | None:
+    """An element of a tensor that only permutes another's dimensions. Outside it, both read zero."""
+    if all(map(indices.below, subscripts, shape := definition.tensor.shape)):
+        return None
+    axes = [Axis(f"!dimension{place}", extent) for place, extent in enumerate(shape)]
+    value = source = definition.at([index(axis) for axis in axes])
+    while source.op == "cast":
+        source = source.args[0]
+    if source.op != "load" or {*zip(source.args, source.attr.shape)} != {
+        (index(it), it.extent) for it in axes
+    }:
+        return None
+    return substitute(value, dict(zip(axes, subscripts, strict=True)))
 
 
 def scalars_of(*definitions: Definition) -> tuple[Term, ...]:

@@ -10,7 +10,7 @@ from symfuse.cuda.access import SECTOR_BYTES, VECTOR_BYTES, Access
 from symfuse.cuda.distribute import Fragments, Walk
 from symfuse.cuda.layout import LANE_BITS, BitSpace, Layout, log2
 from symfuse.cuda.settings import Settings
-from symfuse.tile.program import Loop, Rank, Reduce, Scan, Store, TileProgram, covers, is_ready, leaves
+from symfuse.tile.program import Loop, Rank, Recurrence, Reduce, Store, TileProgram, covers, is_ready, leaves
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,8 @@ class Arranger:
         return not covers(self.space.sizes, axis) and axis not in self.program.grid
 
     def walk_of(self, found: Access, others: Iterable[Axis] = (), width: int | None = None) -> Walk:
-        size = self.space.sizes[found.axes[0]] if found.contiguous else 1
+        is_run = found.contiguous and found.axes[0] not in self.space.listed
+        size = self.space.sizes[found.axes[0]] if is_run else 1
         return Walk(tuple(self.space.bits([*found.axes, *others])), log2(min(width or found.width, size)))
 
     def pilot(self, term: Term) -> Term | None:
@@ -107,7 +108,7 @@ class Arranger:
                 if leaf in self.states:
                     return self.states[leaf]
                 node = self.program.reductions.get(leaf)
-                if isinstance(node, Scan) and orders.is_running(self.program, node):
+                if orders.is_running(node, self.program):
                     return self.of_scan(node)
                 if (
                     node
@@ -144,10 +145,13 @@ class Arranger:
         widened = Layout([*lanes, *layout[LANE_BITS:]])
         return widened if self.is_coalesced(found, widened) else None
 
-    def of_scan(self, node: Scan) -> Layout:
+    def of_scan(self, node: orders.Running) -> Layout:
+        along = self.space.mask([node.along])
+        walk = self.walk_through(node.running, [node.along, *ordered(node.value.free)])
+        if isinstance(node, Recurrence):
+            return orders.for_recurrence(self.space, walk, along)
         natural = self.natural(node.running) if node.along in node.running.free else None
-        walk = self.walk_through(node.running, [node.along])
-        return natural or orders.for_scan(self.space, walk, self.space.mask([node.along]))
+        return natural or orders.for_scan(self.space, walk, along)
 
     def of_reduction(self, node: Reduce) -> Arrangement:
         if node not in self._arrangements:

@@ -81,6 +81,10 @@ class Candidates:
         return self._volumes[axes]
 
     def tiles(self, axis: Axis) -> np.ndarray:
+        """Each tile of a group's rows counts as a block of its own."""
+        if (grouping := self.summary.program.grouping) and axis == grouping.rows:
+            count, usual, large = self.summary.groups
+            return count * np.where(self[axis] >= large, 1, np.maximum(1.2, (usual - 0.5) / self[axis] + 0.5))
         return np.ceil(self.extent(axis) / self[axis])
 
     def trips(self, axes: Iterable[Axis]) -> np.ndarray:

@@ -40,8 +40,9 @@ def emit(program: TileProgram, schedule: Schedule, name: str, device: Device) ->
 
     def blocks(extents: Mapping[Axis, Index]) -> list[Index]:
         # CUDA refuses an empty grid. The block that takes its place finds all its elements masked.
-        tiles = (builder.ceil_div(extents[axis], planned.space.sizes[axis]) for axis in program.grid)
-        count = math.prod(builder.maximum(along, 1) for along in tiles) * settings.sharing
+        tiles = {axis: builder.ceil_div(extents[axis], planned.space.sizes[axis]) for axis in program.grid}
+        tiles |= {program.grouping.rows: program.grouping.count} if program.grouping else {}
+        count = math.prod(builder.maximum(along, 1) for along in tiles.values()) * settings.sharing
         if isinstance(count, int) and count > MOST_BLOCKS:
             raise Unsupported(f"the grid has {count} blocks, more than CUDA launches; use larger tiles")
         return [builder.minimum(count, settings.blocks) if settings.blocks else count]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial, reduce
 
 from symfuse.algebra import Axis, DType
-from symfuse.cuda import linear
+from symfuse.cuda import groups, linear
 from symfuse.cuda.code import Registers
 from symfuse.cuda.linear import Linear
 from symfuse.cuda.plan import ThreadPlan
@@ -39,9 +39,10 @@ def for_each_tile(
         return Frame(None, None, origins, code.current, code.register(DType.BOOL), turn=turn)
 
     if not settings.blocks:
-        body(
-            frame(linear.divide(code, thread.block_number(), Linear.of(settings.cluster))[0], _ZERO), carried
-        )
+        block = frame(linear.divide(code, thread.block_number(), Linear.of(settings.cluster))[0], _ZERO)
+        if plan.search:
+            return groups.each_tile(unroller, plan.search, block, lambda tile: body(tile, carried))
+        body(block, carried)
         return
     teams = settings.blocks // settings.cluster
     own, _ = linear.divide(code, thread.block_number(settings.blocks), Linear.of(settings.cluster))
@@ -67,6 +68,8 @@ def for_each_tile(
 def _counts(plan: ThreadPlan, unroller: Unroller) -> dict[Axis, Linear]:
     """The tiles of each grid axis, the fastest first. Those that a cluster takes together count as one."""
     counts = {axis: unroller.tiles(axis) for axis, _ in launch_order(plan.program)}
+    if grouping := plan.program.grouping:
+        counts[grouping.rows] = Linear.of(grouping.count)
     if paired := plan.settings.paired:
         counts[paired] = Linear.of(counts[paired].constant // 2)
     return counts

@@ -9,7 +9,7 @@ registers. A value that lacks an axis simply lacks its bits, so a broadcast cost
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from symfuse.algebra import Axis
@@ -98,10 +98,10 @@ class Layout(tuple[int, ...]):
 
 
 class BitSpace:
-    """The bits of each axis, and the number of threads."""
+    """The bits of each axis, and the number of threads. A tile of a `listed` axis is any set of indices."""
 
-    def __init__(self, sizes: Mapping[Axis, int], warps: int) -> None:
-        self.sizes = dict(sizes)
+    def __init__(self, sizes: Mapping[Axis, int], warps: int, listed: Collection[Axis] = ()) -> None:
+        self.sizes, self.listed = dict(sizes), listed
         self.thread_bits = LANE_BITS + log2(warps)
         self._shifts: dict[Axis, int] = {}
         for axis in sizes:
@@ -130,7 +130,9 @@ class BitSpace:
 
     def is_ragged(self, axis: Axis) -> bool:
         """Whether some tile may reach past the end of the axis."""
-        return not isinstance(axis.extent, int) or axis.extent % self.sizes[axis] != 0 or axis.extent == 0
+        if axis in self.listed or not isinstance(axis.extent, int):
+            return True
+        return axis.extent % self.sizes[axis] != 0 or axis.extent == 0
 
     def live_points(self, mask: int) -> Sequence[int]:
         """The points of the mask, less those that are padding for every thread."""

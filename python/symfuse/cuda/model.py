@@ -16,6 +16,7 @@ from symfuse.cuda.atoms import LEAST_DEPTH
 from symfuse.cuda.candidates import Candidates
 from symfuse.cuda.registers import EARLY_WORDS, REGISTER_FILE
 from symfuse.cuda.resources import Partition
+from symfuse.cuda.settings import KEYS_AT_ONCE
 from symfuse.cuda.target import RESERVED_SHARED_BYTES
 from symfuse.cuda.work import PhaseWork, ReductionWork, Transfer
 from symfuse.sgraph.device import Device
@@ -72,6 +73,7 @@ def piece_bytes(pool: Candidates, transfer: Transfer) -> np.ndarray:
 def distinct_bytes(pool: Candidates, transfer: Transfer) -> np.ndarray:
     """The bytes that a transfer touches in the whole grid."""
     total = pool.product(map(pool.extent, transfer.axes)) * transfer.access.tensor.dtype.bytes
+    total = total * (pool.summary.groups[0] if transfer.by_group else 1)
     return total if transfer.is_store else np.minimum(total, pool.summary.tensor_bytes(transfer))
 
 
@@ -80,7 +82,8 @@ def repeats(pool: Candidates, transfer: Transfer) -> np.ndarray:
     program, axes = pool.summary.program, transfer.axes
     if program.split and program.split.axis in axes:
         axes |= {program.split.part}
-    return pool.product(pool.tiles(axis) for axis in program.grid if axis not in axes)
+    blocks = pool.product(pool.tiles(axis) for axis in program.grid if axis not in axes)
+    return blocks / (pool.summary.groups[0] if transfer.by_group else 1)
 
 
 def steps_of(pool: Candidates, phase: PhaseWork) -> tuple[np.ndarray, np.ndarray]:
@@ -126,6 +129,11 @@ class _Tally:
         self.loaded, self.stored, self.round_trips, self.waits, self.barriers = np.zeros((5, pool.count))
         self.longest, self.steps = np.ones((2, pool.count))
         self.issue(_BLOCK_INSTRUCTIONS)
+        if grouping := pool.summary.program.grouping:
+            # The keys are read twice: to count a group's rows, and to list them.
+            trips = 2 * np.ceil(pool.extent(grouping.rows) / (pool.threads * KEYS_AT_ONCE))
+            self.issue(trips * KEYS_AT_ONCE * _STEP_INSTRUCTIONS)
+            self.waits += trips
         for phase in pool.summary.phases:
             self.phase(phase)
 

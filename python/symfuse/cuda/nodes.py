@@ -12,7 +12,7 @@ from symfuse.cuda.boxes import Boxed
 from symfuse.cuda.distribute import Fragments
 from symfuse.cuda.layout import Layout
 from symfuse.cuda.shared import PanelTile, SharedTile
-from symfuse.tile.program import Rank, Reduce, Scan
+from symfuse.tile.program import Grouping, Rank, Recurrence, Reduce, Scan
 
 
 @dataclass(eq=False)
@@ -177,10 +177,13 @@ class Fold(Distributed):
 
 @dataclass(eq=False)
 class Prefix(Distributed):
-    """A scan of `source`, in the type `working`. Totals pass between warps at the byte `mailbox`."""
+    """A scan of its elements, which a recurrence has its decays beside, in the type `working`.
 
-    scan: Scan
-    source: Distributed
+    Totals pass between warps at the byte `mailbox`.
+    """
+
+    scan: Scan | Recurrence
+    sources: Sequence[Distributed]
     working: DType
     mailbox: int = 0
 
@@ -245,6 +248,16 @@ class GlobalStore:
     mask: int
     layout: Layout
     chunks: Sequence[Axis]
+
+
+@dataclass(eq=False)
+class Search:
+    """Finds a group's rows: those of `axis` that pass the `tests`. It lists a tile of them at `offset`."""
+
+    grouping: Grouping
+    axis: Axis
+    tests: Sequence[Distributed]
+    offset: int
 
 
 @dataclass(eq=False)

@@ -8,7 +8,7 @@ from symfuse.cuda.work import OrderWork
 
 # A stage is one trade between lanes, with the arithmetic on what it brings.
 _STAGE_CYCLES, _STAGE_INSTRUCTIONS = 35, 7
-_MAIL_CYCLES = 120
+_MAIL_CYCLES, _STEP_CYCLES = 120, 4
 # For each element: a scan's additions; a top-k's key, and its search for the next offer in each round.
 _SCAN_INSTRUCTIONS, _KEY_INSTRUCTIONS, _OFFER_INSTRUCTIONS = 4, 14, 8
 
@@ -16,6 +16,9 @@ _SCAN_INSTRUCTIONS, _KEY_INSTRUCTIONS, _OFFER_INSTRUCTIONS = 4, 14, 8
 def _shares(pool: Candidates, order: OrderWork) -> tuple[np.ndarray, ...]:
     """A thread's rows and its elements of each; the lanes and the warps that share a row."""
     length = pool[order.along]
+    if order.is_serial:
+        alone = np.ones(pool.count)
+        return np.maximum(1, pool.volume(order.axes) / (length * pool.threads)), length, alone, alone
     lanes, rows = np.minimum(length, 32), pool.volume(order.axes) / length
     warps = np.clip(pool.threads / (lanes * rows), 1, length / lanes)
     return np.maximum(1, rows * lanes * warps / pool.threads), length / (lanes * warps), lanes, warps
@@ -42,7 +45,10 @@ def unrolled(pool: Candidates, order: OrderWork) -> np.ndarray:
 
 def registers(pool: Candidates, order: OrderWork) -> np.ndarray:
     rows, elements, lanes, _ = _shares(pool, order)
-    return np.asarray(rows * (2 * elements + 5 * _network(order, lanes)[0] if order.ranks else elements))
+    return np.asarray(
+        rows
+        * (2 * elements + 5 * _network(order, lanes)[0] if order.ranks else elements * (1 + order.is_serial))
+    )
 
 
 def cost(pool: Candidates, order: OrderWork, tiles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -50,7 +56,8 @@ def cost(pool: Candidates, order: OrderWork, tiles: np.ndarray) -> tuple[np.ndar
     rows, elements, lanes, warps = _shares(pool, order)
     crossing = np.log2(warps) * _MAIL_CYCLES
     if not order.ranks:
-        return tiles * unrolled(pool, order), tiles * (np.log2(lanes) * _STAGE_CYCLES + crossing)
+        chain = elements * _STEP_CYCLES if order.is_serial else np.log2(lanes) * _STAGE_CYCLES + crossing
+        return tiles * unrolled(pool, order), tiles * chain
     # Of the n-th tile of a row in random order, `ranks / n` elements enter the list.
     steps, (entries, sorting, merging) = pool.trips([order.along]), _network(order, lanes)
     busy = np.minimum(steps, order.ranks * (1 + np.log(np.maximum(1, steps / order.ranks))))

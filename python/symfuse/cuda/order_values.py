@@ -10,7 +10,7 @@ from symfuse.cuda.layout import LANE_BITS, Layout
 from symfuse.cuda.nodes import Distributed
 from symfuse.cuda.values import Result, Values
 from symfuse.errors import TooLarge, Unsupported
-from symfuse.tile.program import Rank, Reduce, Scan, covers
+from symfuse.tile.program import Rank, Reduce, covers
 
 # A thread's share of a row's best elements, and all that it holds of a tile, in bits.
 _MOST_RANK_BITS, _MOST_ELEMENT_BITS = 4, 6
@@ -23,13 +23,13 @@ class OrderValues(Values):
             best = self._selection(node)
             part = int(node.reduction.name == "argnth")
             return Result(nodes.Part(node.value.dtype, best.mask, best.layout, best.depends, best, part))
-        if isinstance(node, Scan) and self._is_in_order(node):
+        if orders.is_running(node, self.program) and self._is_in_order(node):
             return Result(self._prefix(node))
         return super()._reduced(node)
 
-    def _is_in_order(self, node: Scan) -> bool:
+    def _is_in_order(self, node: orders.Running) -> bool:
         """Whether a row's next tile follows at once. If not, a scan is the masked fold that spells it."""
-        if not orders.is_running(self.program, node) or self.settings.blocks or self.settings.sharing > 1:
+        if self.settings.blocks or self.settings.sharing > 1:
             return False
         *_, depends = self._of(node.value, self.space.everywhere)
         walked = [axis for axis in self.scope if axis in depends]
@@ -42,12 +42,12 @@ class OrderValues(Values):
             self.phase.shared_bytes += words * WORD_BYTES << self.space.thread_bits
         return start
 
-    def _prefix(self, node: Scan) -> nodes.Prefix:
+    def _prefix(self, node: orders.Running) -> nodes.Prefix:
         layout, dtype = self.arranger.of_scan(node), node.value.dtype
-        source = self.value(node.running, layout)
+        sources = [self.value(term, layout) for term in orders.inputs(node)]
         # A product of neighbours may overflow where the running product does not.
         working = DType.F64 if dtype is DType.F32 and node.reduction.name == "prod" else dtype
-        found = nodes.Prefix(*self._of(node.value, layout), node, source, working)
+        found = nodes.Prefix(*self._of(node.value, layout), node, sources, working)
         # The bits below the first that counts warps are summed up before any total crosses.
         summed = takewhile(lambda bit: bit not in layout[LANE_BITS:], self.space.bits([node.along]))
         totals = 1 << (found.registers & ~sum(summed)).bit_count()

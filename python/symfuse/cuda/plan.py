@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from symfuse.algebra import DType, Term, indices
-from symfuse.cuda import access, distribute, nodes, orders, pipeline, settings
+from symfuse.algebra import DType, Term, indices, substitute
+from symfuse.cuda import access, distribute, nodes, operands, orders, pipeline, settings
 from symfuse.cuda.boxes import MAP_BYTES
+from symfuse.cuda.butterfly import WORD_BYTES
 from symfuse.cuda.hopper import BARRIER_BYTES
 from symfuse.cuda.layout import BitSpace
 from symfuse.cuda.nodes import Distributed, Phase
@@ -15,7 +16,7 @@ from symfuse.cuda.wide_values import WideValues
 from symfuse.errors import TooLarge, Unsupported
 from symfuse.sgraph.device import Device
 from symfuse.sgraph.ir import Schedule
-from symfuse.tile.program import Carry, Loop, Store, TileProgram, extreme, is_ready, surface
+from symfuse.tile.program import Carry, Grouping, Loop, Store, TileProgram, extreme, is_ready, surface
 
 # A mask over fewer of a thread's elements costs less than a second copy of the loop.
 _FEWEST_MASKED_BITS = 4
@@ -36,6 +37,7 @@ class ThreadPlan:
     pipelines: Sequence[pipeline.Pipeline]
     shared_bytes: int
     staging: int = 0
+    search: nodes.Search | None = None
 
     @property
     def rings(self) -> list[nodes.Ring]:
@@ -55,6 +57,10 @@ def plan(program: TileProgram, schedule: Schedule, device: Device) -> ThreadPlan
     pipelines = [pipeline.of(phase, reuses_memory=phase in followers) for phase in phases]
     taken = max(phase.shared_bytes for phase in phases)
     result = ThreadPlan(program, planner.settings, planner.space, phases, pipelines, taken)
+    if program.grouping:
+        words = planner.space.sizes[program.grouping.rows] + planner.settings.threads
+        search = planner.search(program.grouping, taken)
+        result = replace(result, search=search, shared_bytes=taken + words * WORD_BYTES)
     if planner.settings.blocks:
         result = _with_rings_placed(result)
         if planner.settings.overlap and not any(phase.chain for phase in phases):
@@ -130,6 +136,14 @@ class _Planner(WideValues):
         phase.stores += map(self._store, self.program.stores)
         return phase
 
+    def search(self, grouping: Grouping, offset: int) -> nodes.Search:
+        axis = settings.searched(grouping)
+        self._begin(None)
+        key = substitute(grouping.key, {grouping.rows: axis})
+        layout = distribute.coalesced(self.space, self.arranger.walk_through(key), fill=True)
+        tests = [Term("eq", (key, grouping.number), DType.BOOL), operands.inside(axis)]
+        return nodes.Search(grouping, axis, [self.value(it, layout, direct=True) for it in tests], offset)
+
     def _begin(self, loop: Loop | None) -> Phase:
         """Nothing that lives in shared memory outlasts its phase."""
         self.values, self.staged, self.writes = {}, {}, {}
@@ -150,7 +164,7 @@ class _Planner(WideValues):
                     gap = a - b - int(test.op == "le")  # Negative where the test holds.
                     holds_early = indices.stride(gap, loop.axis) == 1
                     limit = loop.axis - (gap if holds_early else -gap - 1)
-                    is_known = is_ready(limit) and limit.free <= {*self.program.grid}
+                    is_known = is_ready(limit) and limit.free <= {*self.program.grid} - {*self.space.listed}
                     if is_known and (end := extreme(limit, self.space.sizes, highest=False)) is not None:
                         self.phase.masks[test] = holds_early, self._uniform(end)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from symfuse.algebra import Axis, Term, size
 from symfuse.backends import Ranking
-from symfuse.cuda import atoms, model, registers, space, wide_model, wide_space
+from symfuse.cuda import atoms, model, orders, registers, space, wide_model, wide_space
 from symfuse.cuda.candidates import Candidates, Choice
 from symfuse.cuda.grid import launch_order
 from symfuse.cuda.nodes import Fetch, Fold
@@ -18,6 +18,7 @@ from symfuse.errors import Unsupported
 from symfuse.sgraph.device import Device
 from symfuse.sgraph.instantiate import with_sizes
 from symfuse.sgraph.ir import Kernel, Schedule
+from symfuse.tile import grouping
 from symfuse.tile.build import build
 from symfuse.tile.program import TileProgram
 
@@ -27,18 +28,22 @@ _MOST_WIDE_REJECTED = 8
 # While a product is in flight, ptxas can move none of its registers.
 _WIDE_MARGIN = 24
 _GROUP = 8
+_FEWEST_IN_A_GROUP = 1.4
 
 
 def tile(kernel: Kernel, schedule: Schedule | None = None) -> TileProgram:
-    """No choice of a schedule changes it."""
-    return build(kernel, unscale=True)
+    """Of a schedule's choices, only the grouping of rows changes it."""
+    schedule = schedule or kernel.schedule
+    return build(kernel, unscale=True, group=bool(schedule and schedule.options.get(grouping.OPTION)))
 
 
 def rank(kernel: Kernel, device: Device, sizes: Mapping[str, int], keep: int) -> Ranking:
     """The `keep` fastest schedules. `sizes` has typical run-time sizes, and the part counts so far."""
-    kernel = with_sizes(kernel, _part_counts(kernel, sizes))
+    kernel = with_sizes(replace(kernel, schedule=None), _part_counts(kernel, sizes))
     summary = WorkSummary(tile(kernel), sizes, atoms.available(device))
     ranking = _rank_by_warps(kernel, summary, device, keep)
+    if grouped := _rank_in_groups(kernel, sizes, device, keep):
+        return min(ranking, grouped, key=lambda found: found.schedules[0].predicted_seconds or 0)
     if not atoms.of_warpgroups(device) or not (wide := _rank_by_warpgroups(kernel, summary, device, keep)):
         return ranking
     both = sorted((*ranking.schedules, *wide.schedules), key=lambda schedule: schedule.predicted_seconds or 0)
@@ -65,6 +70,26 @@ def explain(kernel: Kernel, device: Device) -> dict[str, float]:
 
 def _terms(prediction: model.Prediction, row: int) -> dict[str, float]:
     return {name: float(f"{values[row]:.4g}") for name, values in prediction.terms.items()}
+
+
+def _rank_in_groups(kernel: Kernel, sizes: Mapping[str, int], device: Device, keep: int) -> Ranking | None:
+    """None unless the rows look up matrices, and so many that most share theirs with another."""
+    if not (found := grouping.grouped(kernel)):
+        return None
+    # A launch is told the extent of each run-time axis of the kernel's grid, so two cannot become one.
+    before, after = (sum(isinstance(it.extent, Term) for it in own.grid) for own in (kernel, found[0]))
+    summary = WorkSummary(build(kernel, unscale=True, group=True), sizes, atoms.available(device))
+    if before != after or summary.groups[1] < _FEWEST_IN_A_GROUP:
+        return None
+    try:
+        ranking = _rank_by_warps(kernel, summary, device, keep)
+    except Unsupported:
+        return None
+    # The axes that the rows stand for still need a size.
+    ones = {axis.name: 1 for axis in kernel.grid}
+    return replace(
+        ranking, schedules=tuple(replace(it, tiles={**ones, **it.tiles}) for it in ranking.schedules)
+    )
 
 
 def _rank_by_warpgroups(kernel: Kernel, summary: WorkSummary, device: Device, keep: int) -> Ranking | None:
@@ -148,7 +173,10 @@ def _part_counts(kernel: Kernel, sizes: Mapping[str, int]) -> dict[str, int]:
 def _checked(kernel: Kernel, summary: WorkSummary, schedule: Schedule, device: Device) -> ThreadPlan:
     if kernel.split and isinstance(kernel.split.part.extent, Term):
         kernel = with_sizes(kernel, {kernel.split.part.extent.attr: schedule.parts})
-    planned = plan(tile(kernel), schedule, device)
+    planned = plan(tile(kernel, schedule), schedule, device)
+    folded = (node.reduce for phase in planned.phases for node in phase.nodes if isinstance(node, Fold))
+    if any(orders.is_running(node, planned.program) for node in folded):
+        raise Unsupported("with these tiles, a scan would take quadratic time")
     limit = space.register_limit(summary, 32 * planned.settings.warps)
     if planned.settings.blocks:  # The producer's warpgroup gives up its share of the file.
         limit = space.register_limit(summary, 32) - _WIDE_MARGIN
@@ -173,6 +201,7 @@ def _schedule(one: Candidates, device: Device, chunked: list[Axis], for_warpgrou
     if not for_warpgroups and (cluster := int(one["cluster"][0])) > 1:
         options |= {"warps": options["warps"] // cluster, "cluster": cluster}
     options["group"] = _group(one, device)
+    options |= {grouping.OPTION: 1} if one.summary.program.grouping else {}
     options |= {CHUNK_PREFIX + axis.name: int(one[axis][0]) for axis in chunked}
     return Schedule(tiles, "mma" if one["mma"][0] else "simt", options, int(one["parts"][0]))
 

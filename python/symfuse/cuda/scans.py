@@ -3,16 +3,51 @@
 from collections.abc import Sequence
 
 from symfuse.algebra import DType
-from symfuse.cuda import butterfly, elements, nodes
+from symfuse.cuda import butterfly, elements, linear, nodes
 from symfuse.cuda.code import Register
 from symfuse.cuda.layout import points
+from symfuse.cuda.linear import Linear
 from symfuse.cuda.memory import Memory
 from symfuse.cuda.threads import Frame
+from symfuse.tile.program import Recurrence
 
 Values = dict[int, Register]
 
 
-def prefixes(memory: Memory, frame: Frame, node: nodes.Prefix) -> Values:
+def emit(memory: Memory, frame: Frame, node: nodes.Prefix) -> Values:
+    return (_recurrence if isinstance(node.scan, Recurrence) else _prefixes)(memory, frame, node)
+
+
+def _is_a_step(frame: Frame, node: nodes.Prefix) -> bool:
+    """Whether the frame is the body of a loop along the scan, so that other tiles come before it."""
+    return (
+        frame.parent is not None and frame.axis == node.scan.along and frame.scope is not frame.parent.scope
+    )
+
+
+def _recurrence(memory: Memory, frame: Frame, node: nodes.Prefix) -> Values:
+    """Step by step, as the source: a product of several decays may leave the range that the state keeps."""
+    code, along, found = memory.code, memory.space.mask([node.scan.along]), Values()
+    zero = elements.constant(code, 0, node.dtype)
+    is_first = linear.compare("eq", code, frame.origins.get(node.scan.along, Linear.of(0)), Linear.of(0))
+    for row in memory.space.live_points(node.registers & ~along):
+        running = code.running(frame.scope, zero) if _is_a_step(frame, node) else None
+        state = running.carried if running else zero
+        for step in memory.space.live_points(along):
+            added, decay = (memory.element(frame, source, row | step) for source in node.sources)
+            if node.dtype in (DType.F32, DType.F64):
+                state = elements.multiply_add(code, decay, state, added)
+            else:
+                kept = elements.apply(code, "mul", [decay, state], node.dtype)
+                state = elements.apply(code, "add", [kept, added], node.dtype)
+            # The first step has no state to scale, whatever its decay.
+            found[row | step] = state = state if step else code.select(is_first, added, state)
+        if running:
+            running.kept = state
+    return found
+
+
+def _prefixes(memory: Memory, frame: Frame, node: nodes.Prefix) -> Values:
     """What lies past a ragged end needs no mask, since it reaches only later elements."""
     code, thread, reduction, dtype = memory.code, memory.thread, node.scan.reduction, node.working
     along = memory.space.bits([node.scan.along])
@@ -38,11 +73,11 @@ def prefixes(memory: Memory, frame: Frame, node: nodes.Prefix) -> Values:
         return {at: code.select(is_first, it, combine(it, others[at])) for at, it in outer.items()}
 
     own = {
-        point: elements.convert(code, memory.element(frame, node.source, point), node.dtype, dtype)
+        point: elements.convert(code, memory.element(frame, node.sources[0], point), node.dtype, dtype)
         for point in points(node.registers)
     }
     found = {point: combine(earlier, own[point]) for point, earlier in before(own, along).items()}
-    if frame.parent and frame.axis == node.scan.along and frame.scope is not frame.parent.scope:
+    if _is_a_step(frame, node):
         # No pairwise order holds down the error of a total that grows tile by tile.
         wide = DType.F64 if dtype is DType.F32 and not reduction.selects else dtype
         start, reached = elements.constant(code, reduction.identity(dtype), wide), Values()

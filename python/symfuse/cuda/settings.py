@@ -11,7 +11,8 @@ from symfuse.cuda.layout import next_power_of_two
 from symfuse.errors import TooLarge, Unsupported
 from symfuse.sgraph.device import Device
 from symfuse.sgraph.ir import Schedule
-from symfuse.tile.program import Sizes, TileProgram, covers, is_ready
+from symfuse.tile import grouping
+from symfuse.tile.program import Grouping, Sizes, TileProgram, covers, is_ready
 
 LAYOUTS = ("mma", "simt", "wgmma")
 CHUNK_PREFIX = "chunk_"
@@ -23,6 +24,8 @@ _LONGEST_HELD = 1 << 16
 _DEFAULTS = {"warps": 4, "stages": 0, "slices": 1, "group": 1}
 _OWN_OPTIONS = {"wgmma": ("blocks", "cluster", "overlap"), "simt": ("cluster",), "mma": ()}
 MOST_CLUSTER = 8
+# What a thread loads in one step of the search for a group's rows.
+KEYS_AT_ONCE = 8
 _FIRST_WITH_CLUSTERS = 90
 
 
@@ -66,6 +69,11 @@ def held(program: TileProgram) -> frozenset[Axis]:
     return program.held | orders.slots(program)
 
 
+def searched(found: Grouping) -> Axis:
+    """The rows in their own order."""
+    return Axis(f"all {found.rows.name}", found.rows.extent)
+
+
 def held_size(axis: Axis) -> int:
     if not isinstance(axis.extent, int) or axis.extent > _LONGEST_HELD:
         raise TooLarge(f"a loop carries all of the axis {axis}, whose extent {axis.extent} no block can hold")
@@ -88,7 +96,7 @@ def read(program: TileProgram, schedule: Schedule, device: Device) -> Settings:
     if schedule.layout not in LAYOUTS:
         raise Unsupported(f"unknown CUDA layout '{schedule.layout}'; choose one of {', '.join(LAYOUTS)}")
     options: dict[str, object] = {**_DEFAULTS, **schedule.options}
-    names = [*_DEFAULTS, *_OWN_OPTIONS[schedule.layout]]
+    names = [*_DEFAULTS, *_OWN_OPTIONS[schedule.layout], *[grouping.OPTION] * (schedule.layout != "wgmma")]
     for name in options:
         if name not in names and not name.startswith(CHUNK_PREFIX):
             known = ", ".join([*names, CHUNK_PREFIX + "AXIS"])
@@ -113,13 +121,15 @@ def read(program: TileProgram, schedule: Schedule, device: Device) -> Settings:
             others = math.prod(sizes[axis] for axis in node.axes[:-1])
             sizes[depth] = max(sizes[depth], (taken[0].least_depth if taken else atoms.LEAST_DEPTH) // others)
     warps = _power_of_two(options["warps"], "warps", 32)
+    if program.grouping:
+        sizes[searched(program.grouping)] = 32 * warps * KEYS_AT_ONCE
     slices = _power_of_two(options["slices"], "slices", 1024)
     found = Settings(sizes, usable, warps, stages, slices, _power_of_two(options["group"], "group"))
     if schedule.layout == "wgmma":
         return _with_warpgroups(found, program, options, device)
     sharing = _power_of_two(options.get("cluster", 1), "cluster", MOST_CLUSTER)
-    if sharing > 1 and (stages or not has_clusters(device)):
-        raise Unsupported("blocks that share a tile need sm_90 or later, and no stages")
+    if sharing > 1 and (stages or program.grouping or not has_clusters(device)):
+        raise Unsupported("blocks that share a tile need sm_90 or later, no stages and no groups of rows")
     return replace(found, sharing=sharing)
 
 

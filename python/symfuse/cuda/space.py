@@ -94,7 +94,9 @@ def survivors(summary: WorkSummary, device: Device, chunked: list[Axis]) -> tupl
 def _reduces_rows(summary: WorkSummary) -> bool:
     """Whether threads have nothing to tell each other but the states of reductions."""
     has_product = any(fold.left or fold.right for fold in summary.reductions)
-    return bool(summary.reductions) and not has_product and not summary.orders
+    return (
+        bool(summary.reductions) and not has_product and not summary.orders and not summary.program.grouping
+    )
 
 
 def _tiles(summary: WorkSummary, free: list[Axis], cluster: int) -> Candidates:
@@ -106,6 +108,8 @@ def _tiles(summary: WorkSummary, free: list[Axis], cluster: int) -> Candidates:
         if axis not in fixed:
             # Every tile that covers the axis is the same tile.
             longest = min(next_power_of_two(summary.extent(axis.extent)), TILES[-1] * cluster**2)
+            if summary.program.grouping and axis == summary.program.grouping.rows:
+                longest = next_power_of_two(math.ceil(summary.groups[2]))
             sizes = [1 << power for power in range(longest.bit_length())]
             if axis in summary.taps and longest <= _MOST_TAPS:
                 sizes = sorted({1, longest})
@@ -127,6 +131,8 @@ def _threads(pool: Candidates, clusters: list[int]) -> Candidates:
         pool = _shared_rows(pool.times("cluster", [1, *clusters]))
     largest = np.max([pool.volume(axes) for axes in bodies], axis=0)
     pool = pool.where((largest >= pool.threads) | (pool["warps"] == 1))
+    for order in (order for order in pool.summary.orders if order.is_serial):
+        pool = pool.where(np.maximum(32, pool.volume(order.axes - {order.along})) >= pool.threads)
     if any(fold.atom for fold in reductions):
         pool = pool.times("mma", [0, 1])
         on_cores = [resources.partition(pool, fold).on_cores for fold in reductions if fold.atom]
@@ -194,6 +200,7 @@ def is_tight(pool: Candidates) -> np.ndarray:
     summary = pool.summary
     multiplied = {axis for fold in summary.reductions if fold.left and fold.right for axis in fold.depth}
     skipped = {*summary.taps} - multiplied
+    skipped |= {summary.program.grouping.rows} if summary.program.grouping else set()
     axes = [axis for axis in pool.columns if isinstance(axis, Axis) and axis not in skipped]
     padding = pool.product(pool.tiles(axis) * pool[axis] / pool.extent(axis) for axis in axes)
     return np.asarray(padding <= 1.5 * padding.min(initial=np.inf))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from iree.compiler import ir
@@ -91,12 +91,17 @@ def allocate(size: int, is_swizzled: bool) -> Value:
 
 class Thread:
     """`maps` is the number of tensor maps that a block has. Blocks that share a tile number their threads
-    through, as one block would."""
+    through, as one block would.
+
+    Where rows are grouped, the group's number is `given`, and `listed` finds the row at a place of the tile.
+    """
 
     def __init__(
         self, code: Code, space: BitSpace, settings: Settings, entry: Entry, shared: Value, maps: int
     ) -> None:
         self.code, self.space, self.settings, self.entry, self.maps = code, space, settings, entry, maps
+        self.given: dict[Term, Register] = {}
+        self.listed: dict[Axis, Callable[[Linear], Linear]] = {}
         self.number = code.pure("thread", [], DType.I32, lambda: thread_number(settings.threads))
         if settings.sharing > 1:
             self.number = linear.value(
@@ -153,7 +158,7 @@ class Thread:
             keeps_bits = term.dtype.is_float and term.dtype.bits == 16
             return (builder.bitcast if keeps_bits else builder.cast)(given, held(term.dtype))
 
-        return self.code.pure("argument", [], held(term.dtype), build, term)
+        return self.given.get(term) or self.code.pure("argument", [], held(term.dtype), build, term)
 
     def pointer(self, tensor: Tensor) -> Linear:
         buffer, size = self.entry.buffers[tensor], max(1, int(tensor.dtype.bytes))
@@ -166,7 +171,8 @@ class Thread:
 
     def coordinate(self, frame: Frame, layout: Layout, point: int, axis: Axis) -> Linear:
         own = self.weighted([self.space.coordinate(bit, axis) for bit in layout])
-        return own + frame.origins.get(axis, 0) + self.space.coordinate(point, axis)
+        position = own + frame.origins.get(axis, 0) + self.space.coordinate(point, axis)
+        return self.listed[axis](position) if axis in self.listed else position
 
     def lacks(self, bits: int) -> Register:
         """Whether the thread's number has none of these bits. Of threads that differ in them, one does."""

@@ -26,11 +26,11 @@ def _must_round_exactly(program: TileProgram) -> frozenset[Term]:
     def jumps(term: Term) -> bool:
         return term.op in _DISCONTINUOUS or (term.op == "cast" and not term.dtype.is_float)
 
-    running = {node.value: node.running for node in orders.scans(program)}
+    running = {node.value: orders.inputs(node) for node in orders.scans(program)}
 
     def under(*roots: Term) -> set[Term]:
         found = {*program.subterms(*roots)}
-        return found.union(*(under(running[term]) for term in found if term in running))
+        return found.union(*(under(*running[term]) for term in found if term in running))
 
     terms = under(*program.terms)
     return frozenset(
@@ -55,7 +55,7 @@ class Unroller(Memory):
                 elif isinstance(node, nodes.Fold):
                     known.update(self._fold(frame, node))
                 elif isinstance(node, nodes.Prefix):
-                    known.update(scans.prefixes(self, frame, node))
+                    known.update(scans.emit(self, frame, node))
                 elif isinstance(node, nodes.Selection):
                     known.update(ranks.best(self, frame, node))
         if point not in known:

@@ -59,7 +59,8 @@ class Values:
 
     def __init__(self, program: TileProgram, chosen: Settings) -> None:
         self.program, self.settings = program, chosen
-        self.space = BitSpace(chosen.sizes, chosen.warps * chosen.sharing)
+        listed = [program.grouping.rows] if program.grouping else []
+        self.space = BitSpace(chosen.sizes, chosen.warps * chosen.sharing, listed)
         self.arranger = Arranger(program, chosen, self.space)
         self.phase = Phase(None)
         self.scope: list[Axis] = []

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from symfuse.cuda import access, operands, orders
 from symfuse.cuda.access import Access
 from symfuse.cuda.arrange import is_product
 from symfuse.cuda.atoms import WIDE_ATOMS, Atom
-from symfuse.tile.program import Load, Loop, Rank, Reduce, Scan, TileProgram, is_ready, leaves, surface
+from symfuse.tile.program import Load, Loop, Rank, Recurrence, Reduce, TileProgram, is_ready, leaves, surface
 
 Axes = frozenset[Axis]
 _TYPICAL_SIZE = 512
@@ -27,7 +28,8 @@ class Transfer:
     """A load or a store. One that a second walk of an axis reads `again` is free if one tile covers it.
 
     `chunks` are the whole axes of the product that it feeds, and `each_step` says that the loop repeats that.
-    Several points may read one element if it `slides` a window, or `gathers` through an index.
+    Several points may read one element if it `slides` a window, or `gathers` through an index. One
+    that is `by_group` reads another part of its tensor for each group of rows.
     """
 
     access: Access
@@ -39,17 +41,19 @@ class Transfer:
     each_step: bool = False
     slides: bool = False
     gathers: bool = False
+    by_group: bool = False
     is_ready: bool = True
 
 
 @dataclass(frozen=True)
 class OrderWork:
-    """A scan of a tile of `axes`, or a top-k that keeps so many `ranks`."""
+    """A scan of a tile of `axes`, or a top-k that keeps so many `ranks`. A recurrence `is_serial`."""
 
     axes: Axes
     along: Axis
     varies: bool
     ranks: int = 0
+    is_serial: bool = False
 
 
 @dataclass(frozen=True)
@@ -106,12 +110,11 @@ class WorkSummary:
         self.transfers = [transfer for phase in self.phases for transfer in phase.transfers]
         self.loads = [transfer for transfer in self.transfers if not transfer.is_store]
         self.orders = [order for phase in self.phases for order in phase.orders]
-        # A scan in linear time has no use for the axis that spells it.
+        # A scan in linear time has no use for the axes that spell it.
         used = {axis for fold in self.reductions for axis in fold.result | fold.depth}
         used |= {axis for order in self.orders for axis in order.axes}
         used |= {axis for transfer in self.transfers for axis in transfer.axes} | orders.slots(program)
-        unused = {node.axes[0] for node in orders.scans(program)} - used
-        self.whole = [axis for axis in program.whole if axis not in unused]
+        self.whole = [axis for axis in program.whole if axis in used or not orders.scans(program)]
         subscripts = {at for term in program.terms if term.op == "load" for at in term.args}
         shifting = {axis for at in subscripts if len(steps(at)) > 1 for axis, _ in steps(at)}
         depths = {axis for fold in self.reductions for axis in fold.depth}
@@ -121,6 +124,15 @@ class WorkSummary:
         if size not in self._extents:
             self._extents[size] = max(1, self._evaluator.extent(size))
         return self._extents[size]
+
+    @cached_property
+    def groups(self) -> tuple[float, float, float]:
+        """With keys at random: how many groups have rows, the rows of an average one, and of a large one."""
+        if not (grouping := self.program.grouping):
+            return 1, 1, 1
+        rows = self.extent(grouping.rows.extent)
+        usual = rows / (count := grouping.count * (1 - (1 - 1 / grouping.count) ** rows))
+        return count, usual, min(usual + 2 * math.sqrt(usual), rows)
 
     def tensor_bytes(self, transfer: Transfer) -> float:
         tensor = transfer.access.tensor
@@ -165,9 +177,11 @@ class WorkSummary:
                 varies = loop is not None and loop.changes(term)
                 (seen if varies else self._done).add(term)
                 node = self.program.reductions.get(term)
-                if isinstance(node, Scan) and orders.is_running(self.program, node):
-                    phase.orders.append(OrderWork(term.free, node.along, varies))
-                    visit(node.running, walkers)
+                if orders.is_running(node, self.program):
+                    is_serial = isinstance(node, Recurrence)
+                    phase.orders.append(OrderWork(term.free, node.along, varies, is_serial=is_serial))
+                    for operand in orders.inputs(node):
+                        visit(operand, walkers)
                 elif isinstance(node, Rank):
                     # The values and the positions are found together.
                     if (ranking := reduce("nth", node.axes[0], node.element)) not in self._done:
@@ -203,9 +217,11 @@ class WorkSummary:
             if isinstance(owner, Reduce) and is_product(owner):
                 each_step = phase.loop is not None and phase.loop.changes(owner.value)
                 found = replace(found, chunks=frozenset(it.axis for it in owner.chunks), each_step=each_step)
-            phase.transfers.append(
-                replace(found, slides=bool(windows(load)), gathers=Load.of(load).is_indirect)
-            )
+            found = replace(found, slides=bool(windows(load)), gathers=Load.of(load).is_indirect)
+            if grouping := self.program.grouping:
+                by_group = grouping.rows not in load.free and grouping.number in walk(load)
+                found = replace(found, gathers=found.gathers or grouping.rows in load.free, by_group=by_group)
+            phase.transfers.append(found)
             earlier.add(key)
 
     def _ranking(self, node: Rank, varies: bool) -> OrderWork:

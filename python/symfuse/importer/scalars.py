@@ -261,7 +261,9 @@ def as_index_arithmetic(node: Term) -> Term:
     if node.op == "cast":
         return cast(positions[0], node.dtype)
     if node.op == "select":
-        return cast(select(node.args[0], *positions), node.dtype)
+        # The highest number stands for no position in the search for an extreme's, whose form must stay.
+        is_tie = node.args[2].op == "const" and node.args[2].attr == DType.I64.limits[1]
+        return node if is_tie else cast(select(node.args[0], *positions), node.dtype)
     if node.op in _EXACT_ON_POSITIONS or (node.op in OPERATORS and OPERATORS[node.op].compares):
         exact = apply(node.op, *positions)
         return node if _may_wrap(exact) else cast(exact, node.dtype)

@@ -47,7 +47,7 @@ def _copy(tensor: Tensor, place: int, stem: str) -> Definition:
 def _misplaced(fold: Term) -> Iterator[tuple[Tensor, tuple[int, bool]]]:
     """If the fold is a convolution: each operand whose channels are not last, their place, and whether the
     window slides over it."""
-    depth, body = [], fold
+    depth, body = list[Axis](), fold
     while body.op == "sum":
         depth, body = [*depth, body.attr], body.args[0]
     if body.op != "mul" or len(depth) < 2:
