@@ -21,7 +21,8 @@ _MAGIC = 1.5 * 2**23 + 126
 # erf(x) / x as a quotient of polynomials in x * x, fitted to 2e-8 up to where erf rounds to 1.
 _ERF_NUMERATOR = (2.05004816e-06, 0.000284883452, 0.00376571474, 0.0527490172, 0.190408938, 1.12837915)
 _ERF_DENOMINATOR = (3.80913499e-05, 0.00116255655, 0.0149694126, 0.114110104, 0.502078268, 1.0)
-_ERF_SATURATES = 3.92
+# From here on the quotient is above 1, however it is rounded.
+_ERF_SATURATES = 4.2
 
 
 def numbers(values: Sequence[int], dtype: DType) -> Value:
@@ -50,10 +51,15 @@ def regrouped(value: Value, dtype: DType) -> Value:
 
 def erf(x: Value) -> Value:
     """Exactly 1 or -1 far from zero, so that `x * (1 + erf(x))` vanishes there. It keeps NaN."""
+    x = _clamped(x, _ERF_SATURATES)
     square = x * x
-    value = x * polynomial(square, *_ERF_NUMERATOR) / polynomial(square, *_ERF_DENOMINATOR)
-    value = select(x > _ERF_SATURATES, 1.0, select(value > 1.0, 1.0, value))
-    return select(x < -_ERF_SATURATES, -1.0, select(value < -1.0, -1.0, value))
+    return _clamped(x * polynomial(square, *_ERF_NUMERATOR) / polynomial(square, *_ERF_DENOMINATOR), 1.0)
+
+
+def _clamped(x: Value, limit: float) -> Value:
+    """Each select is one x86 instruction, which keeps NaN."""
+    x = select(x > limit, limit, x)
+    return select(x < -limit, -limit, x)
 
 
 def exp(x: Value) -> Value:

@@ -19,6 +19,7 @@ from symfuse.algebra import DType, Term, apply, rebuild, replace, walk
 from symfuse.algebra.flow import Flow, factors_of
 from symfuse.algebra.integers import as_integer
 from symfuse.algebra.jumps import jumps
+from symfuse.algebra.likeness import first_element
 from symfuse.algebra.operators import Accuracy
 from symfuse.importer.attributes import nested
 from symfuse.importer.graph import Graph, used_values
@@ -105,7 +106,7 @@ class _Block(Flow):
             ):
                 yield number
             if factors := factors_of(value):
-                sources, left = [self.like(factor) for factor in factors], left - 1
+                sources, left = [self.like(f) for f in factors if not _is_softmax(f)], left - 1
             elif value.op == "load" and value.attr not in self.stored:
                 producer = self.graph.scope.by_tensor[value.attr].op
                 sources += self._behind(producer, seen) if producer and not _multiplies(producer) else ()
@@ -146,6 +147,14 @@ class _Block(Flow):
                 users = [self.values[user] for user in self.like.users[number]]
                 if any(user.op in ("add", "sub") for user in users):
                     yield number
+
+
+def _is_softmax(factor: Term) -> bool:
+    """Whether it is exponentials over their sum, in f32. No source fixes the last place of those."""
+    match factor:
+        case Term("div", (Term("exp") as weight, Term("sum", (addend,))), dtype=DType.F32):
+            return first_element(weight) is first_element(addend)
+    return False
 
 
 def _has_jump(op: ir.Operation) -> bool:
