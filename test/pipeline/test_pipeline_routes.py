@@ -140,7 +140,7 @@ def test_a_product_of_very_short_rows_stays_with_iree_on_a_cpu(width, is_ours):
 
 
 def test_a_cuda_kernel_that_reads_only_constants_is_not_run_by_the_compiler():
-    """IREE gathers from one constant by another, and a kernel of ours reads only that."""
+    """IREE computes a tensor from constants, and a kernel of ours reads only that."""
     source = """func.func @main(%x: tensor<4x8xf32>) -> (tensor<4x8xf32>, tensor<4x4xf32>) {
       %table = arith.constant dense<[[1.0, 2.0], [3.0, 5.0], [7.0, -1.0]]> : tensor<3x2xf32>
       %rows = arith.constant dense<[2, 0, 1, 1]> : tensor<4xi32>
@@ -153,7 +153,8 @@ def test_a_cuda_kernel_that_reads_only_constants_is_not_run_by_the_compiler():
         %i = arith.index_cast %row : i32 to index
         %j = linalg.index 1 : index
         %value = tensor.extract %table[%i, %j] : tensor<3x2xf32>
-        linalg.yield %value : f32
+        %same = math.copysign %value, %value : f32
+        linalg.yield %same : f32
       } -> tensor<4x2xf32>
       %other = arith.constant dense<[[1.0, 0.0, 2.0, 1.0], [0.0, 1.0, 1.0, 3.0]]> : tensor<2x4xf32>
       %zero = arith.constant dense<0.0> : tensor<4x4xf32>

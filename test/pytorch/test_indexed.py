@@ -157,14 +157,15 @@ def test_experts(tokens):
 
 
 @slow
-def test_indices_at_run_time_sizes():
+def test_indices_at_run_time_sizes(tmp_path):
     assert_as_eager(experts, *map(expert_arguments, (3, 200, 2, 77)))
     assert_as_eager(paged, *(paged_arguments([5, 70, 16][:n], 9 * n) for n in (2, 3)))
 
     def rows(x):
         return x.cumsum(1), x.topk(3)[0], x.argmax(1)
 
-    assert_as_eager(rows, *((torch.randn(n, 40 * n),) for n in (2, 90, 3)))
+    assert_as_eager(rows, *((torch.randn(n, 40 * n),) for n in (2, 90, 3)), report=str(tmp_path / "r.json"))
+    assert "argnth" not in (text := (tmp_path / "r.json").read_text()) and "nth[" in text
 
 
 def test_a_loss_is_never_negative():

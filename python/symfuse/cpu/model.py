@@ -7,6 +7,7 @@ divides them by the device's rates.
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ _BLOCK_CYCLES = 200
 _SCAN_CYCLES = 8
 _INSERTION_CYCLES = 60
 _KEY_CYCLES = 4
+_PANEL_DELAY = 2.5
 _UNZIP_CYCLES = 3
 _SCATTERED_BYTES_PER_CYCLE = 8
 # Cores do not run in step, so on average the last finishes this share of a block after the others.
@@ -110,6 +112,8 @@ class Model:
             exposed = _EXPOSED_PREFETCHED if isinstance(step, Fold) and step.streams else _EXPOSED_OTHERWISE
             if isinstance(step, Fold) and step.row and not step.horizontal and _walks_taps(step):
                 # Only the first pass over the pixels reads the panels, so only that hides their time.
+                # Each tap starts a new run, which no prefetch has seen.
+                moved = replace(moved, cold=_PANEL_DELAY * moved.cold, warm=_PANEL_DELAY * moved.warm)
                 busy = busy / np.ceil(self.vectors({*step.axes} - step.streams[0].free, None, tiles) / 6)
             spent["memory"] = sum(
                 share * (np.maximum(waiting - busy, 0) + exposed * np.minimum(busy, waiting))

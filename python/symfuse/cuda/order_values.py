@@ -46,7 +46,8 @@ class OrderValues(Values):
         layout, dtype = self.arranger.of_scan(node), node.value.dtype
         sources = [self.value(term, layout) for term in orders.inputs(node)]
         # A product of neighbours may overflow where the running product does not.
-        working = DType.F64 if dtype is DType.F32 and node.reduction.name == "prod" else dtype
+        multiplies = not (node.reduction.linear or node.reduction.selects)
+        working = DType.F64 if dtype is DType.F32 and multiplies else dtype
         found = nodes.Prefix(*self._of(node.value, layout), node, sources, working)
         # The bits below the first that counts warps are summed up before any total crosses.
         summed = takewhile(lambda bit: bit not in layout[LANE_BITS:], self.space.bits([node.along]))

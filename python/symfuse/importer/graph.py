@@ -13,7 +13,7 @@ from symfuse.importer.attributes import DYNAMIC, is_tensor, nested, operations, 
 from symfuse.importer.boundaries import TERM_TENSORS
 from symfuse.importer.layout import LAYOUT_OPS
 from symfuse.importer.nodes import Node
-from symfuse.importer.orders import read_extreme, read_scan, read_sort, read_topk
+from symfuse.importer.orders import read_comparison, read_extreme, read_scan, read_sort, read_topk
 from symfuse.importer.scope import Scope
 from symfuse.importer.structured import Result, loops_of, read_elementwise, read_softmax, read_structured
 
@@ -31,6 +31,7 @@ _READERS: dict[str, Callable[[Scope, ir.Operation], list[Result]]] = {
     "linalg.softmax": read_softmax,
     "iree_linalg_ext.attention": read_attention,
     "iree_linalg_ext.online_attention": read_attention,
+    "iree_linalg_ext.arg_compare": read_comparison,
     "iree_linalg_ext.scan": read_scan,
     "iree_linalg_ext.sort": read_sort,
     "iree_linalg_ext.topk": read_topk,

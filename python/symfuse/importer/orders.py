@@ -18,6 +18,7 @@ from symfuse.algebra import (
     Term,
     apply,
     cast,
+    const,
     identity,
     index,
     indices,
@@ -34,7 +35,7 @@ from symfuse.algebra import (
 from symfuse.algebra.evaluate import Evaluator
 from symfuse.algebra.naming import bound_axis
 from symfuse.errors import Unsupported
-from symfuse.importer.attributes import DYNAMIC, dtype_of, is_tensor
+from symfuse.importer.attributes import DYNAMIC, dtype_of, is_tensor, producer
 from symfuse.importer.nodes import own_subscripts
 from symfuse.importer.scope import Scope
 from symfuse.importer.structured import Loops, Result, point_values, read_body
@@ -106,7 +107,7 @@ def _counts(scope: Scope, value: ir.Value, dimension: int) -> bool:
     term = scope.through_views(scope.read(value, node.subscripts))
     if term.op == "load" and (source := scope.by_tensor[term.attr]).term is not None:
         term = source.at(term.args)
-    return term.dtype.is_integer and index(term) is node.subscripts[dimension]
+    return term.dtype.is_integer and term is cast(node.subscripts[dimension], term.dtype)
 
 
 def _ranked(
@@ -126,6 +127,15 @@ def _ranked(
     return found
 
 
+def _is_at_most_zero(offset: ir.Value) -> bool:
+    """Front ends clamp a slice's start to a run-time length, even if it is zero."""
+    if (op := producer(offset)) is None:
+        return False
+    if op.name == "arith.constant":
+        return bool(op.attributes["value"].value == 0)
+    return op.name in ("arith.index_cast", "arith.minsi") and any(map(_is_at_most_zero, op.operands))
+
+
 def _ranks_read(result: ir.Value, dimension: int) -> int:
     """How many of a sorted tensor's first ranks its users may read; DYNAMIC if that is not known."""
 
@@ -135,6 +145,9 @@ def _ranks_read(result: ir.Value, dimension: int) -> int:
         start, size, step = (
             user.attributes[f"static_{n}"][dimension] for n in ("offsets", "sizes", "strides")
         )
+        if start == DYNAMIC:
+            place = 1 + list(user.attributes["static_offsets"])[:dimension].count(DYNAMIC)
+            start = 0 if _is_at_most_zero(user.operands[place]) else DYNAMIC
         return size if (start, step) == (0, 1) else DYNAMIC
 
     counts = [read_by(use.owner.operation) for use in result.uses]
@@ -172,6 +185,30 @@ def read_topk(scope: Scope, op: ir.Operation) -> list[Result]:
     return _ranked(scope, op, values, shape, descending)
 
 
+def read_comparison(scope: Scope, op: ir.Operation) -> list[Result]:
+    """`arg_compare`: an extreme and its first position, where no NaN ever wins."""
+    if len(op.operands) != 3:
+        raise Unsupported("its positions are given as data")
+    (source, *outputs), dimension = op.operands, op.attributes["dimension"].value
+    kind = "max" if _direction(_body(scope, op, "ab"), _cases((1, 2), (0, 0)), lambda case: False) else "min"
+    shape, axis = scope.shape(outputs[0]), bound_axis(scope.shape(source)[dimension], frozenset())
+    own = own_subscripts(shape)
+    element = scope.read(source, [*own[:dimension], index(axis), *own[dimension:]])
+    start, place = (scope.read(output, own) for output in outputs)
+    if start is not identity(kind, element.dtype) or place is not const(0, place.dtype):
+        raise Unsupported("its initial values may be its results")
+    if element.dtype.is_float:
+        element = select(apply("eq", element, element), element, start)
+    return _extreme(op, shape, kind, axis, element, cast(index(axis), place.dtype))
+
+
+def _extreme(op: ir.Operation, shape: Sequence[Size], kind: str, axis: Axis, *parts: Term) -> list[Result]:
+    """`parts` are an element and its position."""
+    first = select(index(axis.extent) > 0, ties.first_extreme(kind, axis, *parts), 0)
+    found = reduce(kind, axis, parts[0]), first
+    return [(shape, term if _is_used(result) else None) for term, result in zip(found, op.results)]
+
+
 def read_extreme(scope: Scope, op: ir.Operation, loops: Loops) -> list[Result] | None:
     """A reduction to an extreme and its first position, if the op is one."""
     if len(op.results) != 2 or not all(map(is_tensor, op.operands)) or loops.maps[-1] != loops.maps[-2]:
@@ -204,9 +241,7 @@ def read_extreme(scope: Scope, op: ir.Operation, loops: Loops) -> list[Result] |
             continue
         if (keeps_nan := _meets_nan(kind, replace(value, names), replace(position, names))) is not None:
             element = element if keeps_nan else select(apply("eq", element, element), element, starts[0])
-            first = ties.first_extreme(kind, axis, element, counters[0])
-            found = reduce(kind, axis, element), select(index(axis.extent) > 0, first, 0)
-            return [(shape, term if _is_used(result) else None) for term, result in zip(found, op.results)]
+            return _extreme(op, shape, kind, axis, element, counters[0])
     return None
 
 

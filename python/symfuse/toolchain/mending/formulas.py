@@ -10,6 +10,7 @@ from symfuse.toolchain.mending.tensors import (
     CODES,
     call,
     constant_of,
+    converted,
     element_of,
     is_float,
     is_none,
@@ -70,6 +71,18 @@ def _log_sigmoid(op: ir.Operation) -> ir.Value | None:
     return call("sub.Tensor", kind, call("neg", kind, call("relu", kind, call("neg", kind, x))), rest, 1)
 
 
+def _position(op: ir.Operation) -> ir.Value | None:
+    """IREE passes over a NaN, which to PyTorch is beyond every number."""
+    kind, (x, dim, keep) = op.result.type, op.operands
+    if not is_float(x.type) or is_none(dim):
+        return None
+    shape = shape_of(x.type)
+    is_nan = call("ne.Tensor", tensor_type(shape, "i1"), x, x)
+    has_nan = call("any.dim", tensor_type(shape_of(kind), "i1"), is_nan, dim, keep)
+    first_nan = call("argmax", kind, converted(is_nan, "si32"), dim, keep)
+    return call("where.self", kind, has_nan, first_nan, op.clone().result)
+
+
 def _attention(op: ir.Operation) -> ir.Value | None:
     """IREE gives NaN for a row whose mask hides every key, and PyTorch 0."""
     mask = op.operands[3]
@@ -93,6 +106,8 @@ FORMULAS: Mapping[str, Callable[[ir.Operation], ir.Value | None]] = {
     "torch.aten.maximum": _extreme,
     "torch.aten.minimum": _extreme,
     **{f"torch.aten.{name}.Scalar": _comparison for name in ("lt", "le", "gt", "ge", "eq", "ne")},
+    "torch.aten.argmax": _position,
+    "torch.aten.argmin": _position,
     "torch.aten.log_sigmoid": _log_sigmoid,
     "torch.aten.scaled_dot_product_attention": _attention,
 }
