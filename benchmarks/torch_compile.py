@@ -1,10 +1,11 @@
-"""The torch.compile back end beside Inductor and eager PyTorch, on the CPU.
+"""The torch.compile back end beside Inductor and eager PyTorch.
 
     python benchmarks/torch_compile.py call                  # one call of a tiny graph
     python benchmarks/torch_compile.py start minilm smollm   # a second process's first result
     python benchmarks/torch_compile.py generate              # Hugging Face's `generate`, with a static cache
+    python benchmarks/torch_compile.py step --device cuda    # one step of a decoder of 1B parameters
 
-The contenders take turns. It exits with 1 if a result differs from eager PyTorch's. `start` and `generate`
+The contenders take turns. It exits with 1 if a result is wrong. `start` and `generate`
 need `pip install transformers`.
 """
 
@@ -126,8 +127,64 @@ def generate(options: argparse.Namespace) -> bool:
     return tokens["symfuse"] == tokens["eager"]
 
 
+def step(options: argparse.Namespace) -> bool:
+    """The shapes of Llama 3.2 1B in bf16, over 1,024 keys. Inductor gets its CUDA graphs and fixed
+    addresses."""
+    from serving.torch_models import model_decode
+
+    def tensor(*shape: int, scale: float = 1) -> torch.Tensor:
+        torch._dynamo.mark_static_address(
+            made := scale * torch.randn(shape, dtype=torch.bfloat16, device=options.device)
+        )
+        return made
+
+    def matrices(*shapes: tuple[int, int]) -> list[torch.Tensor]:
+        return [tensor(*shape, scale=shape[1] ** -0.5) for shape in shapes]
+
+    arguments = [
+        tensor(1, 1, 2048),
+        tensor(1, 64, scale=0.5),
+        tensor(1, 64, scale=0.5),
+        tensor(2048),
+        *matrices((128256, 2048)),
+    ]
+    for _ in range(options.layers):
+        arguments += tensor(2048), *matrices((2048, 2048), (512, 2048), (512, 2048), (2048, 2048))
+        arguments += tensor(2048), *matrices((8192, 2048), (8192, 2048), (2048, 8192))
+        arguments += tensor(1, 8, 1024, 64), tensor(1, 8, 1024, 64)
+    device, copied = torch.get_device_module(options.device), torch.empty_like(arguments[4])
+    steps = 50 if options.device != "cpu" else 2
+
+    def several(function: Callable[..., object], *given: torch.Tensor) -> None:
+        for _ in range(steps):
+            torch.compiler.cudagraph_mark_step_begin()
+            function(*given)
+        device.synchronize()
+
+    models = {
+        "symfuse": torch.compile(model_decode, backend="symfuse"),
+        "inductor": torch.compile(model_decode, mode="reduce-overhead"),
+        "eager": model_decode,
+    }
+    expected = model_decode(*(it.float() for it in arguments))[0]
+    errors = {
+        name: float((own(*arguments)[0] - expected).norm() / expected.norm()) for name, own in models.items()
+    }
+    calls = {name: functools.partial(several, own, *arguments) for name, own in models.items()}
+    calls["copy"] = functools.partial(several, copied.copy_, arguments[4])
+    seconds = {name: own / steps for name, own in in_turns(calls, options.rounds or 9).items()}
+    floor = sum(it.nbytes for it in arguments) / (2 * copied.nbytes / seconds["copy"])
+    print("| | us | Time over ours | Share of copy bandwidth | Error from f32 |\n|---|--:|--:|--:|--:|")
+    for name in models:
+        own = seconds[name]
+        print(
+            f"| {name} | {own * 1e6:.0f} | {own / seconds['symfuse']:.2f} | {floor / own:.0%} | {errors[name]:.1e} |"
+        )
+    return errors["symfuse"] <= 2 * errors["eager"]
+
+
 def main() -> int:
-    commands = {"call": call, "start": start, "first": first, "generate": generate}
+    commands = {"call": call, "start": start, "first": first, "generate": generate, "step": step}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("command", choices=commands)
     parser.add_argument(
@@ -138,6 +195,8 @@ def main() -> int:
     parser.add_argument(
         "--warm", dest="cold", action="store_false", help="for start: the caches are full already"
     )
+    parser.add_argument("--device", default="cpu", help="for step")
+    parser.add_argument("--layers", type=int, default=16, help="for step")
     options = parser.parse_args()
     torch.manual_seed(0)
     with torch.no_grad():

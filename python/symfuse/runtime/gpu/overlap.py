@@ -93,7 +93,7 @@ def overlapping(ptx: str) -> str:
     ptx = re.sub(r"\.version (\d+)\.(\d+)", version, ptx, count=1)
     ptx = re.sub(r"\.target sm_[1-8]\d\b", f".target sm_{_OLDEST_ARCHITECTURE}", ptx, count=1)
     # The assembler may move a load of read-only data up past the wait, before its writer has ended.
-    ptx = re.sub(r"\b(ld\.global(?:\.\w+)*?)\.nc\b", r"\1", ptx)
+    ptx = re.sub(r"\b(ld\.global(?:\.[\w:]+)*?)\.nc\b", r"\1", ptx)
     return "".join(_ENTRY.sub(entry, _with_late_start(part)) for part in re.split(r"(?=\.entry\s)", ptx))
 
 
