@@ -178,7 +178,8 @@ def step(options: argparse.Namespace) -> bool:
     for name in models:
         own = seconds[name]
         print(
-            f"| {name} | {own * 1e6:.0f} | {own / seconds['symfuse']:.2f} | {floor / own:.0%} | {errors[name]:.1e} |"
+            f"| {name} | {own * 1e6:.0f} | {own / seconds['symfuse']:.2f} | {floor / own:.0%}",
+            f"| {errors[name]:.1e} |",
         )
     return errors["symfuse"] <= 2 * errors["eager"]
 

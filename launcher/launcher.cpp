@@ -1,9 +1,11 @@
 // Runs a launch table (python/symfuse/runtime/tables.py) on the threads of the caller's OpenMP runtime.
 
 #include <sched.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
@@ -44,6 +46,8 @@ struct Table {
   Parallel parallel;
   // Whether OpenMP binds each thread, so that the caller's mask says nothing of the others.
   int64_t isBound;
+  // If not zero, the call binds so little that it is made on one thread, until it has been slow so often in a row.
+  std::atomic<int64_t> patience;
 };
 
 struct Binding {
@@ -62,7 +66,10 @@ enum Status { kDone, kOutOfMemory, kKernelFailed };
 
 constexpr int64_t kCopy = -1, kFill = -2, kWorkspace = 0;
 constexpr int64_t kMovedAtOnce = 1 << 17;
-constexpr size_t kKeptWorkspace = 64 << 20, kPage = 4096;
+constexpr size_t kKeptWorkspace = 64 << 20, kPage = 4096, kHugePage = 2 << 20;
+// A shorter call is over before other threads could help.
+constexpr std::chrono::microseconds kShortCall{30};
+constexpr int64_t kPatience = 3;
 // IREE counts both in a byte.
 constexpr int kMostOperands = 256;
 constexpr int kSpinsBeforeYield = 2000;
@@ -76,9 +83,10 @@ class Scratch {
   char *reserve(size_t wanted) {
     if (wanted > size_ || !data_) {
       release();
-      size_t rounded = (wanted / kPage + 1) * kPage;
-      data_ = static_cast<char *>(std::aligned_alloc(kPage, rounded));
+      size_t page = wanted < 2 * kHugePage ? kPage : kHugePage, rounded = (wanted / page + 1) * page;
+      data_ = static_cast<char *>(std::aligned_alloc(page, rounded));
       size_ = data_ ? rounded : 0;
+      if (data_ && page == kHugePage) madvise(data_, size_, MADV_HUGEPAGE);
     }
     return data_;
   }
@@ -215,11 +223,7 @@ class Call {
   alignas(64) std::atomic<int64_t> done_{0};
 };
 
-}  // namespace
-
-extern "C" __attribute__((visibility("default"))) int symfuseLaunch(const void *given, char *const *bases,
-                                                                    int threads) {
-  const auto &table = *static_cast<const Table *>(given);
+Status run(const Table &table, char *const *bases, int threads) {
   char *memory = workspace.reserve(table.workspaceBytes);
   if (!memory) return kOutOfMemory;
   cpu_set_t allowed;
@@ -231,4 +235,17 @@ extern "C" __attribute__((visibility("default"))) int symfuseLaunch(const void *
   if (!call.isServed()) call.work();
   if (size_t(table.workspaceBytes) > kKeptWorkspace) workspace.release();
   return call.status();
+}
+
+}  // namespace
+
+extern "C" __attribute__((visibility("default"))) int symfuseLaunch(void *given, char *const *bases, int threads) {
+  auto &table = *static_cast<Table *>(given);
+  int64_t patience = table.patience.load(std::memory_order_relaxed);
+  if (!patience) return run(table, bases, threads);
+  auto start = std::chrono::steady_clock::now();
+  Status status = run(table, bases, 1);
+  bool wasShort = std::chrono::steady_clock::now() - start < kShortCall;
+  table.patience.store(wasShort ? kPatience : patience - 1, std::memory_order_relaxed);
+  return status;
 }

@@ -25,5 +25,7 @@ def put(key: str, value: Any) -> None:
 
 
 def get(key: str) -> Any:
-    stored = modules.get(key)
-    return None if stored is None else pickle.loads(stored)
+    """None also if it names what this environment lacks, such as another version's NumPy."""
+    with contextlib.suppress(ImportError, AttributeError, ValueError, RuntimeError):
+        return (stored := modules.get(key)) and pickle.loads(stored)
+    return None

@@ -19,8 +19,8 @@ from symfuse.runtime.tables import Module, Table
 
 _LIBRARY_VERSION = 6
 _PAGE_BYTES = 4096
-# A call that binds less than this is over before other threads could help.
-_LEAST_PARALLEL_BYTES = 1 << 16
+# A call that binds less than this starts on one thread, and gets more once it has been slow so often.
+_SMALL_BYTES, _PATIENCE = 1 << 16, 3
 _OUT_OF_MEMORY, _SOFT_PAUSE = 1, 1
 
 
@@ -46,7 +46,7 @@ class _Table(Structure):
     _fields_ = (
         *(("words", c_void_p), ("end", c_void_p), ("kernels", POINTER(c_void_p))),
         *(("workspace_bytes", c_int64), ("local_bytes", c_int64)),
-        *(("parallel", c_void_p), ("is_bound", c_int64)),
+        *(("parallel", c_void_p), ("is_bound", c_int64), ("patience", c_int64)),
     )
 
 
@@ -85,18 +85,18 @@ class CpuKernels:
         The launcher has a workspace of its own.
         """
         threads, start = self._threads, table.words.ctypes.data
+        is_small = table.workspace_bytes + sum(table.result_bytes) < _SMALL_BYTES and (
+            sum(size for it in table.launches() for _, _, size in it.bindings) < _SMALL_BYTES
+        )
         described = _Table(
             *(start, start + table.words.nbytes, self._functions, table.workspace_bytes, self._local_bytes),
-            *(threads.parallel, threads.is_bound),
+            *(threads.parallel, threads.is_bound, _PATIENCE if is_small else 0),
         )
         described.table = table  # Keeps the words alive.
         reference, pack, launch = ctypes.byref(described), struct.Struct(f"{bases}P").pack, _launcher()
-        is_small = table.workspace_bytes + sum(table.result_bytes) < _LEAST_PARALLEL_BYTES and (
-            sum(size for it in table.launches() for _, _, size in it.bindings) < _LEAST_PARALLEL_BYTES
-        )
 
         def run(addresses: Sequence[int]) -> None:
-            if status := launch(reference, pack(*addresses), 1 if is_small else threads.count()):
+            if status := launch(reference, pack(*addresses), threads.count()):
                 if status == _OUT_OF_MEMORY:
                     raise MemoryError(f"symfuse cannot allocate {table.workspace_bytes} bytes of temporaries")
                 raise RuntimeError("a kernel that symfuse compiled reported a failure")
