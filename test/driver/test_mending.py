@@ -77,7 +77,7 @@ CASES = {
     "to_bytes": ("to.dtype", [abs(FLOATS), 0, False, False, None], abs(FLOATS).astype(np.uint8)),
     "thirds": ("floor_divide.Scalar", [LONGS, 3], LONGS // 3),
     "floored": ("div.Tensor_mode", [LONGS, LONGS % 5 - 7, "floor"], LONGS // (LONGS % 5 - 7)),
-    "position of the least": ("argmin", [GAPS, 1, False], GAPS.argmin(1)),
+    "least": ("argmin", [GAPS, 1, False], GAPS.argmin(1)),
     "clamped": ("clamp", [GAPS, -1, 1.5], GAPS.clip(-1, 1.5)),
     "capped": ("clamp_max", [GAPS, 1], np.minimum(GAPS, 1)),
     "larger": ("maximum", [GAPS, np.roll(GAPS, 1)], np.maximum(GAPS, np.roll(GAPS, 1))),
