@@ -38,11 +38,7 @@ def test_an_old_or_a_returned_value_is_not_updated_in_place():
         third[1:] = third[:-1].clone()
         return before + first, new
 
-    assert_as_eager(
-        step,
-        (*(torch.randn(6, 8) for _ in range(3)), torch.randn(1, 8), torch.tensor([3])),
-        left=("aten.index_copy.default", "aten.index_put.default"),
-    )
+    assert_as_eager(step, (*(torch.randn(6, 8) for _ in range(3)), torch.randn(1, 8), torch.tensor([3])))
 
 
 @pytest.mark.filterwarnings("ignore:flex_attention called without")

@@ -107,6 +107,7 @@ def test_a_function_that_dynamo_does_not_look_into_is_traced_each_time(work):
             assert torch.compile(lambda x, f=opaque: f(x), backend="symfuse")(torch.ones(1)) == factor
 
 
+@pytest.mark.slow
 def test_repeated_layers_are_compiled_once(work):
     layers, taken = torch.nn.ModuleList(torch.nn.Linear(8, 8) for _ in range(3)), work()
 
