@@ -231,3 +231,10 @@ def test_writes_through_a_few_indices():
         program,
         (torch.randn(2, 30, 8), torch.randn(2, 3, 8), torch.tensor([29, 0, 7]), torch.rand(5, 3), ids),
     )
+
+
+def test_a_masked_sum_that_is_longer_than_its_elements():
+    def program(x):
+        return torch.where(torch.arange(40) <= torch.arange(90)[:, None], x.exp()[:, None], 0).sum(-1)
+
+    assert_as_eager(program, (torch.randn(3, 40),))

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from symfuse import algebra
-from symfuse.algebra import REDUCTIONS, Axis, Definition, DType, Term, index, ordered, rebuild, walk
+from symfuse.algebra import REDUCTIONS, Axis, Definition, DType, Term, index, indices, ordered, rebuild, walk
 from symfuse.algebra.ranks import MOST_RANKS, ranking
 from symfuse.algebra.scans import prefix
 from symfuse.algebra.transform import fresh, substitute
@@ -111,6 +111,10 @@ class _Builder:
             return False
         return not isinstance(axis.extent, int) or axis.extent > self.chunk
 
+    def can_walk(self, bound: Axis, along: Axis) -> bool:
+        """Whether a scan's element can be had at each index of `along`. Past its own axis, there is none."""
+        return bound not in self.tiled | self.held and indices.below(index(along), bound.extent)
+
     def separated(self, root: Term, walked: Axis | None = None) -> Term:
         """A reduction over all of an axis that is also tiled gets another, so that each axis has one size."""
         done: dict[Term, Term] = {}
@@ -154,7 +158,7 @@ class _Builder:
             case Term(op="mul", args=(left, right)) if reduction.linear:
                 lacking = [at for at, level in enumerate(nest) if level.attr not in left.free & right.free]
                 nest, kind = (nest[: lacking[-1] + 1], Reduce) if lacking else (nest, Contract)
-            case _ if (scan := prefix(term)) and term.attr not in self.tiled | self.held:
+            case _ if (scan := prefix(term)) and self.can_walk(term.attr, scan.along):
                 own = (part for part in (scan.element, scan.decay) if part is not None)
                 steps = [self.map(substitute(part, {term.attr: scan.along})) for part in own]
             case _ if reduction.ranks:
