@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from symfuse.algebra import Axis, Term, ordered
+from symfuse.algebra.sliding import windows
 from symfuse.cuda import access, distribute, operands, orders
 from symfuse.cuda.access import SECTOR_BYTES, VECTOR_BYTES, Access
 from symfuse.cuda.distribute import Fragments, Walk
@@ -35,6 +36,13 @@ class Arrangement:
 def is_product(node: Reduce) -> bool:
     """Whether it is a contraction in which an element of one factor serves several results."""
     return len({factor.free for factor in operands.factors(node)}) == 2
+
+
+def is_stencil(node: Reduce) -> bool:
+    """Whether it folds a window alone, as a pool or a depthwise convolution does, and no matrix product."""
+    frees = [factor.free for factor in operands.factors(node)]
+    taps = {axis for at in windows(node.element) for axis in at.free}
+    return taps >= {*node.axes} and not (frees and frees[0] - frees[1] and frees[1] - frees[0])
 
 
 class Arranger:
@@ -165,6 +173,10 @@ class Arranger:
         depth, masks = space.mask(node.axes), [space.mask(factor.free) for factor in factors]
         body = self.walk_through(node.element, node.axes)
         natural, pilot = self.natural(node.element), self.pilot(node.element)
+        if is_stencil(node):
+            # A thread takes all the taps of its own results, and so loads what neighbours share only once.
+            order = sorted(body.bits, key=lambda bit: bool(bit & depth))
+            body = Walk((*order,), body.vector * (order[:1] == [*body.bits[:1]]))
         if factors and masks[0] & ~masks[1] and masks[1] & ~masks[0]:
             walks = (self.walk_through(factor, node.axes) for factor in factors)
             a, b = sorted(walks, key=lambda walk: -len(walk.bits))
@@ -221,7 +233,7 @@ class Arranger:
 
     def _on_tensor_cores(self, node: Reduce) -> Arrangement | None:
         found, depth = operands.on_atom(node, self.settings.atoms), self.space.mask(node.axes)
-        if not found or depth.bit_count() < log2(found[0].least_depth):
+        if not found or depth.bit_count() < log2(found[0].least_depth) or is_stencil(node):
             return None
         atom, pair = found
         walks = {factor: self.walk_through(factor, node.axes) for factor in pair}

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from symfuse.cuda import order_model, resources, target
-from symfuse.cuda.access import SECTOR_BYTES
+from symfuse.cuda.access import SECTOR_BYTES, VECTOR_BYTES
 from symfuse.cuda.atoms import LEAST_DEPTH
 from symfuse.cuda.candidates import Candidates
 from symfuse.cuda.registers import EARLY_WORDS, REGISTER_FILE
@@ -33,6 +33,7 @@ _CLUSTER_BARRIER_CYCLES = 200
 _DEPENDENT_STALLS = 3
 _STEP_INSTRUCTIONS = 12
 _BLOCK_INSTRUCTIONS = 60
+_WINDOW_INSTRUCTIONS, _WINDOW_PASSES = 3, 2
 
 
 @dataclass(frozen=True)
@@ -195,6 +196,10 @@ class _Tally:
         vectors = pool.volume(transfer.axes) / (pool.threads * width)
         density = 1 if found.contiguous else pool.summary.density(transfer)
         self.issue(2 * count * np.maximum(1, vectors * density))
+        if transfer.slides and found.width * found.tensor.dtype.bytes < VECTOR_BYTES:
+            # Each narrow piece of a window has its own test of the padding, and its own passes through L1.
+            self.issue(_WINDOW_INSTRUCTIONS * count * vectors * is_copied)
+            self.cycles["shared memory"] += _WINDOW_PASSES * count * vectors * is_copied * pool["warps"]
         piece = piece_bytes(pool, transfer) if found.contiguous else SECTOR_BYTES
         total = distinct_bytes(pool, transfer)
         if transfer.slides or transfer.gathers:

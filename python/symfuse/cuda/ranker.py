@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from symfuse.algebra import Axis, Term, size
+from symfuse.algebra.sliding import windows
 from symfuse.backends import Ranking
 from symfuse.cuda import atoms, model, orders, registers, space, wide_model, wide_space
 from symfuse.cuda.candidates import Candidates, Choice
@@ -130,6 +131,10 @@ def _with_room(
         folds = [node for phase in planned.phases for node in phase.nodes if isinstance(node, Fold)]
         fed_by_tma = [fold for fold in folds if isinstance(getattr(fold.operands[-1], "write", None), Fetch)]
         is_piped = len(fed_by_tma) >= len(wide_space.products(summary))
+        # TMA takes no window that moves by more than one pixel, and nothing else would bring it ahead.
+        is_piped &= sum(load.slides for load in summary.loads) <= sum(
+            bool(windows(fetch.boxed.load)) for fetch in planned.fetches
+        )
         return schedule if is_piped and not any(phase.staged for phase in planned.phases) else None
     return None
 

@@ -13,7 +13,7 @@ from symfuse.algebra.evaluate import Evaluator
 from symfuse.algebra.sliding import steps, windows
 from symfuse.cuda import access, operands, orders
 from symfuse.cuda.access import Access
-from symfuse.cuda.arrange import is_product
+from symfuse.cuda.arrange import is_product, is_stencil
 from symfuse.cuda.atoms import WIDE_ATOMS, Atom
 from symfuse.tile.program import Load, Loop, Rank, Recurrence, Reduce, TileProgram, is_ready, leaves, surface
 
@@ -242,7 +242,7 @@ class WorkSummary:
             a, b = b, a
         left, right, fed = a.free - b.free, b.free - a.free, is_result(a)
         atom, wide = (
-            found and found[0]
+            None if not found or is_stencil(node) else found[0]
             for found in (operands.on_atom(node, table) for table in (self.atoms, WIDE_ATOMS))
         )
         facts = varies, accumulates, bool(right & later) and not accumulates, fed

@@ -69,8 +69,9 @@ def _element(node: Node, subscripts: tuple[Term, ...]) -> Term:
 def _widened_last(term: Term) -> Term:
     """A rewrite rule: padding goes under a conversion, so that a narrow operand of a product shows as one."""
     match term:
-        case Term("select", (inside, Term("cast", (Term("load") as element,)), Term("const", attr=0))):
-            if element.dtype.bits < term.dtype.bits and not indices.in_bounds(element):
+        case Term("select", (inside, Term("cast", (element,)), Term("const", attr=0))):
+            read = element.args[0] if element.op == "cast" else element
+            if read.op == "load" and element.dtype.bits < term.dtype.bits and not indices.in_bounds(read):
                 return cast(select(inside, element, 0), term.dtype)
     return term
 
