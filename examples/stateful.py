@@ -24,12 +24,15 @@ CAPACITY = 512
 
 
 class LayerCache(torch.nn.Module):
-    """One layer's keys and values. Positions come first, so that IREE writes new rows in place."""
+    """One layer's keys and values. Positions come first, so that IREE writes new rows in place.
 
-    def __init__(self, heads: int, width: int, dtype: torch.dtype) -> None:
+    They are f32 in any model, because iree-turbine exports no buffer of bf16.
+    """
+
+    def __init__(self, heads: int, width: int) -> None:
         super().__init__()
-        self.register_buffer("keys", torch.zeros(CAPACITY, heads, width, dtype=dtype))
-        self.register_buffer("values", torch.zeros(CAPACITY, heads, width, dtype=dtype))
+        self.register_buffer("keys", torch.zeros(CAPACITY, heads, width))
+        self.register_buffer("values", torch.zeros(CAPACITY, heads, width))
 
 
 class Cache:
@@ -43,7 +46,9 @@ class Cache:
     ) -> list[torch.Tensor]:
         held = self.layers[layer]
         return [
-            store.index_put_((self.positions,), new[0].transpose(0, 1)).transpose(0, 1)[None]
+            store.index_put_((self.positions,), new[0].transpose(0, 1).float())
+            .transpose(0, 1)[None]
+            .to(new.dtype)
             for store, new in ((held.keys, keys), (held.values, values))
         ]
 
@@ -55,8 +60,7 @@ class Decoder(torch.nn.Module):
         super().__init__()
         self.model, config = model, model.config
         self.caches = torch.nn.ModuleList(
-            LayerCache(config.num_key_value_heads, config.head_dim, model.dtype)
-            for _ in range(config.num_hidden_layers)
+            LayerCache(config.num_key_value_heads, config.head_dim) for _ in range(config.num_hidden_layers)
         )
 
     def forward(self, ids: torch.Tensor, start: torch.Tensor) -> torch.Tensor:

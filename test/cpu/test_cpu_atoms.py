@@ -2,11 +2,13 @@
 
 import re
 from dataclasses import replace
+from pathlib import Path
 from random import Random
 
 import numpy as np
 import pytest
 
+import symfuse
 from support import cpu_runs as runs
 from support.cpu_kernels import Case, axes, define, direct, read
 from symfuse.algebra import DType, Tensor, apply, cast, const, reduce, select, state
@@ -201,3 +203,12 @@ def test_an_atom_that_the_target_lacks_is_refused():
     case = product(atoms.ATOMS["vpdpbusd"], 64, 64, 256)
     with pytest.raises(Unsupported, match="the atom vpdpbusd, which the target haswell lacks"):
         runs.compiled(case, runs.scheduled(case, "cascadelake"), "haswell")
+
+
+@pytest.mark.slow
+def test_a_bf16_model_takes_the_dot_product_only_where_there_is_one(tmp_path):
+    source = Path(__file__).parents[2] / "benchmarks/small/swiglu_even.torch.bf16.mlir"
+    for cpu, expected in (("znver4", {"vdpbf16ps"}), ("znver3", set())):
+        flags = [f"--iree-llvmcpu-target-cpu={cpu}"]
+        symfuse.compile(source, iree_flags=flags, save_tuned=tmp_path / "tuned.mlir", strict=True)
+        assert set(re.findall(r'atoms = "(\w+)"', (tmp_path / "tuned.mlir").read_text())) == expected

@@ -1,9 +1,10 @@
 """Emits reductions and contractions as register-blocked inner loops."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import chain
 
-from symfuse.algebra import Axis, DType, Term
+from symfuse.algebra import Axis, DType, Term, indices
 from symfuse.cpu import prefetch, scales, vectors
 from symfuse.cpu.block import Block, chunks
 from symfuse.cpu.core import LINE_BYTES
@@ -12,6 +13,7 @@ from symfuse.cpu.point import Memo, Point
 from symfuse.cpu.registers import RegisterTile, register_tile, spreads, tile_counts
 from symfuse.cpu.sweeps import At, each_index, emit_sweep
 from symfuse.lower.builder import Index, Value, fenced, fma, loop, minimum, select
+from symfuse.tile.program import Load
 
 State = Sequence[Value]
 InnerLoop = Callable[[At, Sequence[Value]], Sequence[Value]]
@@ -156,7 +158,7 @@ class _Fold:
                     here = {**at, fold.lane: offset + step * self.lanes}
                     left = None if ragged is None else ragged - step * self.lanes
                     points = [Point(block, {**here, **place}, fold.lane, left, memo) for place in places]
-                    if fold.streams:
+                    if fold.streams and not self.has_unbroken_runs:
                         paced = self.paced(here)
                         ahead = [Point(block, {**paced, **column}, fold.lane, memo=memo) for column in across]
                         prefetch.next_columns(fold, ahead, step, 1 if self.is_spread else self.shape.columns)
@@ -189,6 +191,13 @@ class _Fold:
                 continue
             results = [vectors.shuffle(part, part, range(first, first + columns)) for part in source]
             self.finish(Point(block, {**at, **row}, fold.column, width=columns), results)
+
+    @cached_property
+    def has_unbroken_runs(self) -> bool:
+        """Whether each column's row ends where its next begins. Asking for such runs only slows them."""
+        fold, length = self.fold, self.block.in_elements.tiles[self.fold.lane]
+        strides = (indices.stride(Load.of(load).address, fold.column) for load in fold.streams if fold.column)
+        return self.is_spread and all(stride == length for stride in strides)
 
     def scaled_runs(self, count: int) -> tuple[int, tuple[Term, Term] | None]:
         """How many of a pass's steps share one scale, and the wide factor's integers and scale if any do."""

@@ -18,7 +18,7 @@ from symfuse.cpu.access import cost, density, needs_gather, own_cost
 from symfuse.cpu.core import LINE_BYTES, SECOND_LEVEL_BYTES_PER_CYCLE, Core
 from symfuse.cpu.dots import in_words
 from symfuse.cpu.plan import Best, Fold, Repeat, Running, Step, Sweep, VectorPlan
-from symfuse.cpu.registers import register_tile, tile_counts
+from symfuse.cpu.registers import register_tile, spreads, tile_counts
 from symfuse.cpu.space import Candidates
 from symfuse.cpu.traffic import Traffic
 from symfuse.sgraph.device import Device
@@ -38,6 +38,8 @@ _UNZIP_CYCLES = 3
 _SCATTERED_BYTES_PER_CYCLE = 8
 # Cores do not run in step, so on average the last finishes this share of a block after the others.
 _STRAGGLE = 0.35
+# Cores that only stream weights all go at the pace of the memory.
+_STREAMING_STRAGGLE = 0.05
 # The share of the shorter of arithmetic and memory time that fails to hide behind the longer.
 _EXPOSED_PREFETCHED, _EXPOSED_OTHERWISE = 0.2, 0.6
 
@@ -83,6 +85,7 @@ class Model:
         self.blocks = math.prod(counts) * np.ones(len(found))
         self.fill = math.prod(self.extents[a] / (n * self.tiles[a]) for a, n in zip(program.grid, counts))
         self.cycles: dict[str, Any] = defaultdict(float)
+        self.straggle: Any = _STRAGGLE
         self.traffic = Traffic(program, self.tiles, device, value)
 
     def predict(self) -> dict[str, np.ndarray]:
@@ -95,7 +98,7 @@ class Model:
         even = self.blocks * self.fill / cores
         uneven = any(loop.window for loop in self.program.loops)
         waves = np.maximum(even if uneven else np.ceil(self.blocks / cores) * self.fill, 1)
-        waves = waves + _STRAGGLE * (self.blocks > 1) * (1 + uneven)
+        waves = waves + self.straggle * (self.blocks > 1) * (1 + uneven)
         seconds = {name: self.cycles[name] * even / self.hertz for name in _WORK}
         seconds["imbalance"] = sum(self.cycles.values()) * (waves - even) / self.hertz
         seconds["launch"] = self.device.launch_seconds * np.where(self.blocks > 1, 1.5, 1)
@@ -214,7 +217,10 @@ class Model:
 
     def fold(self, fold: Fold, tiles: Tiles) -> dict[str, Any]:
         core = self.core
-        rows, columns, _ = tile_counts(fold, tiles, core)
+        rows, columns, steps = tile_counts(fold, tiles, core)
+        if fold.factors and not any(loop.window for loop in self.program.loops):
+            is_streaming = spreads(fold, self.extents[fold.row] if fold.row else 1, steps)
+            self.straggle = np.where(is_streaming, _STREAMING_STRAGGLE, self.straggle)
         shape = register_tile(fold, self.plan, tiles, core)
         row_passes = np.ceil(rows / shape.rows)
         cycles = shape.cycles + self.gathers(leaves(*fold.terms), fold.lane) * columns * row_passes

@@ -30,6 +30,8 @@ _BURST_OVERHEAD = 12
 # A barrier, and the first read of shared memory behind it.
 _BARRIER_CYCLES = 80
 _CLUSTER_BARRIER_CYCLES = 200
+# Instructions for each 8-bit float that `mma` takes as one of 16 bits.
+_F8_WIDENING = 10
 _DEPENDENT_STALLS = 3
 _STEP_INSTRUCTIONS = 12
 _BLOCK_INSTRUCTIONS = 60
@@ -234,6 +236,8 @@ class _Tally:
         reads = reads * np.where(chained, sides[1] / sum(sides), 1)
         self.cycles["shared memory"] += reads * 4 * pool.threads / SHARED_BYTES_PER_CYCLE
         widening = ~found.on_cores * (words < 1) + found.on_cores * bool(atom and atom.rounding)
+        if reduction.wide and reduction.wide.operand.is_f8:
+            widening = widening + _F8_WIDENING / words
         repeated = sum(
             side * min(work, 4) * np.where(found.on_cores, 0.5, 1)
             for side, work in zip(sides, reduction.operand_work)
