@@ -10,6 +10,7 @@ from support.cpu_runs import arguments
 from support.cuda_kernels import H100
 from support.cuda_runs import check, edited, run, scheduled
 from support.indexed_kernels import BF16, F32, I64, with_ties
+from support.workloads import assert_right
 from symfuse.errors import TooLarge
 
 slow = pytest.mark.slow
@@ -40,6 +41,22 @@ def test_top_k_is_the_start_of_a_stable_sort(case, edit):
     picked = np.take_along_axis(x if len(x) == len(places) else x.T, places, 1).astype(np.float64)
     is_zero = picked == 0
     assert (np.signbit(best.astype(np.float64)) == np.signbit(picked))[is_zero].all()
+
+
+BEST_VALUES = """
+func.func @main(%x: !torch.vtensor<[?,?],f32>) -> !torch.vtensor<[?,3],f32> {
+  %k = torch.constant.int 3
+  %dim = torch.constant.int 1
+  %yes = torch.constant.bool true
+  %best, %places = torch.aten.topk %x, %k, %dim, %yes, %yes : !torch.vtensor<[?,?],f32>, !torch.int,
+    !torch.int, !torch.bool, !torch.bool -> !torch.vtensor<[?,3],f32>, !torch.vtensor<[?,3],si64>
+  return %best : !torch.vtensor<[?,3],f32>
+}"""
+
+
+def test_a_top_k_whose_positions_go_unused_is_not_left_to_a_sort():
+    build = assert_right(BEST_VALUES, "sm_80")
+    assert build.kernels and b"vote.sync".hex().upper() in build.hal
 
 
 def test_top_k_reads_its_row_once_and_most_tiles_take_no_round():

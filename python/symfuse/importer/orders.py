@@ -162,11 +162,13 @@ def _require_few(*counts: Size) -> None:
 def read_sort(scope: Scope, op: ir.Operation) -> list[Result]:
     """A comparison that fails on NaN leaves its place open. It goes where PyTorch and NumPy put it."""
     dimension, (values, *others) = op.attributes["dimension"].value, list(op.operands)[: len(op.results)]
-    if len(others) != 1 or not _counts(scope, others[0], dimension):
-        raise Unsupported("it does not sort values with their positions")
+    if len(others) > 1 or not all(_counts(scope, positions, dimension) for positions in others):
+        raise Unsupported("it sorts more than values and their positions")
     _require_few(*(_ranks_read(result, dimension) for result in op.results))
-    cases = _cases((1, 2), (1, 2), (2, 1))
-    descending = _direction(_body(scope, op, "abij"), cases, lambda case: case["i"] < case["j"])
+    first, cases = _body(scope, op, "abij" if others else "ab"), _cases((1, 2), (1, 2), (2, 1))
+    # Where no position is kept, equal values may come in any order.
+    on_ties = _agrees(first, _cases((1,), (1, 2)), lambda case: True)
+    descending = _direction(first, cases, lambda case: case["i"] < case["j"] if others else on_ties)
     return _ranked(scope, op, values, scope.shape(values), descending)
 
 
