@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from symfuse.algebra import (
     OPERATORS,
@@ -13,6 +13,7 @@ from symfuse.algebra import (
     Term,
     canonical,
     cast,
+    inline,
     rebuild,
     tensors_of,
     walk,
@@ -113,7 +114,22 @@ class Cuts:
         for tensor, stores in reversed(kernels.items()):
             if any(tensor in tensors_of(*(store.term for store in later)) for later in steps):
                 steps.insert(0, stores)
-        return steps
+        return _with_ranges_joined(steps[:-1]) + steps[-1:]
+
+
+def _with_ranges_joined(steps: list[Stores]) -> list[Stores]:
+    """The least and the greatest of the same values, which quantizing needs, are found in one pass."""
+    joined: list[Stores] = []
+    for stores in steps:
+        first, second = (joined or [stores])[-1][0], stores[0]
+        if first is not second and first.axes == second.axes and len(joined[-1]) == len(stores) == 1:
+            second = replace(second, term=canonical(inline(second.term, [first])))
+            kinds = {fold.op for fold in reductions(first.term, second.term)}
+            if kinds == {"max", "min"} and tensors_of(first.term) == tensors_of(second.term):
+                joined[-1] = first, second
+                continue
+        joined.append(stores)
+    return joined
 
 
 def _computes(term: Term) -> bool:
