@@ -8,10 +8,13 @@ import pytest
 from support import indexed_kernels as kernels
 from support.cpu_runs import arguments
 from support.cuda_kernels import H100
-from support.cuda_runs import check, edited, run, scheduled
+from support.cuda_runs import check, compiled, edited, run, scheduled
 from support.indexed_kernels import BF16, F32, I64, with_ties
 from support.workloads import assert_right
 from symfuse.errors import TooLarge
+from symfuse.runtime.hal import plan_of
+from symfuse.toolkit import assemble
+from symfuse.tune import devices
 
 slow = pytest.mark.slow
 
@@ -118,6 +121,18 @@ def test_a_convolution_is_one_pipeline_of_zero_filling_copies():
     assert profile.loop_bank_conflicts == 0 and "ld.global" not in outcome.ptx
     # Of the 9 x 64 pixels that the taps cover, those in the padding are not read.
     assert read_bytes(outcome) == (22 * 22 + 9 * 32) * 64 * 2
+
+
+@slow
+@pytest.mark.cuda_toolkit
+@pytest.mark.parametrize(
+    ("side", "channels", "stride"), [(56, 128, 2), (28, 256, 2), (14, 256, 1), (7, 512, 1)]
+)
+def test_the_tuner_leaves_a_convolution_enough_registers(side, channels, stride):
+    case = kernels.convolution(16, side, channels, channels, stride=stride)
+    for device, target in ((devices.load("a100"), "sm_80"), (H100, "sm_90")):
+        (ptx,) = plan_of(compiled(case, scheduled(case, device), device)).ptx
+        assert assemble(ptx, target).spilled_bytes == 0
 
 
 def test_a_depth_that_each_step_walks_is_pipelined():

@@ -1,5 +1,6 @@
 """The served layers that read through an index, at sizes that the interpreter runs whole."""
 
+import json
 import runpy
 
 import pytest
@@ -69,3 +70,16 @@ def test_as_eager_and_clean(layer, figures, monkeypatch):
     gpu = LentGpu(monkeypatch, **figures)
     assert_as_eager(*layer())
     assert gpu.ran and not gpu.errors
+
+
+def test_pointwise_convolutions_between_windows_stay_on_tensor_cores(monkeypatch, tmp_path):
+    def model(x, first, second, third):
+        h = F.conv2d(F.max_pool2d(x, 2), first).relu()
+        return F.conv2d(F.conv2d(h, second, padding=1).relu(), third)
+
+    gpu, report = LentGpu(monkeypatch, **A100), tmp_path / "report.json"
+    weights = (act(64, 64, taps, taps, over=64 * taps**2) for taps in (1, 3, 1))
+    assert_as_eager(model, (act(1, 64, 16, 16), *weights), report=str(report))
+    families = (own for region in json.loads(report.read_text())["regions"] for own in region["families"])
+    layouts = [kernel["schedule"]["layout"] for family in families for kernel in family["kernels"]]
+    assert layouts.count("mma") == 3 and not gpu.errors

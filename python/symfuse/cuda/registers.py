@@ -1,6 +1,7 @@
 """An estimate of the registers that ptxas gives a planned kernel, without emitting it."""
 
 from symfuse.algebra import Term, indices
+from symfuse.algebra.sliding import windows
 from symfuse.cuda import nodes
 from symfuse.cuda.layout import BitSpace
 from symfuse.cuda.nodes import Distributed, Phase
@@ -126,6 +127,13 @@ def _ordering(node: Distributed) -> int:
     return _unpacked(node) * -(-node.working.bits // 32) if isinstance(node, nodes.Prefix) else 0
 
 
+def _streaming(stream: nodes.Stream) -> int:
+    """Its counters; and for each vector of a window, a pointer and the coordinates that its padding tests."""
+    loads = (write.source for term, write in stream.staged.items() if windows(term))
+    counting = (it.registers & ~sum(it.place.vector) for it in loads if isinstance(it, nodes.GlobalLoad))
+    return 4 * len(stream.axes) + sum(4 * min(8, 1 << bits.bit_count()) for bits in counting)
+
+
 def _is_resident(operand: Distributed, fold: nodes.Fold, phase: Phase) -> bool:
     return phase.axis in fold.depends and phase.axis not in operand.depends
 
@@ -142,6 +150,7 @@ def _working(phase: Phase, space: BitSpace) -> int:
     loads = sum(_in_transit(load, space, False) for load in direct if load not in before)
     staged = (write.source for write in phase.copies)
     copies = sum(_in_transit(load, space, True) + 6 for load in staged if isinstance(load, nodes.GlobalLoad))
+    copies += sum(map(_streaming, phase.streams))
     # Words that lanes exchange leave as they come.
     held = (store.value.words for store in phase.stores if not isinstance(store.value, nodes.Exchange))
     stores = max(held, default=0)

@@ -83,7 +83,7 @@ def choose_stored(
                 forced.add(next((gate for gate in reversed(epilogue.gates) if not gate.is_view), part))
                 continue
             forced |= set() if epilogue.gates[-1] in outputs else _finished(epilogue, users, by_tensor)
-    in_bytes = quantized.sources(nodes, by_tensor, turned)
+    in_bytes = _widened_operands(nodes, users, by_tensor) | quantized.sources(nodes, by_tensor, turned)
     forced = {source for node in forced if (source := in_bytes.get(node, node)).term is not None}
     outputs = outputs | (forced - {operand for node in turned for operand in node.reads})
     ending: dict[Node, list[Epilogue]] = defaultdict(list)
@@ -137,6 +137,21 @@ def choose_stored(
             loaded[access.root].add(operand)
             above[operand] = max(above[operand], node.height + (0 if node in stored else above[node]))
     return [node for node in nodes if node in stored]
+
+
+def _widened_operands(
+    nodes: list[Node], users: Mapping[Node, Collection[Node]], by_tensor: Mapping[Tensor, Node]
+) -> dict[Node, Node]:
+    """Each f32 copy of computed 16-bit floats that only contractions read, with the node to store instead."""
+    found = {}
+    for node in nodes:
+        match node.term:
+            case Term("cast", (Term("load", dtype=DType.F16 | DType.BF16) as load,), dtype=DType.F32):
+                source = by_tensor[load.attr]
+                is_computed = source.term is not None and not source.is_view and load.args == node.subscripts
+                if is_computed and all(user.contracts for user in users[node]):
+                    found[node] = source
+    return found
 
 
 def _summed(scan: Node, users: Mapping[Node, Collection[Node]], by_tensor: Mapping[Tensor, Node]) -> Node:
