@@ -48,6 +48,8 @@ struct Table {
   int64_t isBound;
   // If not zero, the call binds so little that it is made on one thread, until it has been slow so often in a row.
   std::atomic<int64_t> patience;
+  // The least time that all the threads of one call have spent together, or zero. One thread needs no longer.
+  std::atomic<int64_t> effort;
 };
 
 struct Binding {
@@ -67,8 +69,8 @@ enum Status { kDone, kOutOfMemory, kKernelFailed };
 constexpr int64_t kCopy = -1, kFill = -2, kWorkspace = 0;
 constexpr int64_t kMovedAtOnce = 1 << 17;
 constexpr size_t kKeptWorkspace = 64 << 20, kPage = 4096, kHugePage = 2 << 20;
-// A shorter call is over before other threads could help.
-constexpr std::chrono::microseconds kShortCall{30};
+// In nanoseconds, as all times here. A shorter call is over before other threads could help.
+constexpr int64_t kShortCall = 30'000;
 constexpr int64_t kPatience = 3;
 // IREE counts both in a byte.
 constexpr int kMostOperands = 256;
@@ -120,6 +122,28 @@ void relax() {
 #endif
 }
 
+int64_t now() { return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count(); }
+
+// OpenMP spins until every thread of a team has come, so on a machine with more threads than cores a short call
+// can take several time slices. While that goes on, such calls are made on one thread.
+class Crowding {
+ public:
+  bool favorsOneThread(int64_t effort) const { return effort && effort < stall_ && now() < until_; }
+
+  void observe(int64_t elapsed, int64_t effort) {
+    bool hasStalled = elapsed > effort + kLeastStall;
+    if (hasStalled && hadStalled_) stall_ = elapsed, until_ = now() + std::min(20 * elapsed, kLongestRetreat);
+    hadStalled_ = hasStalled;
+  }
+
+ private:
+  static constexpr int64_t kLeastStall = 1'000'000, kLongestRetreat = 250'000'000;
+  bool hadStalled_ = false;
+  int64_t stall_ = 0, until_ = 0;
+};
+
+thread_local Crowding crowding;
+
 int64_t ceilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 // One call. The blocks of all its launches are dealt out in order, a share for each ticket. A share waits
@@ -131,7 +155,10 @@ class Call {
 
   static void join(void *self) {
     auto *call = static_cast<Call *>(self);
-    if (!call->allowed_ || CPU_ISSET(sched_getcpu(), call->allowed_)) call->work();
+    if (call->allowed_ && !CPU_ISSET(sched_getcpu(), call->allowed_)) return;
+    int64_t start = now();
+    call->work();
+    call->effort_ += now() - start;
   }
 
   void work() {
@@ -155,6 +182,7 @@ class Call {
     isServed_ = true;
   }
 
+  int64_t effort() const { return effort_; }
   bool isServed() const { return isServed_; }
   Status status() const { return !isServed_ ? kOutOfMemory : hasFailed_ ? kKernelFailed : kDone; }
 
@@ -219,19 +247,26 @@ class Call {
   int threads_;
   const cpu_set_t *allowed_;
   std::atomic<bool> isServed_{false}, hasFailed_{false};
+  std::atomic<int64_t> effort_{0};
   alignas(64) std::atomic<int64_t> next_{0};
   alignas(64) std::atomic<int64_t> done_{0};
 };
 
-Status run(const Table &table, char *const *bases, int threads) {
+Status run(Table &table, char *const *bases, int threads) {
   char *memory = workspace.reserve(table.workspaceBytes);
   if (!memory) return kOutOfMemory;
+  if (threads > 1 && crowding.favorsOneThread(table.effort)) threads = 1;
   cpu_set_t allowed;
   bool isMasked = threads > 1 && !table.isBound && sched_getaffinity(0, sizeof allowed, &allowed) == 0;
   int useful = isMasked ? std::min(threads, CPU_COUNT(&allowed)) : threads;
   Call call(table, bases, memory, useful, isMasked ? &allowed : nullptr);
-  // A team of another size than PyTorch's would make OpenMP end threads, and start them again.
-  if (useful > 1) table.parallel(Call::join, &call, threads, 0);
+  if (useful > 1) {
+    int64_t start = now();
+    // A team of another size than PyTorch's would make OpenMP end threads, and start them again.
+    table.parallel(Call::join, &call, threads, 0);
+    if (!table.effort || call.effort() < table.effort) table.effort = call.effort();
+    crowding.observe(now() - start, table.effort);
+  }
   if (!call.isServed()) call.work();
   if (size_t(table.workspaceBytes) > kKeptWorkspace) workspace.release();
   return call.status();
@@ -243,9 +278,9 @@ extern "C" __attribute__((visibility("default"))) int symfuseLaunch(void *given,
   auto &table = *static_cast<Table *>(given);
   int64_t patience = table.patience.load(std::memory_order_relaxed);
   if (!patience) return run(table, bases, threads);
-  auto start = std::chrono::steady_clock::now();
+  int64_t start = now();
   Status status = run(table, bases, 1);
-  bool wasShort = std::chrono::steady_clock::now() - start < kShortCall;
+  bool wasShort = now() - start < kShortCall;
   table.patience.store(wasShort ? kPatience : patience - 1, std::memory_order_relaxed);
   return status;
 }

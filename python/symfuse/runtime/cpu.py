@@ -46,7 +46,7 @@ class _Table(Structure):
     _fields_ = (
         *(("words", c_void_p), ("end", c_void_p), ("kernels", POINTER(c_void_p))),
         *(("workspace_bytes", c_int64), ("local_bytes", c_int64)),
-        *(("parallel", c_void_p), ("is_bound", c_int64), ("patience", c_int64)),
+        *(("parallel", c_void_p), ("is_bound", c_int64), ("patience", c_int64), ("effort", c_int64)),
     )
 
 
