@@ -135,7 +135,7 @@ def test_the_modules_used_longest_ago_make_room(work, monkeypatch):
 @pytest.mark.slow
 def test_a_second_process_does_not_load_the_compiler():
     program = """if True:
-        import sys, torch
+        import symfuse.pytorch.backend, sys, torch
         torch.set_grad_enabled(False)
         model, x = torch.nn.Sequential(torch.nn.RMSNorm(32), torch.nn.Linear(32, 8)), torch.randn(4, 32)
         torch.testing.assert_close(torch.compile(model, backend="symfuse")(x), model(x))

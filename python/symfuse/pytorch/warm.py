@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+import torch._dynamo  # PyTorch's imports go in a circle unless this comes before the next.
 from torch._functorch._aot_autograd.runtime_wrappers import RuntimeWrapper
 from torch._guards import TracingContext
 from torch._subclasses.fake_tensor import FakeTensor
