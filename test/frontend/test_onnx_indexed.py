@@ -68,3 +68,21 @@ def test_a_model_agrees_with_the_reference(name, size, tmp_path):
         found = found if isinstance(found, tuple | list) else [found]
         for ours, theirs in zip(found, ReferenceEvaluator(model).run(None, {"x": x}), strict=True):
             np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4)
+
+
+def test_exclusive_sums_and_long_sorts_keep_special_values(tmp_path):
+    text = """main (float[2, 400] x, float[400] y) => (float[2, 400] up, float[2, 400] down, float[300] best) {
+      last = Constant<value_int = -1>()
+      many = Constant<value_ints = [300]>()
+      up = CumSum<exclusive = 1>(x, last)
+      down = CumSum<exclusive = 1, reverse = 1>(x, last)
+      best, places = TopK(y, many)
+    }"""
+    onnx.save(parser.parse_model('<ir_version: 9, opset_import: ["" : 18]>' + text), tmp_path / "m.onnx")
+    symfuse.compile(tmp_path / "m.onnx", tmp_path / "m.vmfb")
+    x, y = np.ones((2, 400), np.float32), RANDOM.standard_normal(400, np.float32)
+    x[:, 5], y[[3, 200]] = (1e20, -np.inf), np.nan
+    up, down, best = symfuse.load(tmp_path / "m.vmfb")(x, y)
+    np.testing.assert_allclose(up, np.pad(x, [(0, 0), (1, 0)]).cumsum(1)[:, :-1], rtol=1e-5)
+    np.testing.assert_allclose(down, np.pad(x[:, ::-1], [(0, 0), (1, 0)]).cumsum(1)[:, -2::-1], rtol=1e-5)
+    np.testing.assert_array_equal(best, np.sort(y)[::-1][:300])

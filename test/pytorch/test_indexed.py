@@ -1,5 +1,6 @@
 """Windows, gathers, orders and scans against eager PyTorch. None of them may fall back to IREE."""
 
+import json
 import math
 
 import pytest
@@ -219,6 +220,55 @@ def test_recurrences_of_other_forms():
 
     assert_as_eager(program, (torch.rand(9, 3) / 9, torch.randn(9, 3)))
     assert_as_eager(overflowing, (torch.full((17,), 1e20), torch.zeros(17), torch.zeros(())))
+
+
+def test_a_recurrence_is_never_computed_from_its_weights():
+    def program(a, b, h):
+        states = torch.stack([h := a[t] * h + b[t] for t in range(12)])
+        return states.reshape(3, 4, -1).transpose(0, 1).contiguous(), h + 1
+
+    def doubled(a, b, h):
+        factors = a[:6].repeat_interleave(2, 0)
+        return torch.stack([h := factors[t] * h + b[t] for t in range(12)])[7:9].flip(0)
+
+    def horner(a, b, h):
+        for t in range(12):
+            h = a[t] * h + b[t]
+        return h
+
+    arguments = torch.full((12, 4), 1e20), torch.zeros(12, 4), torch.zeros(4)
+    assert_as_eager(lambda *own: (*program(*own), doubled(*own), horner(*own)), arguments)
+
+
+def test_steps_that_are_stored_out_of_place_or_share_a_factor():
+    def program(a, b, h):
+        filled = torch.zeros_like(b)
+        for t in range(10):
+            filled[t - 1] = h = a[:, None] * h + b[t]
+        return filled
+
+    assert_as_eager(program, (torch.randn(4), torch.randn(10, 4, 3), torch.randn(4, 3)))
+
+
+def test_orders_along_a_flattened_axis(tmp_path):
+    def program(x, scores):
+        beams = (x.log_softmax(-1) + scores[:, None]).view(2, -1).topk(5)
+        return *beams, x.flatten().cumsum(0), torch.where(x > 3, math.nan, x).flatten().topk(3)[0]
+
+    x = torch.randn(6, 400)
+    x[4, 7] = 5
+    assert_as_eager(program, (x, torch.randn(6)), report=str(tmp_path / "report.json"))
+    assert not json.loads((tmp_path / "report.json").read_text())["left_alone"]
+
+
+@slow
+def test_a_bag_keeps_only_its_first_nan():
+    def program(table, ids, offsets):
+        return [F.embedding_bag(ids, table, offsets, mode="max", padding_idx=pad) for pad in (None, 1)]
+
+    table = torch.randn(5, 3)
+    table[2, 0] = math.nan
+    assert_as_eager(program, (table, torch.tensor([1, 2, 0, 2, 3, 0, 2]), torch.tensor([0, 3, 5])))
 
 
 def test_writes_through_a_few_indices():

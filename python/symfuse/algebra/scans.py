@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from symfuse.algebra.build import identity, index, reduce, select
 from symfuse.algebra.reductions import REDUCTIONS
-from symfuse.algebra.terms import Axis, Term
+from symfuse.algebra.terms import Axis, Term, walk
 from symfuse.algebra.transform import substitute
 
 
@@ -62,9 +62,20 @@ def decayed(weight: Term) -> tuple[Axis, Axis] | None:
     return None
 
 
+def axes(*terms: Term) -> set[Axis]:
+    """Those that scans run along or bind. Cut into digits or fixed, they would spell no scan."""
+    found = ((node, prefix(node)) for node in walk(*terms))
+    return {axis for node, parts in found if parts for axis in (node.attr, parts.along)}
+
+
+def recurs(*terms: Term) -> bool:
+    """A recurrence must keep its spelling: its weights, computed as such, overflow where it does not."""
+    return any(parts.decay is not None for parts in filter(None, map(prefix, walk(*terms))))
+
+
 def is_spelling(node: Term) -> bool:
     """Whether a node only helps to spell a scan, and so is never computed."""
-    match node:
+    match node := _unmarked(node):
         case Term("select", (Term("le", (Term("axis", attr=own), Term("axis"))), _, _)):
             return any(prefix(reduce(name, own, node)) for name in ("sum", "prod", "max", "min"))
         case Term("select", (Term("lt", (Term("axis"), Term("axis"))), _, Term("const", attr=1))):

@@ -130,9 +130,10 @@ class Model:
         extent, size = self.extents[loop.axis], self.tiles[loop.axis]
         covered = extent
         if by_data := loop.looked_up_along:
-            # Two such ends cut the axis into runs, one for each row. A length alone is taken to leave most.
+            # Two moving ends cut the axis into runs, one for each row. A length alone is taken to leave most.
             rows = math.prod(self.extents[axis] for axis in by_data[0])
-            own = extent / rows + size if len(by_data) > 1 else 0.6 * extent + size / 2
+            is_run = all(end.free >= {*by_data[0]} for end in loop.window or ())
+            own = extent / rows + size if is_run else 0.6 * extent + size / 2
             skips = math.prod(self.tiles[axis] for axis in by_data[0]) == 1
             covered = np.where(skips, np.minimum(own, extent), extent)
         elif loop.window and all(axis in self.tiles for end in loop.window for axis in end.free):

@@ -23,6 +23,7 @@ def import_onnx(path: Path, output: Path) -> None:
 
         from symfuse.frontend.onnx_functions import inlined
         from symfuse.frontend.onnx_quantized import opset_needed, spell_out_quantization
+        from symfuse.frontend.onnx_scans import spell_out_exclusive_sums
         from symfuse.frontend.onnx_transposed import spell_out_transposed
     except ImportError:
         raise UsageError(f"reading {path} needs the onnx package: pip install onnx") from None
@@ -37,6 +38,7 @@ def import_onnx(path: Path, output: Path) -> None:
             model = onnx.version_converter.convert_version(model, oldest)
         spell_out_quantization(model, path.parent)
         spell_out_transposed(model, path.parent)
+        spell_out_exclusive_sums(model, path.parent)
         # External weights are read last, because protobuf holds no more than 2 GB.
         model = onnx.shape_inference.infer_shapes(model, data_prop=True)
         onnx.load_external_data_for_model(model, str(path.parent))

@@ -27,7 +27,7 @@ def _transposed(node: Writer, image: str, weight: str, bias: str = "", **options
     inputs, filters = taps.shape[0] // groups, taps.shape[1]
     split = taps.reshape(groups, inputs, filters, *(n for pair in zip(counts, stride) for n in pair))
     merged = split.transpose(0, *range(4, 3 + 2 * rank, 2), 2, 1, *range(3, 3 + 2 * rank, 2))
-    turned = np.flip(merged.reshape(-1, inputs, *counts), range(2, 2 + rank))
+    turned = np.flip(merged.reshape(-1, inputs, *counts), tuple(range(2, 2 + rank)))
     phases = node("Conv", image, turned, group=groups, pads=[count - 1 for count in counts] * 2)
 
     batch, sizes = node("Shape", phases, end=1), node("Shape", phases, start=2)

@@ -33,6 +33,9 @@ class Writer:
                     Writer(self._model, attribute.g, self._folder, self).rewrite(rules)
                 elif node.op_type == "Constant" and attribute.HasField("t"):
                     self._constants[node.output[0]] = attribute.t
+                elif node.op_type == "Constant" and attribute.name in ("value_int", "value_ints"):
+                    numbers = np.array(helper.get_attribute_value(attribute), np.int64)
+                    self._constants[node.output[0]] = numpy_helper.from_array(numbers)
             if (rule := rules.get((node.domain.removeprefix("ai.onnx"), node.op_type))) is None:
                 self._nodes.append(node)
                 continue

@@ -61,8 +61,10 @@ def roll_up(module: GraphModule) -> None:
         if len(steps) >= _FEWEST_STEPS:
             nodes, (start, *_), decays, addends = zip(*steps)
             rolled.update(nodes)
-            with contextlib.suppress(_Irregular):
-                _Batcher(module).recur(nodes, start, decays, addends)
+            # If only its end is read, as in Horner's rule, the chain is best left in registers.
+            if any(map(_has_other_users, nodes[:-1])):
+                with contextlib.suppress(_Irregular):
+                    _Batcher(module).recur(nodes, start, decays, addends)
     for node in list(graph.nodes) if rolled else ():
         with contextlib.suppress(_Irregular):
             if found := _stacked(node):
@@ -70,6 +72,12 @@ def roll_up(module: GraphModule) -> None:
     if rolled:
         graph.eliminate_dead_code()
         module.recompile()
+
+
+def _has_other_users(state: Node) -> bool:
+    return len(state.users) > 1 or any(
+        _plain(user) is not user and _has_other_users(user) for user in state.users
+    )
 
 
 def _is_alike(a: Node, b: Node) -> bool:
@@ -117,6 +125,8 @@ def _stacked(node: Node) -> tuple[list[Node], int] | None:
         while filled.target is node.target and filled.args[2:] == (dim, node.args[3] - len(parts)):
             parts.insert(0, filled.args[1])
             filled = _plain(filled.args[0])
+        if node.args[3] not in (-1, len(parts) - 1):
+            return None
     else:
         return None
     is_whole = same(example(node).shape[dim], len(parts))
@@ -191,6 +201,9 @@ class _Batcher:
         whole = self.done[plain]
         if not isinstance(example(first), torch.Tensor) or example(whole).dtype != example(first).dtype:
             raise _Irregular
+        if all(_is_alike(whole, value) for value in plain):
+            # Each step made the same value anew.
+            return whole
         if not all(_has_shape(example(whole), (len(plain), *example(value).shape)) for value in plain):
             raise _Irregular
         for _ in range(rank - example(first).dim()):
@@ -206,9 +219,13 @@ class _Batcher:
             source, dim = _plain(first.args[0]), first.args[1]
             return self._run(source, dim, columns[2], len({*zip(map(_plain, columns[0]), columns[1])}) == 1)
         if first.target is aten.unsqueeze.default and len(set(columns[1])) == 1:
-            inner = self.batched(columns[0], 0)
+            if example(inner := self.batched(columns[0], 0)).dim() < example(first).dim():
+                return self.call(first.target, inner, first.args[1])
             return self.call(first.target, inner, first.args[1] % example(first).dim() + 1)
-        if torch.Tag.pointwise not in getattr(first.target, "tags", ()) or first.target._schema.is_mutable:
+        tags = getattr(first.target, "tags", ())
+        if torch.Tag.pointwise not in tags or torch.Tag.nondeterministic_seeded in tags:
+            raise _Irregular
+        if first.target._schema.is_mutable:
             raise _Irregular
         operands = (self.batched(column, example(first).dim()) for column in columns)
         return self.call(first.target, *operands, **first.kwargs)

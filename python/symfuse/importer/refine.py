@@ -13,8 +13,10 @@ from symfuse.algebra import (
     canonical,
     index,
     indices,
+    ranks,
     rebuild,
     reduce,
+    scans,
     substitute,
     walk,
 )
@@ -80,6 +82,7 @@ def _splits(term: Term) -> Iterator[tuple[Axis, Size, Size]]:
     lookups = [node for node in walk(*_subscripts(term)) if node.op == "load"]
     paged = frozenset[Axis]().union(*(at.free for n in lookups for at in n.args if at.op == "floordiv"))
     whole = (paged | _dequantized_depths(term)) - term.free
+    whole |= scans.axes(term) | {node.attr for node in walk(term) if ranks.is_ranking(node)}
     for node in walk(term):
         if node.op not in ("floordiv", "mod") or node.args[1].free or node.dtype is not DType.INDEX:
             continue

@@ -7,7 +7,7 @@ from iree.compiler import ir
 
 from symfuse.backends import backend
 from symfuse.errors import CompileError, Unsupported
-from symfuse.lower import aliasing, libm, results, signatures, splice
+from symfuse.lower import aliasing, libm, results, signatures, sorts, splice
 from symfuse.passes import trial
 from symfuse.passes.base import option, remark
 from symfuse.passes.regional import reason_for
@@ -84,6 +84,7 @@ class Lower(TargetedPass):
 def mend_the_rest(module: ir.Operation) -> None:
     """Correct what IREE would get wrong in the ops that are left to it, on any target."""
     libm.expand(module, has_libdevice=is_for("cuda", module))
+    sorts.put_nan_last(module)
     results.export_unsigned(module)
     signatures.declare_the_rest(module, "cuda" if is_for("cuda", module) else None)
     if is_for("cuda", module):

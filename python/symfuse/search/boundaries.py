@@ -20,7 +20,9 @@ from symfuse.algebra import (
     index,
     indices,
     load,
+    ranks,
     rewrite,
+    scans,
     substitute,
     tensors_of,
     transform,
@@ -107,11 +109,16 @@ def _users(program: Program, tensor: Tensor) -> list[Definition]:
     return [other for other in program.definitions if tensor in tensors_of(other.term)]
 
 
+def _is_ordered(term: Term) -> bool:
+    """Scans and top-k give their elements one after another, so a later one cannot be had alone."""
+    return bool(scans.axes(term)) or any(map(ranks.is_ranking, walk(term)))
+
+
 def _narrowings(program: Program) -> Iterator[_Move]:
     """Where at most half of a stored value is ever read, only that part is computed."""
     for producer in reversed(program.definitions):
         tensor, users = producer.tensor, _users(program, producer.tensor)
-        if tensor in program.outputs or not users:
+        if tensor in program.outputs or not users or _is_ordered(producer.term):
             continue
         reads = [node for node in walk(*(user.term for user in users)) if node.attr == tensor]
         if tensors_of(*(at for read in reads for at in read.args)):
@@ -173,7 +180,8 @@ def _absorption(program: Program) -> _Move | None:
     """Linear maps go into their users wherever the sums of them all then cost far less."""
     candidates: dict[tuple[Definition, ...], list[Definition]] = {}
     for producer in program.definitions:
-        if producer.tensor not in program.outputs and _is_linear_map(producer.term):
+        is_free = producer.tensor not in program.outputs and not _is_ordered(producer.term)
+        if is_free and _is_linear_map(producer.term):
             candidates.setdefault(tuple(_users(program, producer.tensor)), []).append(producer)
     for users, producers in candidates.items():
         # Each user would add in an order of its own, which only one may round by or compare.

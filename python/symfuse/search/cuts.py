@@ -20,6 +20,7 @@ from symfuse.algebra import (
 )
 from symfuse.algebra.fixed import is_fixed, is_worth_keeping
 from symfuse.algebra.likeness import Likeness, first_element
+from symfuse.algebra.scans import is_spelling
 from symfuse.algebra.sliding import windows
 from symfuse.search.blocks import Stores
 from symfuse.search.integers import in_bytes
@@ -77,7 +78,7 @@ class Cuts:
             constant = all_fixed or (node in outermost and is_worth_keeping(node, dtype))
             if node in roots or node.dtype is DType.INDEX or not (constant or node in sites):
                 continue
-            if node.op == "ranked" or _is_patch(node, users[node]):
+            if node.op == "ranked" or is_spelling(node) or _is_patch(node, users[node]):
                 continue
             seen = axes_by_use(node)
             key = canonical(node, {axis: Axis(f"i{place}", axis.extent) for place, axis in enumerate(seen)})

@@ -25,6 +25,7 @@ from symfuse.algebra.fixed import is_fixed
 from symfuse.algebra.likeness import Likeness
 from symfuse.algebra.pieces import in_pieces
 from symfuse.algebra.precision import widen
+from symfuse.algebra.scans import recurs
 from symfuse.prove import rules
 from symfuse.prove.egraph import EGraph, ENode
 from symfuse.prove.gate.ranges import lost_range
@@ -75,7 +76,7 @@ def variants(definition: Definition, *classes: Extents) -> dict[Definition, tupl
     Sums are rearranged for each class of sizes. The first class decides among the e-graph's terms.
     """
     source, extents = canonical(widen(definition.term)), classes[0]
-    if not reductions(source):
+    if not reductions(source) or recurs(source):
         return {}
     measures: list[_Measure] = [_fewest_waits, _least_work]
     if any(node.dtype.is_float and node.dtype.bits == 16 for node in walk(definition.term)):

@@ -15,7 +15,7 @@ aten = torch.ops.aten
 
 Indices = Sequence[torch.Tensor | None]
 _SUM, _MEAN, _MAX = range(3)
-_MOST_WRITES = 64
+_MOST_WRITES, _CHEAP_WRITES, _SHORT_ROW = 64, 4, 1024
 
 
 def _within(index: torch.Tensor, size: Size, *, wraps: bool = False) -> torch.Tensor:
@@ -74,6 +74,9 @@ def _bags(
     rows = convert(_embedding(table, index), widened(table.dtype))
     rows = rows if weights is None else rows * weights[:, None]
     if mode == _MAX:
+        # PyTorch keeps a NaN only from a bag's first row.
+        first = torch.where(inside, places, length).amin(1, keepdim=True) if padding >= 0 else starts
+        rows = torch.where((rows == rows) | (places == first)[..., None], rows, -math.inf)
         result = torch.where(counts > 0, torch.where(inside[..., None], rows, -math.inf).amax(1), 0)
     else:
         result = torch.where(inside[..., None], rows, 0).sum(1)
@@ -146,6 +149,11 @@ def _written(tensor: torch.Tensor, dim: int, index: torch.Tensor, values: torch.
         raise Unsupported(
             f"a write through more than {_MOST_WRITES} indices along a dimension is not compiled"
         )
+    # Each place is compared with each index, once for all the elements that share it.
+    sharing = math.prod(n for n, own in zip(tensor.shape, index.shape) if isinstance(n, int) and same(own, 1))
+    is_short = isinstance(tensor.shape[dim], int) and count * tensor.shape[dim] <= _SHORT_ROW
+    if count > _CHEAP_WRITES * sharing and not is_short:
+        raise Unsupported("a write of many single elements into long rows is not compiled")
     trailing = [1] * (tensor.dim() - dim - 1)
     places, writes = (
         torch.arange(tensor.shape[dim]).reshape(-1, 1, *trailing),

@@ -125,6 +125,8 @@ def _top(
     """PyTorch leaves the order of equal values open. Here the earlier comes first."""
     if not tensor.dim() or not isinstance(count, int) or not 0 < count <= MOST_RANKS:
         raise Unsupported(f"top-k is compiled for a fixed k from 1 to {MOST_RANKS}")
+    if tensor.dtype == torch.float64:
+        raise Unsupported("top-k is not compiled in f64")
     wide = convert(tensor, widened(tensor.dtype))
     values, positions = emit(aten.topk.default, wide, count, dim % tensor.dim(), largest, True)
     return convert(values, tensor.dtype), positions
