@@ -71,12 +71,12 @@ def test_a_model_agrees_with_the_reference(name, size, tmp_path):
 
 
 def test_exclusive_sums_and_long_sorts_keep_special_values(tmp_path):
-    text = """main (float[2, 400] x, float[400] y) => (float[2, 400] up, float[2, 400] down, float[300] best) {
+    text = """main (float[2, 400] x, float[400] y) => (float[2, 400] up, float[2, 400] down, float[300] top) {
       last = Constant<value_int = -1>()
       many = Constant<value_ints = [300]>()
       up = CumSum<exclusive = 1>(x, last)
       down = CumSum<exclusive = 1, reverse = 1>(x, last)
-      best, places = TopK(y, many)
+      top, places = TopK(y, many)
     }"""
     onnx.save(parser.parse_model('<ir_version: 9, opset_import: ["" : 18]>' + text), tmp_path / "m.onnx")
     symfuse.compile(tmp_path / "m.onnx", tmp_path / "m.vmfb")

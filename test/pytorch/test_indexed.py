@@ -258,7 +258,9 @@ def test_orders_along_a_flattened_axis(tmp_path):
     x = torch.randn(6, 400)
     x[4, 7] = 5
     assert_as_eager(program, (x, torch.randn(6)), report=str(tmp_path / "report.json"))
-    assert not json.loads((tmp_path / "report.json").read_text())["left_alone"]
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert not report["left_alone"]
+    assert sum(region["cost"]["after"]["flops"] for region in report["regions"]) < 100 * x.numel()
 
 
 @slow

@@ -1,9 +1,9 @@
 """Values that are stored whatever their users' terms hold, because a user reads them out of step."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from functools import partial
 
-from symfuse.algebra import Size, Tensor, Term, ranks, scans, walk
+from symfuse.algebra import Tensor, Term, ranks, scans, walk
+from symfuse.importer.assemble import inlined
 from symfuse.importer.nodes import Node
 from symfuse.importer.quantized import is_quantized
 
@@ -13,14 +13,15 @@ def _computes(node: Node) -> bool:
     return narrows or not node.only_moves
 
 
-def _reduces(node: Node) -> bool:
-    return node.reduces
-
-
-def _ends_rows(length: Size, node: Node) -> bool:
-    """Whether it reduces, or makes rows of this length from shorter ones."""
-    divisions = (term for term in node.subterms if term.op in ("floordiv", "mod"))
-    return node.reduces or any(axis.extent == length for term in divisions for axis in term.free)
+def _statistics_of_pieces(node: Node, by_tensor: Mapping[Tensor, Node], stops: set[Node]) -> Iterator[Node]:
+    """A top-k or a scan keeps a flattened axis whole, so it would compute these anew at each index."""
+    for term in walk(inlined(node, by_tensor, stops)):
+        for load in walk(term) if ranks.is_ranking(term) or scans.prefix(term) else ():
+            if load.op == "load" and by_tensor[load.attr].reduces:
+                if any(
+                    part.op in ("floordiv", "mod") and term.attr in part.free for part in walk(*load.args)
+                ):
+                    yield by_tensor[load.attr]
 
 
 def barriers(
@@ -44,7 +45,7 @@ def barriers(
             seen |= sources
             stack += sources
 
-    normalized: set[Node] = set()
+    normalized, reducing = set[Node](), {node for node in nodes if node.reduces}
     for node in nodes:
         sources = [by_tensor[load.attr] for load in node.data_loads]
         if not node.contracts and (node.reduces or not normalized.isdisjoint(sources)):
@@ -53,15 +54,12 @@ def barriers(
             # Of a sort, only the first few places are ever computed.
             parts = [user for user in users[node] if user.is_view and user.volume != node.volume]
             found.update(parts if parts and len(parts) == len(users[node]) else [node])
-        # A top-k or a scan keeps a flattened axis whole, and would compute a short row's statistic at each index.
-        for term in (term for term in node.subterms if ranks.is_ranking(term) or scans.prefix(term)):
-            behind = first_behind(node.data_loads, partial(_ends_rows, term.attr.extent), data=True)
-            loads = [load for source in behind if not source.reduces for load in source.data_loads]
-            found.update([*first_behind(loads, _reduces, data=True)])
+        if any(ranks.is_ranking(term) or scans.prefix(term) for term in node.subterms):
+            found.update([*_statistics_of_pieces(node, by_tensor, found | reducing)])
         # A sliding window reads each element several times.
         found.update([*first_behind(node.sliding_loads, _computes, data=True)])
         subscripts = (part for load in node.data_loads for part in walk(*load.args) if part.op == "load")
-        found.update([*first_behind(subscripts, _reduces, data=False)])
+        found.update([*first_behind(subscripts, lambda source: source.reduces, data=False)])
         # One element of each normalized row, as in a loss: the rows are then free to be cut into tiles.
         if node.gathers and any(s in normalized and len(s.axes) > len(node.axes) for s in sources):
             found.add(node)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 
-from symfuse.algebra import OPERATORS, Size, Tensor, Term, as_size, index, rewrite, walk
+from symfuse.algebra import OPERATORS, Size, Tensor, Term, as_size, index, rewrite, scans, walk
 
 Counts = dict[str, int | None]
 
@@ -36,9 +36,9 @@ def _points(extents: Iterable[Size], sizes: Mapping[str, int]) -> int:
 
 def _flops(terms: Sequence[Term], sizes: Mapping[str, int]) -> int:
     """The arithmetic that the terms need, with nothing counted for recomputation."""
-    values = (node for node in walk(*terms) if node.dtype.is_float)
+    values = (node for node in walk(*terms) if node.dtype.is_float and not scans.is_spelling(node))
     counted = (
-        node.args[0] if node.is_reduction else node
+        node.args[0] if node.is_reduction and not scans.prefix(node) else node
         for node in values
         if node.is_reduction or node.op in OPERATORS
     )
