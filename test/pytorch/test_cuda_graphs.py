@@ -87,3 +87,12 @@ def test_the_check_allows_for_eagers_own_drift_and_for_nothing_else(dtype):
     assert found(exact)[0] == 0
     if dtype == torch.float32:
         assert found([*layers(x, weights)[:1], exact[1] + 1, exact[2]])[0] == 1
+
+
+def test_equal_elements_of_a_top_k_may_come_in_our_order():
+    x = torch.tensor([1.0, 5, 5, 0, 5])
+    eager = [torch.tensor([5.0, 5]), torch.tensor([4, 2])]
+    assert first_difference([eager[0], torch.tensor([1, 2])], eager, lambda: x.topk(2)) is None
+    distinct = torch.arange(5.0)
+    wrong = [torch.tensor([4.0, 3]), torch.tensor([3, 4])]
+    assert first_difference(wrong, distinct.topk(2), lambda: distinct.topk(2)) == (1, 1)

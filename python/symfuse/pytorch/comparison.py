@@ -73,7 +73,14 @@ class _Widened(TorchDispatchMode):
         args, kwargs = tree_map(_widened, (args, kwargs))
         if op in FUSED_ATTENTION:  # Those for CUDA take no f64.
             return in_general(op, *args, **kwargs), *[None] * (len(op._schema.returns) - 1)
-        return op(*args, **kwargs)
+        return (_stable_top if op is torch.ops.aten.topk.default else op)(*args, **kwargs)
+
+
+def _stable_top(
+    tensor: torch.Tensor, count: int, dim: int = -1, largest: bool = True, sorted: bool = True
+) -> tuple[torch.Tensor, ...]:
+    """PyTorch leaves the order of equal elements open, so ours is as right as its own."""
+    return tuple(part.narrow(dim, 0, count) for part in tensor.sort(dim=dim, descending=largest, stable=True))
 
 
 def _widened(value: Any) -> Any:
