@@ -11,14 +11,14 @@ from onnx.reference import ReferenceEvaluator
 
 import symfuse
 from support import commands
-from symfuse.errors import CompileError
+from symfuse.errors import CompileError, UsageError
 from symfuse.toolchain.stock import compile_stock
 
 ELEMENTS = {"uint8": "ui8", "int64": "si64", "float32": "f32", "bool": "i1"}
 BYTES = np.array([[200, 3, 255, 128], [0, 127, 129, 9]], np.uint8)
 FLOATS = np.array([[-200, 250.5, 0.25, 130], [7, -3, 0, 128]], np.float32)
 GAPS = np.where(FLOATS == 7, math.nan, FLOATS)
-LONGS = np.array([[2**62 + 1, -(2**60) - 1, 7, -7]], np.int64)
+LONGS = np.array([[2**62 + 1, -(2**60) - 1, 7, -7, -(2**63)]], np.int64)
 QUERIES = np.arange(32, dtype=np.float32).reshape(1, 1, 2, 16) / 32
 KEPT = np.array([[[[False, False], [True, False]]]])
 ATTENDED = np.stack([np.zeros(16, np.float32), QUERIES[0, 0, 0]])[None, None]
@@ -76,6 +76,8 @@ CASES = {
     "wrapped": ("add.Tensor", [BYTES, BYTES, 1], BYTES + BYTES),
     "to_bytes": ("to.dtype", [abs(FLOATS), 0, False, False, None], abs(FLOATS).astype(np.uint8)),
     "thirds": ("floor_divide.Scalar", [LONGS, 3], LONGS // 3),
+    "negated": ("neg", [LONGS], -LONGS),
+    "negated_bytes": ("neg", [BYTES], -BYTES),
     "floored": ("div.Tensor_mode", [LONGS, LONGS % 5 - 7, "floor"], LONGS // (LONGS % 5 - 7)),
     "least": ("argmin", [GAPS, 1, False], GAPS.argmin(1)),
     "clamped": ("clamp", [GAPS, -1, 1.5], GAPS.clip(-1, 1.5)),
@@ -149,6 +151,17 @@ def division(folder, dtype):
 def test_onnx_divides_unsigned_numbers(dtype, tmp_path):
     path, arrays, want = division(tmp_path, dtype)
     np.testing.assert_array_equal(commands.run_module(symfuse.compile(path), *arrays), want)
+
+
+def test_onnx_negates_integers_exactly_and_minds_their_sign(tmp_path):
+    text = '<ir_version: 9, opset_import: ["" : 18]> main (int32[2] x) => (int32[2] y) { y = Neg(x) }'
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "model.onnx")
+    model = symfuse.load(symfuse.compile(tmp_path / "model.onnx"))
+    np.testing.assert_array_equal(model(np.array([123456789, -5], ">i4")), [-123456789, 5])
+    with pytest.raises(UsageError, match=r"must be int32\[2\], not uint32"):
+        model(np.zeros(2, np.uint32))
+    with pytest.raises(UsageError, match="out of bounds"):
+        model([2**40, 0])
 
 
 @pytest.mark.parametrize("dtype", [np.uint16, np.uint64])

@@ -134,6 +134,23 @@ def depthwise_convolution(g):
     return [g("ConvInteger", g.given(whole(U8, 1, 8, 9, 20)), whole(U8, 8, 1, 3, 3), U8(255), U8(1), group=8)]
 
 
+def uneven_padding(g):
+    x, w = g.given(whole(U8, 1, 3, 8, 9)), whole(I8, 4, 3, 3, 2)
+    windows = {"pads": [0, 1, 1, 0]}, {"auto_pad": "SAME_UPPER"}, {"auto_pad": "SAME_LOWER"}
+    return [g("ConvInteger", x, w, U8(9), strides=[2, 1], **window) for window in windows]
+
+
+def softmax_and_choice(g):
+    x, own = (g.given(whole(U8, 4, 6)), F32(2**-5), U8(7)), (F32(2**-8), U8(0))
+    shares = g("com.microsoft.QLinearSoftmax", *x, *own, opset=13, axis=-1)
+    return [shares, g("com.microsoft.QLinearWhere", g.given(real(4, 6) > 0), *x, *x, *x[1:])]
+
+
+def interpolation(g):
+    x = g("QuantizeLinear", g.given(whole(U8, 1, 2, 3, 4).astype(F32) // 16), F32(2**-4), U8(0))
+    return [g("Resize", x, "", F32([1, 1, 2, 2]), mode="linear")]
+
+
 def ties_and_saturation(g):
     x = g.given(
         np.array([[-1e6, -300, -2.5, -1.5, -0.5, 0.5, 1.5, 2.5, 126.5, 127.5, 254.5, 1e6]] * 3, F32) / 4
@@ -211,6 +228,7 @@ def test_products_are_exact_and_run_on_atoms(build, tmp_path):
     [
         ties_and_saturation,
         *slow(all_zeros, depthwise_convolution, blocked_weights, n_bits, runtime_operators),
+        *slow(uneven_padding, softmax_and_choice, interpolation),
     ],
 )
 def test_an_operator_keeps_its_meaning(build, tmp_path):

@@ -135,6 +135,24 @@ def test_integers(dtype):
     assert_as_eager(program, pairs([0, 1, -1, 3, -7, 64, 127, -128], dtype))
 
 
+def test_integers_at_the_ends_of_their_types():
+    def program(*tensors):
+        return [part for x in tensors for part in (-x, x // 3, x // -7)]
+
+    ends = [torch.iinfo(dtype) for dtype in (torch.int8, torch.int32, torch.int64)]
+    tensors = (
+        torch.tensor([it.min, it.min + 1, it.max - 2, -7], dtype=getattr(torch, it.dtype)) for it in ends
+    )
+    assert_as_eager(program, tuple(tensors))
+
+
+def test_a_remainder_of_sizes_has_its_divisors_sign():
+    def program(x):
+        return F.pad(x, (0, -x.shape[1] % 4)) + x.shape[1] % -3
+
+    assert_as_eager(program, (torch.randn(2, 9),), (torch.randn(2, 14),), dynamic=True)
+
+
 def test_reductions_with_ties_and_nan():
     def program(x):
         return {

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+import torch.ao.quantization.fx._decomposed
 
 from support.eager import assert_as_eager
 from symfuse.sgraph import dialect
@@ -77,3 +78,15 @@ def test_the_operators_of_export_based_quantization(tmp_path):
 def test_packed_int8_weights():
     weight = torch.randint(-128, 128, (48, 64), dtype=torch.int8)
     assert_as_eager(torch._weight_int8pack_mm, (torch.randn(3, 64), weight, torch.rand(48) / 500))
+
+
+@pytest.mark.slow
+def test_zero_points_are_never_cut_to_fit():
+    def program(x, scales, zeros):
+        return torch.ops.quantized_decomposed.dequantize_per_channel(
+            x, scales, zeros, 0, -128, 127, torch.int8
+        )
+
+    x, scales = torch.randint(-128, 128, (3, 5), dtype=torch.int8), torch.rand(3)
+    assert_as_eager(program, (x, scales, torch.tensor([12.5, -200, 5.25])))
+    assert_as_eager(program, (x, scales, torch.tensor([128, -200, 5])))

@@ -119,3 +119,18 @@ def test_warnings_remarks_and_reports_name_the_module_and_the_line(tmp_path, cap
         torch.compile(model, backend="symfuse", options=options)(blocks, torch.randn(4, 16))
     assert re.search(r"test_serving.py:\d+:0: remark: .*\(in blocks.last\)", capfd.readouterr().err)
     assert re.search(r"test_serving.py:\d+:0 in blocks\.", (tmp_path / "r.json").read_text())
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:symfuse left")
+@pytest.mark.parametrize(
+    "norm", [torch.nn.LayerNorm(16), torch.nn.GroupNorm(2, 16), torch.nn.BatchNorm1d(16)]
+)
+def test_training_under_autocast(norm):
+    model, x, gradients = torch.nn.Sequential(torch.nn.Linear(16, 16), norm), torch.randn(8, 16), []
+    for call in (model, torch.compile(model, backend="symfuse")):
+        with torch.enable_grad():
+            with torch.autocast("cpu"):
+                y = call(x)
+            gradients += torch.autograd.grad((y.float() * x).sum(), model[0].weight)
+    torch.testing.assert_close(*gradients, rtol=0.05, atol=0.2)

@@ -33,7 +33,7 @@ _REDUCED_RANGE = 64
 def spell_out_quantization(model: Any, folder: Path) -> None:
     """Rewrite the model in place. `folder` holds its external data."""
     if _has(model.graph, _RULES):
-        Writer(model, model.graph, folder).rewrite(_RULES)
+        Writer(model, model.graph, folder).rewrite(_RULES | {("", "Resize"): _resize})
         drop_unused_constants(model.graph)
 
 
@@ -190,7 +190,24 @@ def _product(write: Writer, a: str, b: str, a_zero: str = "", b_zero: str = "") 
 
 
 def _convolution(write: Writer, x: str, w: str, x_zero: str = "", w_zero: str = "", **window: Any) -> str:
-    return write("Conv", _centred(write, x, x_zero, 1), _centred(write, w, w_zero, 0), **window)
+    image, pads = _centred(write, x, x_zero, 1), window.get("pads", [])
+    before, after = pads[: len(pads) // 2], pads[len(pads) // 2 :]
+    # IREE pads integers only alike on both sides.
+    if window.get("auto_pad", b"").startswith(b"SAME"):
+        image = write("Pad", image, _same_padding(write, x, w, window.pop("auto_pad"), window))
+    elif before != after:
+        image, window["pads"] = write("Pad", image, _sizes(0, 0, *before, 0, 0, *after)), [0] * len(pads)
+    return write("Conv", image, _centred(write, w, w_zero, 0), **window)
+
+
+def _same_padding(write: Writer, x: str, w: str, mode: bytes, window: dict[str, Any]) -> str:
+    taps, sizes = np.array(write.shape(w)[2:], np.int64), write.shape(x)[2:]
+    strides, gaps = (np.array(window.get(key, np.ones_like(taps))) for key in ("strides", "dilations"))
+    if any(size is None and stride > 1 for size, stride in zip(sizes, strides)):
+        raise ValueError("auto_pad with a stride needs a fixed size")
+    total = np.maximum((taps - 1) * gaps - (np.array([size or 1 for size in sizes]) - 1) % strides, 0)
+    before = (total + (mode == b"SAME_LOWER")) // 2
+    return write.constant(_sizes(0, 0, *before, 0, 0, *total - before))
 
 
 def _requantized(write: Writer, total: str, scales: tuple[str, str], scale: str, zero: str) -> str:
@@ -291,6 +308,30 @@ def _concatenation(write: Writer, scale: str, zero: str, *operands: str, axis: i
     return _in_floats("Concat", len(operands) // 3, write, *operands, scale, zero, axis=axis)
 
 
+def _choice(write: Writer, condition: str, *operands: str) -> str:
+    values = (_dequantize(write, *operands[start : start + 3]) for start in (0, 3))
+    return _quantize(write, write("Where", condition, *values), *operands[6:])
+
+
+def _softmax(write: Writer, *operands: str, opset: int, axis: int = -1) -> str:
+    if opset < 13 and axis not in (-1, len(write.shape(operands[0])) - 1):
+        raise ValueError("before operator set 13, only the last axis is supported")
+    return _in_floats("Softmax", 1, write, *operands, axis=axis)
+
+
+def _resize(write: Writer, x: str, *others: str, **options: Any) -> str:
+    """A quantizer leaves it on the bytes, which IREE cannot interpolate."""
+    if options.get("mode", b"nearest") == b"nearest" or (element := write.element(x)) not in _RANGES:
+        return write("Resize", x, *others, **options)
+    return _saturated(
+        write, write("Resize", _as(write, _integers(write, x), _FLOAT), *others, **options), "", element
+    )
+
+
+def _refuse(*_: Any, **__: Any) -> str:
+    raise ValueError("this operator is not supported; leave it out of the quantizer's op_types_to_quantize")
+
+
 def _blocked_product(
     write: Writer,
     x: str,
@@ -348,6 +389,9 @@ _RULES: dict[tuple[str, str], Rule] = {
     (_RUNTIME, "DynamicQuantizeMatMul"): _dynamic_product,
     (_RUNTIME, "MatMulNBits"): _blocked_product,
     (_RUNTIME, "QLinearConcat"): _concatenation,
+    (_RUNTIME, "QLinearWhere"): _choice,
+    (_RUNTIME, "QLinearSoftmax"): _softmax,
+    **{(_RUNTIME, op): _refuse for op in ("DynamicQuantizeLSTM", "QAttention", "QEmbedLayerNormalization")},
     **{(_RUNTIME, f"QLinear{op}"): partial(_in_floats, op, 2) for op in ("Add", "Mul")},
     **{
         (_RUNTIME, f"QLinear{op}"): partial(_in_floats, op, 1)

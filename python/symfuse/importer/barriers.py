@@ -16,12 +16,11 @@ def _computes(node: Node) -> bool:
 def _statistics_of_pieces(node: Node, by_tensor: Mapping[Tensor, Node], stops: set[Node]) -> Iterator[Node]:
     """A top-k or a scan keeps a flattened axis whole, so it would compute these anew at each index."""
     for term in walk(inlined(node, by_tensor, stops)):
-        for load in walk(term) if ranks.is_ranking(term) or scans.prefix(term) else ():
-            if load.op == "load" and by_tensor[load.attr].reduces:
-                if any(
-                    part.op in ("floordiv", "mod") and term.attr in part.free for part in walk(*load.args)
-                ):
-                    yield by_tensor[load.attr]
+        is_ordered = ranks.is_ranking(term) or scans.prefix(term)
+        for load in (part for part in walk(term) if part.op == "load") if is_ordered else ():
+            divisions = (part for part in walk(*load.args) if part.op in ("floordiv", "mod"))
+            if by_tensor[load.attr].reduces and any(term.attr in part.free for part in divisions):
+                yield by_tensor[load.attr]
 
 
 def barriers(

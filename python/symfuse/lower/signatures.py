@@ -60,9 +60,9 @@ def _result(value: ir.Value) -> Port:
 
 def _port(name: str, kind: Any, is_updated: bool = False) -> Port:
     is_tensor, dtype = isinstance(kind, ir.RankedTensorType), None
+    element = str(kind.element_type if is_tensor else kind)
     with contextlib.suppress(KeyError):
-        dtype = DType.parse(str(kind.element_type if is_tensor else kind).removeprefix("s")).numpy.name
-    if not is_tensor:
-        return Port(name, dtype, is_updated=is_updated)
-    shape = ["?" if kind.is_dynamic_dim(dim) else size for dim, size in enumerate(kind.shape)]
-    return Port(name, dtype, shape, is_updated)
+        dtype = DType.parse(element.removeprefix("s")).numpy.name
+    sizes = enumerate(kind.shape) if is_tensor else ()
+    shape = ["?" if kind.is_dynamic_dim(dim) else size for dim, size in sizes]
+    return Port(name, dtype, shape if is_tensor else None, is_updated, is_signless=element.startswith("i"))

@@ -91,6 +91,8 @@ class Placement:
             numbers = [value for value in values if isinstance(value, torch.SymInt | torch.SymFloat)]
             if free_unbacked_symbols([*tensors_in(values), *numbers]):
                 raise Unsupported("a size depends on data")
+            if _has_mistraced_statistics(node):
+                raise Unsupported("PyTorch traces its statistics in another type than it gives them")
             lowering = Lowering(self._graph)
             for source in dict.fromkeys(
                 [*size_arguments(self._graph), *filter(makes_tensors, node.all_input_nodes)]
@@ -103,6 +105,14 @@ class Placement:
         except Exception as failure:  # A decomposition may not cover a call that the operator itself does.
             return f"{type(failure).__name__}: {str(failure).strip().partition(chr(10))[0]}"
         return None
+
+
+def _has_mistraced_statistics(node: Node) -> bool:
+    """Under the CPU's autocast, a norm of 16-bit floats has f32 parameters, and so f32 statistics."""
+    read = tensors_in(list(map(example, node.all_input_nodes)))
+    is_mixed = len({tensor.dtype for tensor in read}) > 1 and read[0].is_cpu
+    is_saved = any(user.target is operator.getitem and user.args[1] and user.users for user in node.users)
+    return is_mixed and is_saved and "_norm" in str(node.target)
 
 
 def _is_python_float(node: Node) -> bool:

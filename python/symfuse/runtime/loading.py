@@ -117,13 +117,18 @@ class Entry:
         array = _as_array(value) if _is_tensor(value) else np.asarray(value)
         # Python's own numbers and lists have no width.
         if port.dtype and not is_array and np.can_cast(array.dtype, _nearest(port.dtype), "same_kind"):
-            array = np.asarray(value, port.dtype)
+            try:
+                array = np.asarray(value, port.dtype)
+            except OverflowError as error:
+                raise UsageError(f"{self.name}: {port.name}: {error}") from None
+        array = array.astype(array.dtype.newbyteorder("="), copy=False)
         shape = port.shape or ()
         fits = len(shape) == array.ndim and all(
             isinstance(wanted, str) or wanted == size for wanted, size in zip(shape, array.shape)
         )
-        # MLIR's integers have no sign.
-        if port.dtype and not (fits and array.dtype.name in (port.dtype, f"u{port.dtype}")):
+        if port.dtype and not (
+            fits and array.dtype.name in (port.dtype, f"{'u' * port.is_signless}{port.dtype}")
+        ):
             raise UsageError(
                 f"{self.name}: {port.name} must be {port.type}, not {array.dtype}{list(array.shape)}"
             )

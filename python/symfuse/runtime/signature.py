@@ -14,13 +14,14 @@ class Port:
     """An argument or a result. `dtype` is NumPy's name, or None if the module does not say.
 
     A scalar has no `shape`. A run-time size is its name, or `?`. `is_updated` marks a tensor that is changed
-    in place.
+    in place. `is_signless` marks an integer of MLIR's, which may stand for an unsigned one.
     """
 
     name: str
     dtype: str | None = None
     shape: Sequence[int | str] | None = None
     is_updated: bool = False
+    is_signless: bool = False
 
     @property
     def type(self) -> str:

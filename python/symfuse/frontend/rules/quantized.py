@@ -8,7 +8,7 @@ import torch.ao.quantization.fx._decomposed  # It defines the operators of `deco
 from torch.utils._python_dispatch import _disable_current_modes
 
 from symfuse.errors import Unsupported
-from symfuse.frontend.recorder import rule
+from symfuse.frontend.recorder import require, rule
 from symfuse.frontend.rules.values import convert
 
 aten, decomposed = torch.ops.aten, torch.ops.quantized_decomposed
@@ -97,6 +97,10 @@ def _dequantize_channels(
     *_: Any,
     out_dtype: torch.dtype | None = None,
 ) -> torch.Tensor:
-    # Zero points are stored in 64 bits, and lie in the range of `x`.
-    centred = x if zeros is None else x.int() - _along(convert(zeros, x.dtype).int(), axis, x)
+    if zeros is not None and not (zeros.is_floating_point() or x.is_floating_point()):
+        # They are stored in 64 bits. In the type of `x`, they show that a sum of products cannot wrap.
+        narrow = convert(zeros, x.dtype)
+        require(narrow == zeros, "a zero point is outside the range of its quantized type")
+        x, zeros = x.int(), narrow.int()
+    centred = x if zeros is None else x - _along(zeros, axis, x)
     return convert(centred * _along(scales, axis, x), out_dtype or torch.float32)

@@ -1,4 +1,4 @@
-"""PyTorch ops that IREE converts by a formula which is wrong for some operands, each with one that holds."""
+"""Ops of PyTorch and ONNX that IREE converts wrongly for some operands, each with a formula that holds."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -25,8 +25,31 @@ def _floor_division(op: ir.Operation) -> ir.Value | None:
     if not element_of(kind).startswith("si") or (mode and constant_of(mode[0]) != "floor"):
         return None
     overload = "Tensor" if element_of(divisor.type) else "Scalar"
-    multiple = call("sub.Tensor", kind, dividend, call(f"remainder.{overload}", kind, dividend, divisor), 1)
-    return call(f"div.{overload}_mode", kind, multiple, divisor, "trunc")
+    quotient = call(f"div.{overload}_mode", kind, dividend, divisor, "trunc")
+    rest = call("sub.Tensor", kind, dividend, call(f"mul.{overload}", kind, quotient, divisor), 1)
+    # The two remainders differ just where the quotient was rounded up.
+    floored = call(f"remainder.{overload}", kind, dividend, divisor)
+    is_above = call("ne.Tensor", tensor_type(shape_of(kind), "i1"), rest, floored)
+    return call("sub.Tensor", kind, quotient, converted(is_above, element_of(kind)), 1)
+
+
+def _negation(op: ir.Operation) -> ir.Value | None:
+    """IREE negates integers as f32, which holds only 24 bits."""
+    if not element_of(op.result.type).startswith(("si", "ui")):
+        return None
+    (x,) = op.operands
+    return call("sub.Tensor", x.type, call("zeros_like", x.type, x, None, None, None, None, None), x, 1)
+
+
+def _size_remainder(op: ir.Operation) -> ir.Value:
+    """IREE gives it the dividend's sign, and Python the divisor's."""
+    kind, (dividend, divisor) = op.result.type, op.operands
+    return call(
+        "sub.int",
+        kind,
+        dividend,
+        call("mul.int", kind, call("floordiv.int", kind, dividend, divisor), divisor),
+    )
 
 
 def _clamp(op: ir.Operation) -> ir.Value | None:
@@ -100,6 +123,9 @@ FORMULAS: Mapping[str, Callable[[ir.Operation], ir.Value | None]] = {
     "torch.aten.floor_divide.Scalar": _floor_division,
     "torch.aten.div.Scalar_mode": _floor_division,
     "torch.aten.div.Tensor_mode": _floor_division,
+    "torch.aten.remainder.int": _size_remainder,
+    "torch.aten.neg": _negation,
+    "onnx.Neg": _negation,
     "torch.aten.clamp": _clamp,
     "torch.aten.clamp_min": _clamp,
     "torch.aten.clamp_max": _clamp,
@@ -115,9 +141,10 @@ FORMULAS: Mapping[str, Callable[[ir.Operation], ir.Value | None]] = {
 
 def mend(op: ir.Operation) -> bool:
     """Whether the op was replaced."""
-    if op.name not in FORMULAS or not element_of(op.result.type):
+    name = op.attributes["name"].value if op.name == "torch.operator" else op.name
+    if name not in FORMULAS or not (element_of(op.result.type) or name.endswith(".int")):
         return False
-    if (value := FORMULAS[op.name](op)) is None:
+    if (value := FORMULAS[name](op)) is None:
         return False
     op.result.replace_all_uses_with(value)
     op.erase()
