@@ -82,13 +82,13 @@ def test_scalar_arguments_and_integer_results():
 
 def test_stock_is_the_reference_for_what_the_algebra_cannot_say(tmp_path):
     source = workload("""
-    func.func @main(%x: tensor<16xf32>) -> tensor<16xf32> {
+    func.func @main(%x: tensor<300xf32>) -> tensor<300xf32> {
       %y = "stablehlo.sort"(%x) ({
       ^bb0(%a: tensor<f32>, %b: tensor<f32>):
         %less = stablehlo.compare LT, %a, %b : (tensor<f32>, tensor<f32>) -> tensor<i1>
         stablehlo.return %less : tensor<i1>
-      }) {dimension = 0} : (tensor<16xf32>) -> tensor<16xf32>
-      return %y : tensor<16xf32>
+      }) {dimension = 0} : (tensor<300xf32>) -> tensor<300xf32>
+      return %y : tensor<300xf32>
     }""")
     assert bench(source.path, "--only", "O0", "--bundle", tmp_path) == 0
     assert Manifest.load(tmp_path).cases[0].contenders[0].problem.reference_kind == "stock"

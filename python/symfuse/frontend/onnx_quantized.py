@@ -309,8 +309,9 @@ def _concatenation(write: Writer, scale: str, zero: str, *operands: str, axis: i
 
 
 def _choice(write: Writer, condition: str, *operands: str) -> str:
-    values = (_dequantize(write, *operands[start : start + 3]) for start in (0, 3))
-    return _quantize(write, write("Where", condition, *values), *operands[6:])
+    a, a_scale, a_zero, b, b_scale, b_zero, scale, zero = operands
+    values = _dequantize(write, a, a_scale, a_zero), _dequantize(write, b, b_scale, b_zero)
+    return _quantize(write, write("Where", condition, *values), scale, zero)
 
 
 def _softmax(write: Writer, *operands: str, opset: int, axis: int = -1) -> str:
