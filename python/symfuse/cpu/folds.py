@@ -119,6 +119,7 @@ class _Fold:
             with loop(start, stop, carry=totals) as step:
                 here = points({**at, depth: step.index})
                 prefetch.next_strip(fold, here[:columns], self.shape.columns)
+                prefetch.next_lookups(fold, here[:columns])
                 step.keep(*chain(*map(self.accumulate, self.states(step.carried), here)))
             return step.results
 

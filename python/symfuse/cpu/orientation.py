@@ -103,7 +103,8 @@ class Orientation:
             lane = self._preferred(axes) or self.best([large], large.free)
             wide, other = (small, large) if lane not in large.free else (large, small)
             column = self._column([wide], wide.free - other.free) if lane in depths else lane
-            if lane is not None and column is not None and column not in other.free:
+            is_depthwise = other.free <= wide.free and lane == column and sliding.windows(wide)
+            if lane is not None and column is not None and column not in other.free and not is_depthwise:
                 row = self._row(other.free - wide.free, other)
                 inward = self._inward(node, lane, [large])
                 if lane not in depths and other.op == "load" and contiguous_axis(other) in depths:

@@ -7,7 +7,7 @@ hardware's prefetcher stops at every page, and has no lead at all while the core
 import math
 from collections.abc import Sequence
 
-from symfuse.algebra import Axis, Term, indices
+from symfuse.algebra import Axis, Term, apply, index, indices, substitute
 from symfuse.cpu import memory
 from symfuse.cpu.access import density, is_large, length
 from symfuse.cpu.core import LINE_BYTES
@@ -20,6 +20,7 @@ from symfuse.tile.program import Load, leaves
 _LEAD_BYTES = 4096
 _STRIP_LEAD_BYTES = 384
 _MOST_STEPS_AHEAD = 64
+_LOOKUPS_AHEAD = 16
 
 
 def _fetch(point: Point, load: Term, where: Term) -> None:
@@ -73,6 +74,19 @@ def next_strip(fold: Fold, points: Sequence[Point], group: int) -> None:
                 depth: point.at[depth] + select(wraps, block.tiles[depth], 0),
             }
             _fetch(Point(block, {**point.at, **at}), load, Load.of(load).address)
+
+
+def next_lookups(fold: Fold, points: Sequence[Point]) -> None:
+    """In a vertical fold over rows that a list of indices names: the row that a later index names."""
+    depth = fold.depths[-1]
+    later = apply("minimum", depth + _LOOKUPS_AHEAD, index(depth.extent) - 1)
+    for load in leaves(*fold.terms):
+        lookups = leaves(*load.args) if load.op == "load" and is_large(load) else []
+        if not lookups or not all(it.op == "load" and index(depth) in it.args for it in lookups):
+            continue
+        for vector, point in enumerate(points):
+            if _starts_line(fold, load, point, vector):
+                _fetch(point, load, substitute(Load.of(load).address, {depth: later}))
 
 
 def broadcast_streams(fold: Fold) -> list[Term]:

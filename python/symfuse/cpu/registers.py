@@ -123,7 +123,9 @@ def _tables(work: _Work, core: Core) -> _Tables:
         finish = 20 + points * 3 / core.load_rate
     spare = 1 + work.spare + 4 * costly
     widest = core.registers // 8 if costly else np.where(rows <= 2, 4 if work.horizontal else 8, 6)
-    fits = (points > 0) & (columns <= widest) & ((points + columns + spare <= core.registers) | (points == 1))
+    # One row uses each column's operand as it is loaded.
+    held = points + np.where(rows > 1, columns, 1) + spare
+    fits = (points > 0) & (columns <= widest) & ((held <= core.registers) | (points == 1))
     return _Tables(np.argwhere(fits), unroll, cycles * (points > 0), finish * (points > 0))
 
 

@@ -12,7 +12,7 @@ from symfuse.cpu.core import LINE_BYTES, SECOND_LEVEL_BYTES_PER_CYCLE
 from symfuse.cpu.orientation import largest_load
 from symfuse.cpu.plan import Fold, Repeat, Sweep
 from symfuse.sgraph.device import Device
-from symfuse.tile.program import Load, Store, TileProgram, leaves
+from symfuse.tile.program import Load, Store, TileProgram, leaves, surface
 
 _PAGE_BYTES = 4096
 # How many pages a core's nearest address cache and its prefetchers keep track of.
@@ -103,7 +103,9 @@ class Traffic:
 
     def run_length(self, position: Term) -> Any:
         """How many consecutive elements a tile covers, with those that a short stride passes over."""
-        strides = {axis: indices.stride(position, axis) for axis in position.free}
+        # An axis that only picks an index from a list jumps about.
+        direct = (part.attr for part in surface(position) if part.op == "axis")
+        strides = {axis: indices.stride(position, axis) for axis in direct}
         known = {axis: 1 if step is None else abs(self.value(step)) for axis, step in strides.items()}
         run: Any = min((stride for stride in known.values() if 0 < stride <= _SHORT_STRIDE), default=1)
         for axis in sorted(known, key=lambda axis: (known[axis], axis.name)):
