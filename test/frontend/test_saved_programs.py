@@ -71,7 +71,8 @@ def test_weights_and_run_time_sizes(save, tmp_path):
     function = Function(symfuse.compile(path, strict=True, report=tmp_path / "r.json"))
     for shape in (3, 5), (1, 1), (2, 40):
         assert_agrees(function, model, torch.randint(50, shape))
-    assert json.loads((tmp_path / "r.json").read_text())["totals"]["optimized"] >= 2
+    totals = json.loads((tmp_path / "r.json").read_text())["totals"]
+    assert totals["optimized"] == totals["regions"] > 0
 
 
 @pytest.mark.slow

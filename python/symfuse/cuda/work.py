@@ -10,7 +10,7 @@ import numpy as np
 
 from symfuse.algebra import Axis, Size, Term, index, indices, reduce, walk
 from symfuse.algebra.evaluate import Evaluator
-from symfuse.algebra.sliding import steps, windows
+from symfuse.algebra.sliding import overlaps, steps, windows
 from symfuse.cuda import access, operands, orders
 from symfuse.cuda.access import Access
 from symfuse.cuda.arrange import is_product, is_stencil
@@ -21,6 +21,9 @@ Axes = frozenset[Axis]
 _TYPICAL_SIZE = 512
 # The part of its axis that the average window is taken to leave, if it ends where a tensor says.
 _TYPICAL_FILL = 0.75
+
+# Windows that do not overlap look like heads, but are narrower.
+_WIDEST_PATCH = 16
 
 
 @dataclass(frozen=True)
@@ -116,7 +119,12 @@ class WorkSummary:
         used |= {axis for transfer in self.transfers for axis in transfer.axes} | orders.slots(program)
         self.whole = [axis for axis in program.whole if axis in used or not orders.scans(program)]
         subscripts = {at for term in program.terms if term.op == "load" for at in term.args}
-        shifting = {axis for at in subscripts if len(steps(at)) > 1 for axis, _ in steps(at)}
+        shifting = {
+            axis
+            for at in subscripts
+            for axis, _ in steps(at)
+            if overlaps(at) or (len(steps(at)) > 1 and self.extent(axis.extent) <= _WIDEST_PATCH)
+        }
         depths = {axis for fold in self.reductions for axis in fold.depth}
         self.taps = [axis for axis in self.whole if axis in shifting & depths]
 
