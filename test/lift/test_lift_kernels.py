@@ -171,3 +171,47 @@ def test_cores_share_the_total_of_a_matrix(monkeypatch):
     f = Function(compile_stock(module), "f")
     for n in (0, 1, 599):
         assert f(a, np.array(n, np.int32)) == [np.tril(a[:n]).sum()]
+
+
+def test_a_return_from_a_loop_on_the_host():
+    text = """#include <math.h>
+    int f(double a[][5], int *p, int n) {
+      for (int k = 0; k < n; k++) {
+        int m = k;
+        for (int i = k + 1; i < n; i++) if (fabs(a[i][k]) > fabs(a[m][k])) m = i;
+        if (a[m][k] == 0) return k + 1;
+        p[k] = m;
+        if (m != k) for (int j = 0; j < n; j++) { double x = a[k][j]; a[k][j] = a[m][j]; a[m][j] = x; }
+        for (int i = k + 1; i < n; i++) {
+          a[i][k] /= a[k][k];
+          for (int j = k + 1; j < n; j++) a[i][j] -= a[i][k] * a[k][j];
+        }
+      }
+      return 0;
+    }"""
+    f = Function(compile_stock(symfuse.lift(saved(text, ".c"), "mlir")), "f")
+    a, rest = np.random.default_rng(0).normal(size=(5, 5)), (np.zeros(5, np.int32), np.array(5, np.int32))
+    assert f(a, *rest)[0] == 0
+    a[:, 2] = 0
+    assert f(a, *rest)[0] == 3
+
+
+def test_an_array_of_loop_bounds_is_taken_whole():
+    text = """void f(int *p, double *v, double *y, int n) {
+      for (int i = 0; i < n; i++) { y[i] = 0; for (int k = p[i]; k < p[i + 1]; k++) y[i] += v[k]; }
+    }"""
+    f = Function(compile_stock(emit_for_cpu(analyze(saved(text, ".c"), sizes="n=3"))), "f")
+    starts, rest = np.array([0, 1, 1, 4], np.int32), (np.arange(1.0, 5), np.zeros(3))
+    assert f(starts, *rest)[0].tolist() == [1, 0, 9]
+    with pytest.raises(RuntimeError, match="'p' is too short"):
+        f(starts[:3], *rest)
+
+
+def test_a_packed_triangle_is_as_long_as_the_source_needs():
+    text = """void f(double *packed, double *y, int n) {
+      for (int j = 0, k = 0; j < n; j++) { for (int i = 0; i < j; i++) y[i] += packed[k++]; y[j] += packed[k++]; }
+    }"""
+    packed, y = np.arange(55.0), np.zeros(10)
+    (ours,) = Function(compile_stock(emit_for_cpu(analyze(saved(text, ".c"), sizes="n=10"))), "f")(packed, y)
+    written(text)(packed, y, 10)
+    np.testing.assert_array_equal(ours, y)

@@ -184,3 +184,31 @@ def test_a_product_over_a_triangle_makes_no_cube():
     b[-1], c[...] = np.inf, 0
     f(c, a, b, 3.0)
     assert np.isfinite(c).all()
+
+
+def test_a_summed_area_table_takes_two_passes():
+    text = """void f(double *a, int n, int m) {
+      for (int i = 0; i < n; i++) for (int j = 1; j < m; j++) a[i * m + j] += a[i * m + j - 1];
+      for (int i = 1; i < n; i++) for (int j = 0; j < m; j++) a[i * m + j] += a[(i - 1) * m + j];
+    }"""
+    f, a = lifted(text), np.arange(6000.0).reshape(100, 60)
+    expected = a.cumsum(0).cumsum(1)
+    tracemalloc.start()
+    f(a, 100, 60)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20 * a.nbytes
+    np.testing.assert_array_equal(a, expected)
+
+
+def test_an_element_that_a_macro_repeats_is_checked_once():
+    text = """#define MAX(a, b) ((a) > (b) ? (a) : (b))
+    double f(double *a, int n, int m) {
+      double x = 0;
+      for (int i = 0; i < n; i++) for (int j = 0; j < m; j++) x = MAX(x, a[i * m + j]);
+      return x;
+    }"""
+    assert symfuse.lift(saved(text, ".c"), "mlir").count("is too short") == 1
+    assert lifted(text)(np.arange(6.0), 2, 3) == 5
+    with pytest.raises(IndexError, match="too short"):
+        lifted(text)(np.arange(5.0), 2, 3)

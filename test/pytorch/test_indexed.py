@@ -240,6 +240,21 @@ def test_a_recurrence_is_never_computed_from_its_weights():
     assert_as_eager(lambda *own: (*program(*own), doubled(*own), horner(*own)), arguments)
 
 
+def test_recurrences_that_share_their_decay_or_are_read_elsewhere():
+    def states(a, b, h):
+        return torch.stack([h := a[:, t] * h + b[:, t] for t in range(a.shape[1])], 1)
+
+    def program(a, b, h):
+        halved = states(a / 2, b, h)
+        return states(a, states(a, b, h), h), states(a, 2 * b, h), halved, halved.flip(1) * 2
+
+    def projected(a, b, h, weight):
+        return torch.nn.functional.linear(states(a, b, h), weight)
+
+    assert_as_eager(program, (torch.full((2, 12, 5), 1e10), torch.zeros(2, 12, 5), torch.zeros(2, 5)))
+    assert_as_eager(projected, (*torch.rand(2, 2, 16, 8), torch.randn(2, 8), torch.randn(4, 8)))
+
+
 def test_steps_that_are_stored_out_of_place_or_share_a_factor():
     def program(a, b, h):
         filled = torch.zeros_like(b)

@@ -73,6 +73,15 @@ def recurs(*terms: Term) -> bool:
     return any(parts.decay is not None for parts in filter(None, map(prefix, walk(*terms))))
 
 
+def bare_products(*terms: Term) -> int:
+    """How many products there are but for the weights of recurrences that can be walked from end to end."""
+    found = ((node, prefix(node)) for node in walk(*terms))
+    whole = (
+        n for n, parts in found if parts and parts.decay is not None and parts.along.extent == n.attr.extent
+    )
+    return len({node for node in walk(*terms) if node.op == "prod"}.difference(walk(*whole)))
+
+
 def is_spelling(node: Term) -> bool:
     """Whether a node only helps to spell a scan, and so is never computed."""
     match node := _unmarked(node):

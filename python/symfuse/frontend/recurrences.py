@@ -179,8 +179,10 @@ class _Batcher:
 
     def replace(self, old: Node, view: Node) -> None:
         """By a copy that claims the old strides, which a compiled piece gives its results."""
+        is_dense = example(old).is_contiguous()
+        options = {"memory_format": torch.contiguous_format} if is_dense else {}
         with self.graph.inserting_before(old):
-            new = self.graph.call_function(aten.clone.default, (view,))
+            new = self.graph.call_function(aten.clone.default, (view,), options)
         new.meta.update(old.meta)
         old.replace_all_uses_with(new)
 

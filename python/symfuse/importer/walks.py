@@ -1,6 +1,6 @@
 """Where the results of sliding windows and of scans are stored. Neither is cheap one element at a time."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from symfuse.algebra import Tensor, index, scans
@@ -20,12 +20,12 @@ def walked_results(
         if node.sliding_loads:
             results |= _after_window(node, by_tensor, users, stored | results)
         elif scan := next(filter(None, map(scans.prefix, node.subterms)), None):
-            last, scan, own = _recurrence(node, by_tensor, users) or (node, scan, set())
-            spelling |= own
-            gates = epilogue_of(last, users, stored | results).gates
-            in_step = _in_step(gates, scan)
-            if len(in_step) < len(gates) or gates[-1] not in stored:
-                results.add(_last_computed(in_step))
+            for last, own_scan, own in [*_recurrences(node, by_tensor, users)] or [(node, scan, set())]:
+                spelling |= own
+                gates = epilogue_of(last, users, stored | results).gates
+                in_step = _in_step(gates, own_scan)
+                if len(in_step) < len(gates) or gates[-1] not in stored:
+                    results.add(_last_computed(in_step))
     return results, spelling
 
 
@@ -49,26 +49,29 @@ def _after_window(node: Node, by_tensor: Mapping[Tensor, Node], users: Users, st
     return {_last_computed(gates)}
 
 
-def _recurrence(
+def _recurrences(
     weights: Node, by_tensor: Mapping[Tensor, Node], users: Users
-) -> tuple[Node, scans.Prefix, set[Node]] | None:
-    """The recurrence whose weights a running product is, with the nodes that spell it."""
-    node = weights
-    while weights.term is not None and weights.term.op == "prod" and len(users[node]) == 1:
-        (node,) = users[node]
-        if not node.reduces:
-            continue
-        # Its operands have one dimension less, and only positions are needed of anything else.
-        data = {n for n in by_tensor.values() if n.tensor.dtype.is_float and len(n.axes) < len(weights.axes)}
-        if not (scan := scans.prefix(inlined(node, by_tensor, data))):
-            return None
-        spelling, stack = set[Node](), [node]
-        while stack:
-            fresh = {by_tensor[load.attr] for load in stack.pop().loads} - data - spelling
-            spelling |= fresh
-            stack += fresh
-        return node, scan, spelling
-    return None
+) -> Iterator[tuple[Node, scans.Prefix, set[Node]]]:
+    """The recurrences whose weights a running product is, each with the nodes that spell it."""
+    if weights.term is None or weights.term.op != "prod":
+        return
+    # Their operands have one dimension less, and only positions are needed of anything else.
+    data = {n for n in by_tensor.values() if n.tensor.dtype.is_float and len(n.axes) < len(weights.axes)}
+    for node in _reached(
+        weights, lambda n: () if n in data or (n.reduces and n is not weights) else users[n]
+    ):
+        if node.reduces and (scan := scans.prefix(inlined(node, by_tensor, data))) and scan.decay is not None:
+            behind = _reached(node, lambda n: {by_tensor[load.attr] for load in n.loads} - data)
+            yield node, scan, set(behind)
+
+
+def _reached(start: Node, neighbours: Callable[[Node], Iterable[Node]]) -> list[Node]:
+    found, stack = set[Node](), [start]
+    while stack:
+        fresh = set(neighbours(stack.pop())) - found
+        found |= fresh
+        stack += fresh
+    return sorted(found, key=lambda node: node.position)
 
 
 def _in_step(gates: Sequence[Node], scan: scans.Prefix) -> Sequence[Node]:

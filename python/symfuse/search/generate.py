@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, islice, product
 
-from symfuse.algebra import Definition, DType, Tensor, Term, canonical, masks
+from symfuse.algebra import Definition, DType, Tensor, Term, canonical, masks, scans
 from symfuse.algebra.precision import widen
 from symfuse.prove.gate.ranges import lost_range
 from symfuse.search import bounds, channels, integers, siblings
@@ -100,7 +100,7 @@ class _Search:
         forms = [[member, *self._safe_variants(member, narrow)] for member in group]
         for rank in range(max(map(len, forms))):
             chosen = [own[min(rank, len(own) - 1)] for own in forms]
-            if stores := siblings.together(chosen):
+            if (stores := siblings.together(chosen)) and not _breaks_a_recurrence(chosen, stores):
                 plain = [canonical(masks.lowest_as_infinite(widen(store.term))) for store in stores]
                 steps = tuple(step for own in chosen for step in self.region.steps.get(own, ()))
                 for terms in integers.forms(plain, self.device):
@@ -186,6 +186,12 @@ class _Search:
                 islice(sorted(pairs, key=lambda plan: plan.seconds), None if self.exhaustive else _PLANS_KEPT)
             )
         return plans
+
+
+def _breaks_a_recurrence(definitions: Sequence[Definition], stores: Stores) -> bool:
+    """Read at other steps than its own, one would be computed from its weights."""
+    before, after = ([own.term for own in side] for side in (definitions, stores))
+    return scans.recurs(*before) and scans.bare_products(*after) > scans.bare_products(*before)
 
 
 def _plans(stores: Stores, last: Stores, mapper: Mapper) -> list[Arrangement]:

@@ -40,6 +40,10 @@ def fixed_lengths(summary: Summary) -> dict[Term, Term]:
     steps = *all_steps(summary.steps), summary
     checked = {condition for stage in summary.stages for condition in stage.preconditions}
     observed = set(walk(*(term for step in steps for term in terms_in(step) if term not in checked)))
+    # What only a bound or a test between stages reads is in no use.
+    bounds = [axis.extent for node in observed for axis in node.free if isinstance(axis.extent, Term)]
+    between = (term for step in steps if not isinstance(step, Summary) for term in terms_in(step))
+    elsewhere = {parameter_name(node.attr) for node in walk(*bounds, *between) if node.op == "load"}
     for parameter in summary.function.parameters:
         own = [use for use in uses if parameter_name(use[0].attr) == parameter.name]
         for place, (length, given) in enumerate(zip(parameter.shape, shape_of(parameter, summary.sizes))):
@@ -53,7 +57,7 @@ def fixed_lengths(summary: Summary) -> dict[Term, Term]:
                 fixed[length] = given
             elif declared is not None and (place or not parameter.is_pointer):
                 fixed[length] = declared
-            elif own and length not in observed and is_all:
+            elif own and length not in observed and is_all and parameter.name not in elsewhere:
                 fixed[length] = index(int(sure))
             elif declared is not None and summary.sizes and summary.is_staged and declared.attr >= sure:
                 fixed[length] = declared
@@ -90,6 +94,7 @@ def _reach(uses: list[Use], place: int, summary: Summary) -> tuple[float, bool]:
             for end, (load, facts) in zip(ends, uses)
             if not is_padded(load.attr)
             and facts.conditions <= ranges
+            and _is_tight(replace(load.args[place], steps))
             and (not summary.is_staged or all(isinstance(axis.extent, int) for axis in load.args[place].free))
         ),
         default=0,

@@ -23,7 +23,16 @@ from symfuse.algebra import (
 from symfuse.lift.backend.magnitudes import carried, ceiling, grows, is_mask, magnitude, rough_bound, shadow
 from symfuse.lift.backend.prepare import is_padded, is_switch, parameter_name, prepare, unpadded
 from symfuse.lift.statements import is_intermediate
-from symfuse.lift.synthesis.facts import FALSE, TRUE, all_of, conjuncts, in_range, is_positional, is_static
+from symfuse.lift.synthesis.facts import (
+    FALSE,
+    TRUE,
+    Facts,
+    all_of,
+    conjuncts,
+    in_range,
+    is_positional,
+    is_static,
+)
 from symfuse.lift.synthesis.layout import layout_of
 from symfuse.lift.synthesis.memory import Write
 from symfuse.lift.synthesis.simplify import simplify
@@ -321,11 +330,22 @@ class Requirements:
                     ] = None
                     continue
             elif span is not None and is_positional(subscript):
+                if self._is_reached(name, dimension, span, known):
+                    continue
                 strays = (span[0] < 0) | (span[1] > length)
                 self._outside(point.given(strays), name, subscript, length)
             else:
                 self._outside(point, name, subscript, length)
             self.unbounded.add(name)
+
+    def _is_reached(self, name: str, dimension: int, span: tuple[Term, Term], known: Facts) -> bool:
+        """Whether an earlier check of lengths answers for a span, so that no guard need be computed."""
+        start, stop = (simplify(_unpadded(end), known) for end in span)
+        return any(
+            known.holds(check.when & (check.start <= start) & (stop <= check.stop))
+            for check in self.checks
+            if isinstance(check, Reach) and (check.array, check.dimension) == (name, dimension)
+        )
 
     def _outside(self, point: _Point, name: str, subscript: Term, length: Term | int) -> None:
         message = f"'{name.partition('@')[0]}' is too short, or an index into it is out of range"

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from iree.compiler import ir
-from iree.compiler.dialects import scf, tensor
+from iree.compiler.dialects import tensor
 
 from symfuse.algebra import Axis, DType, Tensor, Term, as_size, cast, index, select, walk
 from symfuse.lift.backend.assertions import assertions
 from symfuse.lift.backend.linalg import Tensors, is_slice, opaque, tied
 from symfuse.lift.backend.prepare import is_switch, prepare, restricted_axes, without_traps
-from symfuse.lift.backend.regions import branches, repeated
+from symfuse.lift.backend.regions import branches, counted, repeated
 from symfuse.lift.synthesis import memory
 from symfuse.lift.synthesis.facts import TRUE, Facts, all_of, conjuncts, in_range, is_positional
 from symfuse.lift.synthesis.layout import Digit, Layout, layout_of
@@ -127,10 +127,10 @@ class Scope:
             return inner._handed([merge.second for merge in merges], arrays)
 
         if loop.count is not None:
-            op = scf.ForOp(constant(0).ir, self.number(loop.count), constant(1).ir, initial)
-            with ir.InsertionPoint(op.body):
-                create("scf.yield", body(self.given([loop.iteration, *keys], list(op.body.arguments))))
-            self.receive(keys, op.results)
+            step = [loop.iteration, *keys]
+            self.receive(
+                keys, counted(self.number(loop.count), initial, lambda own: body(self.given(step, own)))
+            )
             return
         passed = list(keys)
 

@@ -50,6 +50,7 @@ from symfuse.lift.synthesis.summary import (
     argument,
     overwritten,
     shape_of,
+    terms_in,
 )
 
 _NO_OTHER_ORDER = Refusal("no other order of these iterations is better")
@@ -67,11 +68,28 @@ def summarize(function: Function, sizes: Sizes) -> Summary:
             with suppress(Refusal):
                 return _Stager(function, sizes, function.arrays).in_stages(None)
         try:
-            return _Stager(function, sizes, ()).whole()
+            whole = _Stager(function, sizes, ()).whole()
         except Refusal as refusal:
             return _Stager(function, sizes, function.arrays).in_stages(refusal)
+        if _searches_for_writes(whole):
+            with suppress(Refusal):
+                if not (staged := in_stages(whole)).sequential and not _searches_for_writes(staged):
+                    return staged
+        return whole
     except Refusal as refusal:
         raise refusal.placed(function.location) from None
+
+
+def _searches_for_writes(summary: Summary) -> bool:
+    """Whether a reduction divides positions by a size, to find the iteration that set an element.
+
+    Such a reduction is computed anew for each element that reads it.
+    """
+    reductions = (node for stage in summary.stages for node in walk(*terms_in(stage)) if node.is_reduction)
+    return any(
+        part.op == "floordiv" and part.free and is_positional(part) and part.args[1].op != "const"
+        for part in walk(*reductions)
+    )
 
 
 def in_stages(whole: Summary) -> Summary:
