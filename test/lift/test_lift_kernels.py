@@ -209,7 +209,10 @@ def test_an_array_of_loop_bounds_is_taken_whole():
 
 def test_a_packed_triangle_is_as_long_as_the_source_needs():
     text = """void f(double *packed, double *y, int n) {
-      for (int j = 0, k = 0; j < n; j++) { for (int i = 0; i < j; i++) y[i] += packed[k++]; y[j] += packed[k++]; }
+      for (int j = 0, k = 0; j < n; j++) {
+        for (int i = 0; i < j; i++) y[i] += packed[k++];
+        y[j] += packed[k++];
+      }
     }"""
     packed, y = np.arange(55.0), np.zeros(10)
     (ours,) = Function(compile_stock(emit_for_cpu(analyze(saved(text, ".c"), sizes="n=10"))), "f")(packed, y)
