@@ -2,12 +2,15 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from support import cpu_kernels as kernels
 from support import cpu_runs as runs
 from support import cuda_runs
 from symfuse.algebra import DType, Tensor, apply, cast, reduce, select
+from symfuse.cpu.hardware import with_atoms
+from symfuse.lower import standalone
 from symfuse.tile.build import build
 
 F32, I32, I8 = DType.F32, DType.I32, DType.I8
@@ -56,6 +59,37 @@ def test_a_tensor_that_is_also_read_as_bytes_stays_as_it_is():
     (store,), n = kernel.stores, kernel.grid[1]
     kernel = replace(kernel, stores=(replace(store, term=store.term + cast(kernel.inputs[1][n, 0, 0], F32)),))
     assert build(kernel).inputs == kernel.inputs
+
+
+@pytest.mark.parametrize("dtype", [DType.U4, DType.I4])
+@pytest.mark.parametrize("columns", [64, 37])
+def test_every_value_of_four_bits_is_converted_exactly(dtype, columns):
+    m, n = kernels.axes(m=6, n=columns)
+    levels = kernels.read("w", dtype, m, n, wide=I32)
+    wrapped = cast(cast(levels + 125, I8), F32)
+    case = kernels.direct(
+        (m, n), kernels.define("y", F32, (m, n), cast(levels - 8, F32) + 1024 * wrapped + cast(levels, F32))
+    )
+    runs.check(
+        case, arrays=[(np.arange(6 * columns) % 16 + dtype.limits[0]).reshape(6, -1).astype(dtype.numpy)]
+    )
+
+
+@pytest.mark.parametrize(("cpu", "converts"), [("skylake-avx512", False), ("haswell", True)])
+def test_avx512_looks_up_four_bits_in_a_register(cpu, converts, tmp_path):
+    case = packed("signed")
+    dump = [f"--iree-hal-dump-executable-intermediates-to={tmp_path}"]
+    runs.compiled(case, runs.scheduled(case, cpu), cpu, dump)
+    (assembly,) = tmp_path.glob("*.s")
+    assert ("vcvtdq2ps" in assembly.read_text()) == converts
+
+
+def test_a_device_file_with_16_lanes_brings_no_avx512_to_another_target():
+    case, device = packed("choice"), with_atoms(runs.device("znver4"), "haswell", "+avx2")
+    text = standalone.module_text(
+        runs.scheduled(case, "znver4"), case.program.inputs, case.program.outputs, device
+    )
+    assert "vector<16xf32>" in text and "avx512" not in text
 
 
 STREAMS = {

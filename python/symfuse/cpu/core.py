@@ -14,7 +14,8 @@ SECOND_LEVEL_BYTES_PER_CYCLE = 24
 class Core:
     """`lanes` counts f32 values in a register. The rates are vector instructions a cycle.
 
-    With `predicated`, a masked load or store of any element type is one cheap instruction.
+    With `predicated`, a masked load or store of any element type is one cheap instruction. `is_avx512` is
+    the target's to say, since a device file may give 16 lanes to any.
     """
 
     lanes: int
@@ -24,10 +25,12 @@ class Core:
     load_rate: float
     first_level_bytes: int
     scratch_bytes: int
+    is_avx512: bool
 
     @staticmethod
     def of(device: Device) -> "Core":
         details = device.details
         vectors = int(details["lanes"]), int(details["registers"]), bool(details["predicated"])
         rates = float(details["fma_rate"]), float(details["load_rate"])
-        return Core(*vectors, *rates, int(details["first_level_bytes"]), device.block_bytes)
+        sizes = int(details["first_level_bytes"]), device.block_bytes
+        return Core(*vectors, *rates, *sizes, is_avx512=details["lanes"] == 16 and bool(device.dots))

@@ -159,7 +159,9 @@ class _Fold:
                     here = {**at, fold.lane: offset + step * self.lanes}
                     left = None if ragged is None else ragged - step * self.lanes
                     points = [Point(block, {**here, **place}, fold.lane, left, memo) for place in places]
-                    if fold.streams and not self.has_unbroken_runs:
+                    if self.unbroken_runs and block.core.is_avx512:
+                        prefetch.along_runs(fold, self.unbroken_runs, points[:columns], step)
+                    elif len(self.unbroken_runs) < len(fold.streams):
                         paced = self.paced(here)
                         ahead = [Point(block, {**paced, **column}, fold.lane, memo=memo) for column in across]
                         prefetch.next_columns(fold, ahead, step, 1 if self.is_spread else self.shape.columns)
@@ -194,11 +196,15 @@ class _Fold:
             self.finish(Point(block, {**at, **row}, fold.column, width=columns), results)
 
     @cached_property
-    def has_unbroken_runs(self) -> bool:
-        """Whether each column's row ends where its next begins. Asking for such runs only slows them."""
+    def unbroken_runs(self) -> list[Term]:
+        """The streams in which each column's row ends where its next begins.
+
+        Asking ahead for such runs slows an AVX2 core, and speeds up one with AVX-512.
+        """
         fold, length = self.fold, self.block.in_elements.tiles[self.fold.lane]
-        strides = (indices.stride(Load.of(load).address, fold.column) for load in fold.streams if fold.column)
-        return self.is_spread and all(stride == length for stride in strides)
+        if not (self.is_spread and fold.column):
+            return []
+        return [load for load in fold.streams if indices.stride(Load.of(load).address, fold.column) == length]
 
     def scaled_runs(self, count: int) -> tuple[int, tuple[Term, Term] | None]:
         """How many of a pass's steps share one scale, and the wide factor's integers and scale if any do."""

@@ -150,5 +150,6 @@ def both(a: Value | None, b: Value | None) -> Value | None:
     return a if b is None else b if a is None else a & b
 
 
-def prefetch(buffer: Any, position: Value) -> None:
-    create("memref.prefetch", [buffer, position], isWrite="false", localityHint="2 : i32", isDataCache="true")
+def prefetch(buffer: Any, position: Value, level: int) -> None:
+    hint = f"{4 - level} : i32"
+    create("memref.prefetch", [buffer, position], isWrite="false", localityHint=hint, isDataCache="true")

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from symfuse.algebra import OPERATORS, Axis, DType, Term, indices
-from symfuse.cpu import memory, vectors
+from symfuse.cpu import memory, nibbles, vectors
 from symfuse.cpu.access import Offsets, first_multiple, is_dense, lane_offsets
 from symfuse.cpu.block import Block
 from symfuse.cpu.scratch import buffer_type, held_type
@@ -99,7 +99,9 @@ class Point(Elementwise):
             case Term(op="state"):
                 return self._fetch(term)
             case Term(op="load"):
-                return self._load(term)
+                return self._load(term, term.dtype)
+            case Term(op="cast") if (key := self._key(term)) is not None:
+                return self._looked_up(term, key)
             case Term(op="cast", args=(operand,)):
                 return vectors.rounded(cast(self._narrowed(operand), held_type(term.dtype)), term.dtype)
             case Term(op="rounded", args=(operand,)):
@@ -114,6 +116,15 @@ class Point(Elementwise):
         if term.args[0].dtype is DType.INDEX:
             return self._compare(term) if OPERATORS[term.op].compares else self.operate(term)
         return vectors.rounded(vectors.operate(term.op, *map(self, term.args)), term.dtype)
+
+    def _key(self, term: Term) -> Term | None:
+        holds_table = self.block.core.is_avx512 and self.width == nibbles.ENTRIES
+        return nibbles.key_of(term) if holds_table and self.lane in term.free else None
+
+    def _looked_up(self, term: Term, key: Term) -> Value:
+        table = Point(self.block, self.at)
+        table.known = {key: nibbles.every_value(key.dtype)}
+        return nibbles.look_up(table(term), as_value(self._load(key, DType.U4), shape=(self.width,)))
 
     def _words(self, term: Term) -> Value:
         (factor,), axis, block = term.args, term.attr.axis, self.block.in_elements
@@ -199,21 +210,21 @@ class Point(Elementwise):
                     parts[bool(value.shape)] = memory.both(parts[bool(value.shape)], value)
         return parts[False], parts[True]
 
-    def _load(self, load: Term) -> Value:
-        stored, buffer = memory.storage_type(load.dtype), self.block.entry.buffers[load.attr]
+    def _load(self, load: Term, dtype: DType) -> Value:
+        stored, buffer = memory.storage_type(dtype), self.block.entry.buffers[load.attr]
         where, predicated = Load.of(load).address, self.block.core.predicated
         shared, by_lane = self._inside(load)
         offsets, mask = self.offsets(where), memory.both(self.mask, by_lane)
         uniform = offsets is not None and not any(offsets) and by_lane is None
         contiguous = offsets == tuple(range(self.width)) and not uniform
-        if load.dtype.bits == 4:
+        if dtype.bits == 4:
             even = self.lane and self.aligned and first_multiple(where, self.lane, self.width) % 2 == 0
             if contiguous and even and mask is None and shared is None:
-                return memory.read_nibbles(buffer, self.first(where), load.dtype, self.width)
+                return memory.read_nibbles(buffer, self.first(where), dtype, self.width)
             position = self.first(where) if uniform else self.vector(where)
             fetch = memory.read if uniform else partial(memory.gather, mask=mask)
             read = partial(fetch, buffer, position // 2, stored)
-            return memory.nibble(memory.guarded(shared, stored, position.shape, read), position, load.dtype)
+            return memory.nibble(memory.guarded(shared, stored, position.shape, read), position, dtype)
         if uniform:
             read = partial(memory.read, buffer, self.first(where), stored)
         elif contiguous and mask is not None:
@@ -223,7 +234,7 @@ class Point(Elementwise):
         else:
             read = partial(memory.gather, buffer, self.vector(where), stored, mask)
         shape = () if uniform else (self.width,)
-        return memory.decode(memory.guarded(shared, stored, shape, read), load.dtype)
+        return memory.decode(memory.guarded(shared, stored, shape, read), dtype)
 
     def put(self, target: Term | Store, value: Value) -> None:
         """Write a value, which has this point's shape, to a buffer or a tensor."""

@@ -18,14 +18,15 @@ from symfuse.tile.program import Load, leaves
 
 # A prefetch of whole rows runs at least this far ahead of the load that it serves.
 _LEAD_BYTES = 4096
+_RUN_LEAD_BYTES = 2048
 _STRIP_LEAD_BYTES = 384
 _MOST_STEPS_AHEAD = 64
 _LOOKUPS_AHEAD = 16
 
 
-def _fetch(point: Point, load: Term, where: Term) -> None:
+def _fetch(point: Point, load: Term, where: Term, level: int = 2) -> None:
     position = point.first(where) // (2 if load.dtype.bits == 4 else 1)
-    memory.prefetch(point.block.entry.buffers[load.attr], position)
+    memory.prefetch(point.block.entry.buffers[load.attr], position, level)
 
 
 def _ahead(point: Point, load: Term, axis: Axis | None, distance: int) -> None:
@@ -51,6 +52,14 @@ def next_columns(fold: Fold, points: Sequence[Point], vector: int, group: int) -
         for point in points:
             if _starts_line(fold, load, point, vector):
                 _ahead(point, load, fold.column, _rows_ahead(fold, load, point, group))
+
+
+def along_runs(fold: Fold, runs: Sequence[Term], points: Sequence[Point], vector: int) -> None:
+    """As `next_columns`, where the rows follow one another. So short a lead fits the first-level cache."""
+    for load in runs:
+        for point in points:
+            if _starts_line(fold, load, point, vector):
+                _fetch(point, load, Load.of(load).address + int(_RUN_LEAD_BYTES / load.dtype.bytes), level=1)
 
 
 def next_strip(fold: Fold, points: Sequence[Point], group: int) -> None:
