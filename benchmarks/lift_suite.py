@@ -26,7 +26,7 @@ from symfuse.runner.timing import interleave, wall_clock
 from symfuse.runtime.modules import Function, use_threads
 
 sys.path.insert(0, str(Path(__file__).parent / "loops" / "suite"))
-from kernels import KERNELS, Kernel, as_tuple, assert_close
+from suite_kernels import KERNELS, Kernel, as_tuple, assert_close
 
 GCC = "-O3", "-march=native"
 

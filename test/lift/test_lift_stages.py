@@ -15,7 +15,7 @@ from symfuse.lift.api import analyze, emit
 
 HERE = Path(__file__).parent
 sys.path.insert(0, str(HERE.parents[1] / "benchmarks" / "loops" / "suite"))
-from kernels import KERNELS  # noqa: E402
+from suite_kernels import KERNELS  # noqa: E402
 
 CASES = cases_in(*sorted(path for path in (HERE / "stages").glob("*.*") if path.suffix != ".mlir"))
 BY_NAME = {case.name: case for case in CASES}
