@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from lifting import FRAMEWORKS, lifted
 
 import symfuse
 from support.loops import Case, cases_in, compare, lifted_function
@@ -83,3 +84,14 @@ def test_an_empty_loop_computes_nothing_in_any_target(target, case):
     if target != "mlir":
         pytest.importorskip(target)
     assert compare(case, target, rounds=1, extremes=False)
+
+
+@pytest.mark.parametrize("statement", ["y[at[i]] += 1", "{ y[i] = 1; break; }", "s += y[at[i]]"])
+@pytest.mark.parametrize("target", FRAMEWORKS)
+def test_an_empty_array_that_no_step_touches(target, statement):
+    loop = f"for (int i = 0; i < n; i++) if (at[i] >= 0) {statement};"
+    f = lifted(f"float f(float *y, int *at, int n) {{ float s = 2; {loop} return s; }}", target=target)
+    found = f(np.zeros(0, np.float32), np.full(3, -1, np.int32), 3)
+    assert float(found[0] if isinstance(found, tuple) else found) == 2
+    with pytest.raises(IndexError, match="'y' is too short"):
+        f(np.zeros(0, np.float32), np.zeros(3, np.int32), 3)

@@ -232,6 +232,8 @@ JAX = Framework(
         "scatter": '''
 def scatter(x, positions, values, mask, add):
     """x with the values stored or added at row-major positions, where the mask holds."""
+    if not x.size:
+        return x
     positions, values = xp.broadcast_arrays(xp.where(mask, positions, x.size), values)
     elements = x.reshape(-1).at[positions]
     return (elements.add if add else elements.set)(values, mode="drop").reshape(x.shape)
